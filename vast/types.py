@@ -1,0 +1,71 @@
+"""What Vast.ai tells us, as typed objects. Money is USD; rates are per hour."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    id: int
+    machine_id: int
+    gpu_name: str
+    num_gpus: int
+    dph: float  # with the disk that was searched for, without bandwidth
+    disk_dph: float = 0.0
+    download_per_gb: float = 0.0
+    upload_per_gb: float = 0.0
+    download_mbps: float | None = None
+    cpu_ram_mb: float | None = None
+    reliability: float | None = None
+    location: str = ""
+    host_id: int | None = None
+    ends_at: datetime | None = None
+    # The row as sent, for matching queries. An offer holds no secret.
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """One rental. Vast.ai's row echoes our secrets, so only these fields leave the client."""
+
+    id: int
+    label: str = ""
+    machine_id: int | None = None
+    host_id: int | None = None
+    gpu_name: str = ""
+    num_gpus: int | None = None
+    status: str = ""  # actual_status; empty until the host reports
+    intended: str = ""
+    allocation: str = ""  # cur_state
+    message: str = ""
+    dph: float | None = None  # the running rate, even while stopped
+    disk_dph: float | None = None
+    downloaded_gb: float | None = None
+    uploaded_gb: float | None = None
+    download_per_gb: float | None = None
+    upload_per_gb: float | None = None
+    location: str = ""
+    image: str = ""
+    ssh_command: str = ""
+    started_at: datetime | None = None
+    ends_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """One contract's running totals over the days asked for."""
+
+    instance_id: int
+    label: str
+    amount: float
+    gpu: float
+    disk: float
+    bandwidth: float
+
+
+@dataclass(frozen=True, slots=True)
+class TopUp:
+    at: datetime
+    amount: float  # positive
