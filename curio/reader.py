@@ -1,0 +1,205 @@
+"""Reads Curio's tables into typed objects, in SQL that PostgreSQL, YugabyteDB and SQLite all run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from curio.database import CurioError, Database, Row
+from curio.faults import blame
+from curio.types import BUCKET, HEARTBEAT_FRESH, PROOF_TASKS, Attempt, Flow, Market, Reading, Worker
+
+CORE_TABLES = ("harmony_machines", "harmony_task", "harmony_task_history")
+FUTURE_SLACK = timedelta(minutes=2)  # rows dated further ahead count when their time comes
+SLOW_CLOCK_SLACK = timedelta(minutes=15)  # a worker's slow clock can end a task before it was posted
+MAX_ERROR_LENGTH = 500
+IDS_PER_QUERY = 500
+# Filecoin mainnet. Test networks began later, so there every sector counts as due.
+GENESIS = datetime(2020, 8, 24, 22, tzinfo=UTC)
+EPOCH = timedelta(seconds=30)
+SEED_CONFIDENCE_EPOCHS = 3
+
+
+class Task(NamedTuple):
+    id: int
+    name: str
+    owner: int | None
+    posted: datetime
+
+
+class Reader:
+    """Every method raises CurioError when Curio cannot be read. Nothing is cached, so migrations are seen at once."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def read(self, now: datetime, *, tasks: Sequence[str], lookback: timedelta) -> Reading:
+        """Demand for the named kinds of task, and every node."""
+        for table in CORE_TABLES:
+            if not self.database.columns(table):
+                raise CurioError(
+                    f"Curio's table {table} is not there: check that CURIO_DB_URL names Curio's database, "
+                    "and that its user has USAGE on the schema (curio, unless search_path is given)"
+                )
+        skew = self.database.skew()
+        # Tasks before history: one that finishes in between is then seen twice, not missed.
+        current = self._tasks(tasks, skew)
+        nodes = self._nodes()
+        live = {id_ for id_, _, contact, *_ in nodes if now - (_utc(contact) - skew) <= HEARTBEAT_FRESH}
+        proofs = [task for task in current if task.name in tasks]
+        running = [task for task in proofs if task.owner in live]
+        waiting = [task for task in proofs if task.owner not in live]
+        done_15m, done_1h = self._completions(now, tasks)
+        flow = Flow(
+            arrivals=self._arrivals(now, tasks, lookback, skew, proofs),
+            done_15m=done_15m,
+            done_1h=done_1h,
+            running=len(running),
+            waiting=dict(Counter(task.name for task in waiting)),
+            oldest_waiting=min((task.posted for task in waiting), default=None),
+            oldest_running=min((task.posted for task in running), default=None),
+            hidden=dict(self._sectors(now, tasks) - Counter(task.name for task in proofs)),
+        )
+        return Reading(at=now, flow=flow, workers=_workers(nodes, current, skew), market=self._market())
+
+    def attempts(self, since: datetime, until: datetime | None = None, *, address: str | None = None) -> list[Attempt]:
+        """Proof attempts with `since <= work_end < until`, oldest first."""
+        where, params = _window(since, until)
+        if address is not None:
+            where, params = f"{where} AND completed_by_host_and_port = %s", [*params, address]
+        return _in_order(self._history(where, params))
+
+    def count_attempts(self, since: datetime, until: datetime | None = None) -> int:
+        """How many rows `attempts` would give, from the index alone."""
+        where, params = _window(since, until)
+        sql = f"SELECT COUNT(*) FROM harmony_task_history WHERE {where} AND name IN {_list(PROOF_TASKS)}"
+        return int(self.database.query(sql, [*params, *PROOF_TASKS])[0][0])
+
+    def attempts_of(self, task_ids: Iterable[int]) -> list[Attempt]:
+        """Every attempt at these proof tasks, oldest first."""
+        ids = sorted(set(task_ids))
+        chunks = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
+        return _in_order(attempt for chunk in chunks for attempt in self._history(f"task_id IN {_list(chunk)}", chunk))
+
+    def _history(self, where: str, params: Sequence[object]) -> list[Attempt]:
+        rows = self.database.query(
+            "SELECT id, task_id, name, completed_by_host_and_port, work_start, work_end, result, err "
+            f"FROM harmony_task_history WHERE {where} AND name IN {_list(PROOF_TASKS)}",
+            [*params, *PROOF_TASKS],
+        )
+        return [_attempt(row) for row in rows]
+
+    def _tasks(self, names: Sequence[str], skew: timedelta) -> list[Task]:
+        """Owned tasks of any kind, and pending ones of the kinds named. One query, as tasks move between the two."""
+        rows = self.database.query(
+            "SELECT id, name, owner_id, posted_time FROM harmony_task "
+            f"WHERE owner_id IS NOT NULL OR name IN {_list(names)}",
+            names,
+        )
+        return [Task(id_, name, owner, _utc(posted) - skew) for id_, name, owner, posted in rows]
+
+    def _nodes(self) -> list[Row]:
+        cordoned = "m.unschedulable" if "unschedulable" in self.database.columns("harmony_machines") else "NULL"
+        present = self.database.columns("harmony_machine_details")
+        wanted = ("machine_name", "version", "tasks", "startup_time")
+        details = ", ".join(f"d.{column}" if column in present else "NULL" for column in wanted)
+        join = "LEFT JOIN harmony_machine_details d ON d.machine_id = m.id" if present else ""
+        return self.database.query(
+            f"SELECT m.id, m.host_and_port, m.last_contact, {cordoned}, {details} FROM harmony_machines m {join} "
+            "ORDER BY m.last_contact, m.id"
+        )
+
+    def _arrivals(
+        self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta, current: list[Task]
+    ) -> tuple[int, ...]:
+        since = now - lookback
+        rows = self.database.query(
+            "SELECT task_id, MIN(posted) FROM harmony_task_history "
+            f"WHERE work_end >= %s AND posted >= %s AND name IN {_list(names)} GROUP BY task_id",
+            [since - SLOW_CLOCK_SLACK, since + skew, *names],
+        )
+        posted = {task.id: task.posted for task in current} | {id_: _utc(first) - skew for id_, first in rows}
+        buckets = Counter(max(0, (now - at) // BUCKET) for at in posted.values() if at <= now + FUTURE_SLACK)
+        return tuple(buckets[index] for index in range(lookback // BUCKET))
+
+    def _completions(self, now: datetime, names: Sequence[str]) -> tuple[int, int]:
+        [(quarter, hour)] = self.database.query(
+            "SELECT COUNT(CASE WHEN work_end >= %s THEN 1 END), COUNT(*) FROM harmony_task_history "
+            f"WHERE work_end >= %s AND work_end <= %s AND result AND name IN {_list(names)}",
+            [now - timedelta(minutes=15), now - timedelta(hours=1), now + FUTURE_SLACK, *names],
+        )
+        return quarter, hour
+
+    def _sectors(self, now: datetime, names: Sequence[str]) -> Counter[str]:
+        """Own sectors that are ready for each kind of proof."""
+        ready: Counter[str] = Counter()
+        if "PoRep" in names and self.database.columns("sectors_sdr_pipeline"):
+            ready["PoRep"] = self.database.query(
+                "SELECT COUNT(*) FROM sectors_sdr_pipeline WHERE after_precommit_msg_success "
+                "AND NOT after_porep AND NOT failed AND COALESCE(seed_epoch, 0) <= %s",
+                [(now - GENESIS) // EPOCH - SEED_CONFIDENCE_EPOCHS],
+            )[0][0]
+        if "UpdateProve" in names and (present := self.database.columns("sectors_snap_pipeline")):
+            sound = "AND NOT failed" if "failed" in present else ""
+            ready["UpdateProve"] = self.database.query(
+                f"SELECT COUNT(*) FROM sectors_snap_pipeline WHERE after_encode AND NOT after_prove {sound}"
+            )[0][0]
+        return ready
+
+    def _market(self) -> Market:
+        if not (self.database.columns("proofshare_meta") and self.database.columns("proofshare_queue")):
+            return Market()
+        [(enabled, waiting, unsubmitted)] = self.database.query(
+            "SELECT (SELECT COUNT(*) FROM proofshare_meta WHERE enabled), "
+            "COUNT(CASE WHEN NOT q.compute_done AND t.owner_id IS NULL THEN 1 END), COUNT(*) "
+            "FROM proofshare_queue q LEFT JOIN harmony_task t ON t.id = q.compute_task_id WHERE NOT q.submit_done"
+        )
+        return Market(enabled=bool(enabled), waiting=waiting, unsubmitted=unsubmitted)
+
+
+def _workers(nodes: list[Row], tasks: list[Task], skew: timedelta) -> tuple[Worker, ...]:
+    address_of = {id_: address for id_, address, *_ in nodes}
+    owned: defaultdict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        if task.owner in address_of:
+            owned[address_of[task.owner]].append(task)
+    # Nodes come in order of contact, so of those that share an address the last heard from stays.
+    latest = {
+        address: Worker(
+            id=id_,
+            address=address,
+            last_contact=_utc(contact) - skew,
+            name=name or "",
+            version=version or "",
+            tasks=None if kinds is None else tuple(kind.strip() for kind in kinds.split(",") if kind.strip()),
+            started_at=started and _utc(started),
+            cordoned=bool(cordoned),
+            owned=dict(Counter(task.name for task in owned[address])),
+            proof_ids=tuple(sorted(task.id for task in owned[address] if task.name in PROOF_TASKS)),
+        )
+        for id_, address, contact, cordoned, name, version, kinds, started in nodes
+    }
+    return tuple(sorted(latest.values(), key=lambda worker: worker.id))
+
+
+def _attempt(row: Row) -> Attempt:
+    id_, task_id, task, address, start, end, ok, error = row
+    party, cause = (None, "") if ok else blame(error or "unspecified error")
+    text = (error or "")[:MAX_ERROR_LENGTH]
+    return Attempt(id_, task_id, task, address, _utc(start), _utc(end), bool(ok), text, party, cause)
+
+
+def _in_order(attempts: Iterable[Attempt]) -> list[Attempt]:
+    return sorted(attempts, key=lambda attempt: (attempt.end, attempt.id))
+
+
+def _window(since: datetime, until: datetime | None) -> tuple[str, list[object]]:
+    return ("work_end >= %s", [since]) if until is None else ("work_end >= %s AND work_end < %s", [since, until])
+
+
+def _list(values: Sequence[object]) -> str:
+    return f"({', '.join(['%s'] * len(values)) or 'NULL'})"
+
+
+def _utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
