@@ -1,0 +1,101 @@
+"""The `proofherd` command: Django's manage.py, with short help and one-line errors."""
+
+import os
+import sys
+from typing import NoReturn
+
+HELP = """\
+Proofherd rents Vast.ai GPUs to compute proofs for a Curio cluster.
+
+usage: proofherd COMMAND [options]
+
+  demo [--port N]                    Watch it manage a simulated fleet; needs no settings
+  serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
+  doctor                             Check each setting and connection, and say how to mend what fails
+  migrate                            Create a new home, or bring its database up to date
+  createsuperuser                    Add a login
+  token NAME --role operator|viewer  Print a new API token
+  policy [key=value ...]             Show or set the policy
+  monitor                            Run one monitor pass
+  cycle [--json]                     Run one monitor pass and one cycle
+  bench [--json]                     Measure the rules on the simulator
+  eval                               Measure the model on the simulator
+  import_legacy FILE                 Bring in the Go manager's state.db
+
+`proofherd COMMAND --help` lists a command's options. Django's own commands work too: `proofherd help --commands`.
+Settings come from the environment, or from .env in PROOFHERD_HOME (default ~/.proofherd).
+Exit status: 0 done, 1 failed, 2 bad settings or usage.
+"""
+BAD_SETTINGS = 2
+INTERRUPTED = 130
+SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
+# These read our tables. The others migrate first, report on the database themselves, or do not need it.
+NEED_TABLES = {
+    "cycle", "monitor", "policy", "token", "import_legacy",
+    "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
+}  # fmt: skip
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["help"], ["-h"], ["--help"]):
+        print(HELP, end="")
+    elif arguments in (["version"], ["--version"]):
+        from importlib.metadata import version
+
+        print(version("proofherd"))
+    else:
+        _run(arguments)
+
+
+def _run(arguments: list[str]) -> None:
+    from django.core.exceptions import ImproperlyConfigured
+    from django.db import DatabaseError
+
+    from proofherd import database
+
+    if arguments[0] == "help" and not arguments[1].startswith("-"):
+        arguments = [arguments[1], "--help"]
+    try:
+        _choose_settings(arguments[0])
+        _execute(arguments)
+    except ImproperlyConfigured as error:
+        _refuse(str(error))
+    except DatabaseError:
+        if problem := database.problem():
+            _refuse(problem)
+        raise
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _choose_settings(command: str) -> None:
+    from proofherd import environment
+
+    if module := SIMULATED.get(command):
+        environment.isolate(keep=environment.MODEL_VARIABLES)
+        os.environ["DJANGO_SETTINGS_MODULE"] = module
+    else:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "proofherd.settings")
+
+
+def _execute(arguments: list[str]) -> None:
+    import django
+    from django.core.management import execute_from_command_line, get_commands
+
+    from proofherd import database
+
+    django.setup()  # Django's own launcher would swallow a settings error, and call our commands unknown.
+    command = arguments[0]
+    if command != "help" and command not in get_commands():
+        _refuse(f"There is no command {command!r}. See `proofherd --help`.")
+    if command in NEED_TABLES and not {"-h", "--help"} & set(arguments) and (problem := database.problem()):
+        _refuse(problem)
+    execute_from_command_line(["proofherd", *arguments])
+
+
+def _refuse(message: str) -> NoReturn:
+    from proofherd import logs
+
+    print("proofherd:", " ".join(logs.scrub(message, logs.secrets_in(os.environ)).split()), file=sys.stderr)
+    sys.exit(BAD_SETTINGS)

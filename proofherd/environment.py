@@ -1,0 +1,77 @@
+"""Where settings come from: the variables of the process, then a .env file."""
+
+import atexit
+import codecs
+import io
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+from dotenv.parser import parse_stream
+
+DEFAULT_HOME = "~/.proofherd"
+MAX_ENV_FILE_BYTES = 1_000_000
+OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "REDIS_URL")
+MODEL_VARIABLES = ("PROOFHERD_MODEL", "PROOFHERD_MODEL_KEY", "PROOFHERD_MODEL_URL")
+
+
+def clean(value: str) -> str:
+    """Drop the white space and quotes that pasting, Docker's --env-file and Windows leave around a value."""
+    value = value.strip()
+    if len(value) >= 2 and value[0] == value[-1] and value[0] in "\"'":
+        return value[1:-1].strip()
+    return value
+
+
+def home() -> Path:
+    return Path(os.path.expanduser(clean(os.environ.get("PROOFHERD_HOME", "")) or DEFAULT_HOME)).absolute()
+
+
+def load() -> dict[str, str]:
+    """Every variable, cleaned. The file's go into os.environ too, where litellm looks for a provider's own."""
+    named = clean(os.environ.get("PROOFHERD_ENV_FILE", ""))
+    path = Path(os.path.expanduser(named)) if named else home() / ".env"
+    if named or os.path.exists(path):
+        for name, value in read_file(path).items():
+            os.environ.setdefault(name, value)
+    return {name: clean(value) for name, value in os.environ.items()}
+
+
+def read_file(path: Path) -> dict[str, str]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_ENV_FILE_BYTES + 1)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    if len(raw) > MAX_ENV_FILE_BYTES:
+        raise ImproperlyConfigured(f"The settings file {path} is over the limit of {MAX_ENV_FILE_BYTES:,} bytes.")
+    values = {}
+    for line in parse_stream(io.StringIO(_decode(raw), newline=None)):
+        if line.error or (line.key and line.value is None) or "\0" in line.original.string:
+            text = line.original.string
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ImproperlyConfigured(f"Line {number} of {path} is not NAME=value. Check its quotes.")
+        if line.key and line.value is not None:
+            values[line.key] = line.value
+    return values
+
+
+def _decode(raw: bytes) -> str:
+    """Notepad adds a byte order mark or saves as ANSI, and PowerShell writes UTF-16."""
+    try:
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def isolate(keep: tuple[str, ...] = ()) -> None:
+    """Cut this process and its children off from the operator's settings, and give it a home that goes at exit."""
+    for name in list(os.environ):
+        if name.startswith(OUR_PREFIXES) and name not in keep:
+            del os.environ[name]
+    scratch = tempfile.mkdtemp(prefix="proofherd-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    os.environ["PROOFHERD_HOME"] = scratch
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # Or litellm loads whichever .env it finds above its own folder.

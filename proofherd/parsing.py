@@ -1,0 +1,105 @@
+"""Turns variables into settings. Errors name the variable and never repeat its value, which may hold a secret."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+SQLITE_BUSY_SECONDS = 60
+CONNECT_SECONDS = 5
+WORKER_PREFIX = "PROOFHERD_WORKER_"
+
+
+def url(env: Mapping[str, str], name: str, schemes: tuple[str, ...] = ("https", "http")) -> str:
+    value = env.get(name, "").rstrip("/")
+    if not value:
+        return ""
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in schemes and parts.hostname and parts.port != 0 and not re.search(r"\s", value)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ImproperlyConfigured(f"{name} is not a valid address. Write it as {schemes[0]}://host[:port].")
+    return parts.geturl()
+
+
+def redis_url(env: Mapping[str, str]) -> str:
+    value = url(env, "REDIS_URL", ("redis", "rediss"))
+    if not re.fullmatch(r"/?\d*", urlsplit(value).path):
+        raise ImproperlyConfigured("REDIS_URL must end in a database number, as in redis://host:6379/0.")
+    return value
+
+
+def key(env: Mapping[str, str], name: str) -> str:
+    value = env.get(name, "")
+    if not re.fullmatch(r"[!-~]*", value):
+        raise ImproperlyConfigured(f"{name} holds a space, a line break or a non-ASCII character. Paste it again.")
+    return value
+
+
+def database(env: Mapping[str, str], home: Path) -> dict[str, Any]:
+    if address := env.get("DATABASE_URL"):
+        return _postgres(address)
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": home / "proofherd.sqlite3",
+        "OPTIONS": {
+            "timeout": SQLITE_BUSY_SECONDS,
+            "transaction_mode": "IMMEDIATE",
+            "init_command": "PRAGMA journal_mode=WAL",
+        },
+    }
+
+
+def _postgres(address: str) -> dict[str, Any]:
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    invalid = ImproperlyConfigured(
+        "DATABASE_URL is not a valid address. Write it as postgresql://user:password@host:5432/name, "
+        "with %25 for any % in the password, or unset it to use SQLite."
+    )
+    scheme, _, rest = address.partition("://")
+    if scheme.lower() not in ("postgres", "postgresql"):
+        raise invalid
+    rest, mark, query = rest.rpartition("?") if re.search(r"\?\w+=", rest) else (rest, "", "")
+    login, at, place = rest.rpartition("@")
+    # libpq would end the password at its first @, and then print the rest of it as a host name.
+    login = login.replace("@", "%40").replace("/", "%2F")
+    query = query.replace("load_balance=true", "load_balance_hosts=random").replace("load_balance=false", "")
+    query = "&".join(filter(None, query.split("&")))
+    try:
+        options = conninfo_to_dict(f"postgresql://{login}{at}{place.rstrip('/')}{mark}{query}")
+    except (ProgrammingError, UnicodeError):
+        raise invalid from None
+    if not options.get("dbname") or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+        raise invalid
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": options.pop("dbname"),
+        **{name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")},
+        "OPTIONS": {"connect_timeout": CONNECT_SECONDS, **options},
+    }
+
+
+def curio_dsn(env: Mapping[str, str]) -> str | None:
+    if not any(name.startswith("CURIO_") for name in env):
+        return None  # Spares every other command the import of psycopg.
+    from curio import dsn_from_env
+
+    try:
+        return dsn_from_env(env)
+    except ValueError as error:
+        raise ImproperlyConfigured(str(error)) from None
+
+
+def worker_env(env: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name.removeprefix(WORKER_PREFIX): value
+        for name, value in env.items()
+        if name.startswith(WORKER_PREFIX) and name != WORKER_PREFIX
+    }

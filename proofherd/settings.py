@@ -1,0 +1,119 @@
+"""Django settings, from the environment. docs/settings.md describes each variable."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from proofherd import environment, home, logs, parsing
+
+_env = environment.load()
+
+VAST_API_KEY: str = parsing.key(_env, "VAST_API_KEY")
+VAST_URL: str = parsing.url(_env, "VAST_URL") or "https://console.vast.ai"
+CURIO_DSN: str | None = parsing.curio_dsn(_env)
+CURIO_WEB_URL: str = parsing.url(_env, "CURIO_WEB_URL")
+PUBLIC_URL: str = parsing.url(_env, "PROOFHERD_PUBLIC_URL")
+MODEL: str = _env.get("PROOFHERD_MODEL", "")
+MODEL_KEY: str = parsing.key(_env, "PROOFHERD_MODEL_KEY")
+MODEL_URL: str = parsing.url(_env, "PROOFHERD_MODEL_URL")
+WORKER_ENV: dict[str, str] = parsing.worker_env(_env)
+REDIS_URL: str = parsing.redis_url(_env)
+
+# The demo replaces these three.
+CLOCK: Any = None
+CONNECT: str = "fleet.outside.from_settings"
+TICK_SPEED: float = 1
+
+HOME: Path = environment.home()
+DATABASES = {"default": parsing.database(_env, HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+SECRET_KEY = home.prepare(HOME)
+SECRETS: list[str] = logs.secrets_in({**_env, "SECRET_KEY": SECRET_KEY})
+
+DEBUG = False
+TIME_ZONE = "UTC"
+USE_TZ = True
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "proofherd",
+    "fleet",
+    "agent",
+    "sim",
+    "whitenoise.runserver_nostatic",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",  # As an app, it serves the assets of /api/docs itself.
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "proofherd.urls"
+
+_public = urlsplit(PUBLIC_URL)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = []
+if _public.hostname:
+    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
+    CSRF_TRUSTED_ORIGINS.append(f"{_public.scheme}://{_public.netloc}")
+
+LOGIN_URL = "/login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "/login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+_templates = Path(__file__).resolve().parent.parent / "templates"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_templates],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_templates / "static"]
+WHITENOISE_USE_FINDERS = True  # So there is no collectstatic step.
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "scrubbed": {
+            "()": logs.ScrubbingFormatter,
+            "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+            "secrets": SECRETS,
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "scrubbed"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.server": {"handlers": [], "level": "INFO", "propagate": True},
+        "waitress.queue": {"level": "ERROR"},
+        **{name: {"level": "INFO"} for name in ("proofherd", "fleet", "agent", "sim", "vast", "curio")},
+    },
+}
