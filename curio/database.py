@@ -1,5 +1,6 @@
 """A read-only connection to Curio's database, using only what PostgreSQL 11 and YugabyteDB both have."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -123,7 +124,7 @@ class Postgres:
     def _explain(self, error: psycopg.Error) -> str:
         cause = " ".join(str(error).partition("\n")[0].split()).rpartition("failed: FATAL: ")[2]
         if self._password:
-            cause = cause.replace(self._password, "***")
+            cause = re.sub(rf"(?<!\w){re.escape(self._password)}(?!\w)", "***", cause)
         if error.sqlstate:
             remedy = REMEDIES.get(error.sqlstate, "if it lasts, look in the database's log")
         elif _refused(error):
