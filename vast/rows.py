@@ -1,0 +1,169 @@
+"""Turns Vast.ai's JSON rows into typed objects. Nearly any field can be null, absent or oddly typed."""
+
+import ipaddress
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from vast.redact import SHORT, redact
+from vast.types import Charge, Instance, Offer, TopUp
+
+KB_PER_GB = 1e6
+LAST_TIMESTAMP = 32_503_680_000  # the year 3000; a later end date means "never"
+MAX_ID = 2**53
+
+
+def number(value: object) -> float | None:
+    """A finite number, sent as a number or as text."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def identifier(value: object) -> int | None:
+    found = number(value)
+    return int(found) if found is not None and found.is_integer() and 0 < found < MAX_ID else None
+
+
+def _amount(value: object, divisor: float = 1) -> float | None:
+    found = number(value)
+    return found / divisor if found is not None and found >= 0 else None  # -1 means unknown
+
+
+def _text(value: object) -> str:
+    # No database stores a NUL or half a surrogate pair.
+    return value.replace("\0", "").encode(errors="replace").decode().strip() if isinstance(value, str) else ""
+
+
+def _time(value: object) -> datetime | None:
+    seconds = number(value)
+    return datetime.fromtimestamp(seconds, UTC) if seconds and 0 < seconds < LAST_TIMESTAMP else None
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _location(row: Mapping[str, Any]) -> str:
+    return _text(row.get("geolocation")).lstrip(", ")
+
+
+def _disk_dph(row: Mapping[str, Any]) -> float | None:
+    stated, total, base = (_amount(row.get(key)) for key in ("storage_total_cost", "dph_total", "dph_base"))
+    if stated is None and total is not None and base is not None:
+        return max(total - base, 0.0)
+    return stated
+
+
+def parse_offer(row: object) -> Offer:
+    """Raises ValueError for a row that does not say what it is or what it costs."""
+    row = _mapping(row)
+    offer_id, machine_id, num_gpus = (identifier(row.get(key)) for key in ("id", "machine_id", "num_gpus"))
+    gpu_name, dph = _text(row.get("gpu_name")), _amount(row.get("dph_total"))
+    if not (offer_id and machine_id and num_gpus and gpu_name and dph):
+        needed = {"id": offer_id, "machine_id": machine_id, "num_gpus": num_gpus, "gpu_name": gpu_name}
+        missing = [key for key, value in {**needed, "dph_total": dph}.items() if not value]
+        raise ValueError(f"The offer has no usable {', '.join(missing)}.")
+    return Offer(
+        id=offer_id,
+        machine_id=machine_id,
+        gpu_name=gpu_name,
+        num_gpus=num_gpus,
+        dph=dph,
+        disk_dph=_disk_dph(row) or 0.0,
+        download_per_gb=_amount(row.get("inet_down_cost")) or 0.0,
+        upload_per_gb=_amount(row.get("inet_up_cost")) or 0.0,
+        download_mbps=_amount(row.get("inet_down")),
+        cpu_ram_mb=_amount(row.get("cpu_ram")),
+        reliability=_amount(row.get("reliability", row.get("reliability2"))),
+        location=_location(row),
+        host_id=identifier(row.get("host_id")),
+        ends_at=_time(row.get("end_date")),
+        row=dict(row),
+    )
+
+
+def _ssh_command(row: Mapping[str, Any]) -> str:
+    """Direct if port 22 is mapped, else by proxy. People paste this into a shell, so both parts are checked."""
+    bindings = _list(_mapping(row.get("ports")).get("22/tcp"))
+    if bindings and (port := identifier(_mapping(bindings[0]).get("HostPort"))):
+        try:
+            return f"ssh -p {port} root@{ipaddress.IPv4Address(_text(row.get('public_ipaddr')))}"
+        except ValueError:
+            pass
+    host, port = _text(row.get("ssh_host")), identifier(row.get("ssh_port"))
+    return f"ssh -p {port} root@{host}" if port and re.fullmatch(r"[A-Za-z0-9.-]+", host) else ""
+
+
+def _status_message(row: Mapping[str, Any]) -> str:
+    """Docker's errors can quote the container's environment."""
+    values = [pair[-1] for pair in _list(row.get("extra_env")) if _list(pair)]
+    return redact(_text(row.get("status_msg")), [v for v in values if isinstance(v, str) and len(v) >= SHORT])
+
+
+def parse_instance(row: object) -> Instance:
+    row = _mapping(row)
+    if not (instance_id := identifier(row.get("id"))):
+        raise ValueError("an instance has no id")
+    return Instance(
+        id=instance_id,
+        label=_text(row.get("label")),
+        machine_id=identifier(row.get("machine_id")),
+        host_id=identifier(row.get("host_id")),
+        gpu_name=_text(row.get("gpu_name")),
+        num_gpus=identifier(row.get("num_gpus")),
+        status=_text(row.get("actual_status")),
+        intended=_text(row.get("intended_status")),
+        allocation=_text(row.get("cur_state")),
+        message=_status_message(row),
+        dph=_amount(row.get("dph_total")),
+        disk_dph=_disk_dph(row),
+        downloaded_gb=_amount(row.get("inet_down_billed"), KB_PER_GB),
+        uploaded_gb=_amount(row.get("inet_up_billed"), KB_PER_GB),
+        download_per_gb=_amount(row.get("inet_down_cost")),
+        upload_per_gb=_amount(row.get("inet_up_cost")),
+        location=_location(row),
+        image=_text(row.get("image_uuid")),
+        ssh_command=_ssh_command(row),
+        started_at=_time(row.get("start_date")),
+        ends_at=_time(row.get("end_date")),
+    )
+
+
+def parse_charge(row: object) -> Charge | None:
+    """None for a charge that is not an instance's, such as a volume's."""
+    row = _mapping(row)
+    kind, _, suffix = _text(row.get("source")).partition("-")
+    if kind and kind != "instance":
+        return None
+    instance_id, amount = identifier(suffix), number(row.get("amount"))
+    if instance_id is None or amount is None:
+        raise ValueError("a charge has no instance or no amount")
+    items = [_mapping(item) for item in _list(row.get("items"))]
+
+    def total(*types: str) -> float:
+        return sum((number(item.get("amount")) or 0.0 for item in items if item.get("type") in types), 0.0)
+
+    label = _text(_mapping(row.get("metadata")).get("label"))
+    return Charge(instance_id, label, amount, gpu=total("gpu"), disk=total("disk"), bandwidth=total("bwd", "bwu"))
+
+
+def parse_top_up(row: object) -> TopUp | None:
+    """None for an invoice that added no credit."""
+    row = _mapping(row)
+    if row.get("type") != "credit":
+        return None
+    at, amount = _time(row.get("start")) or _time(row.get("when")), number(row.get("amount"))
+    if at is None or amount is None:
+        raise ValueError("a top-up has no time or no amount")
+    return TopUp(at, -amount) if amount < 0 else None
