@@ -1,0 +1,56 @@
+"""Every error under /api/ has one shape: {"error": "text"}."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from django.core import exceptions
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from ninja import NinjaAPI, errors
+
+from proofherd.logs import scrub
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def install(api: NinjaAPI) -> None:
+    ours = (errors.HttpError, errors.ValidationError)
+    djangos = (Http404, exceptions.PermissionDenied, exceptions.ValidationError, exceptions.RequestDataTooBig)
+    for kind in (*ours, *djangos):
+        api.add_exception_handler(kind, lambda request, error: _reply(*_explain(error)))
+
+
+def _explain(error: object) -> tuple[int, str]:
+    match error:
+        case errors.AuthenticationError():
+            return 401, "Log in, or send `Authorization: Bearer <token>` with a token from `proofherd token`."
+        case errors.HttpError():
+            return error.status_code, str(error)
+        case errors.ValidationError():
+            return 422, "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors)
+        case exceptions.ValidationError():
+            return 422, " ".join(error.messages)
+        case exceptions.PermissionDenied():
+            return 403, str(error) or "Your role may not do this."
+        case exceptions.RequestDataTooBig():
+            return 413, f"The body is over the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
+        case _:
+            return 404, str(error) or "Not Found"
+
+
+def _reply(status: int, text: str) -> HttpResponse:
+    return JsonResponse({"error": scrub(text, settings.SECRETS)}, status=status)
+
+
+def middleware(get_response: View) -> View:
+    """Covers the errors that never reach a handler: an unknown route, a wrong method, a crash."""
+
+    def reshape(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        failed = request.path_info.startswith("/api/") and response.status_code >= 400
+        if failed and "json" not in response.get("Content-Type", ""):
+            response.content = _reply(response.status_code, response.reason_phrase).content
+            response["Content-Type"] = "application/json"
+            response["Content-Length"] = len(response.content)
+        return response
+
+    return reshape

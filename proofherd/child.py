@@ -1,0 +1,64 @@
+"""One child process of `serve`: the web server, a Celery worker or beat."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+
+GRACE_SECONDS = 20
+WEB_THREADS = 8
+MAX_REQUEST_BYTES = 10_000_000
+
+
+def web(listener_fd: str, ready_fd: str) -> None:
+    import waitress
+    from django.conf import settings
+    from django.core.wsgi import get_wsgi_application
+
+    listener = socket.socket(fileno=int(listener_fd))
+    host = listener.getsockname()[0]
+    settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
+    server = waitress.create_server(
+        get_wsgi_application(), sockets=[listener], threads=WEB_THREADS, max_request_body_size=MAX_REQUEST_BYTES
+    )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
+    os.write(int(ready_fd), b"!")
+    server.run()
+
+
+def worker(queue: str) -> None:
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    _celery("worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone)
+
+
+def beat() -> None:
+    _celery("beat")
+
+
+def _celery(*arguments: str) -> None:
+    from proofherd.celery import app
+
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # The parent ran them, and they would load the whole site.
+    app.start(["--quiet", *arguments])
+
+
+def _follow_parent() -> None:
+    """Only the parent holds the other end of stdin, so it closes even if the parent is killed outright."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    match sys.argv[1:]:
+        case ["web", listener_fd, ready_fd]:
+            web(listener_fd, ready_fd)
+        case ["worker", queue]:
+            worker(queue)
+        case ["beat"]:
+            beat()
