@@ -56,28 +56,19 @@ def database(env: Mapping[str, str], home: Path) -> dict[str, Any]:
 
 
 def _postgres(address: str) -> dict[str, Any]:
-    from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict
 
-    invalid = ImproperlyConfigured(
-        "DATABASE_URL is not a valid address. Write it as postgresql://user:password@host:5432/name, "
-        "with %25 for any % in the password, or unset it to use SQLite."
-    )
-    scheme, _, rest = address.partition("://")
-    if scheme.lower() not in ("postgres", "postgresql"):
-        raise invalid
-    rest, mark, query = rest.rpartition("?") if re.search(r"\?\w+=", rest) else (rest, "", "")
-    login, at, place = rest.rpartition("@")
-    # libpq would end the password at its first @, and then print the rest of it as a host name.
-    login = login.replace("@", "%40").replace("/", "%2F")
-    query = query.replace("load_balance=true", "load_balance_hosts=random").replace("load_balance=false", "")
-    query = "&".join(filter(None, query.split("&")))
+    from curio.dsn import clean_url
+
     try:
-        options = conninfo_to_dict(f"postgresql://{login}{at}{place.rstrip('/')}{mark}{query}")
-    except (ProgrammingError, UnicodeError):
-        raise invalid from None
-    if not options.get("dbname") or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
-        raise invalid
+        options = conninfo_to_dict(clean_url(address.rstrip("/")))
+    except ValueError:
+        options = {}
+    if not options.get("dbname"):
+        raise ImproperlyConfigured(
+            "DATABASE_URL is not a valid address. Write it as postgresql://user:password@host:5432/name, "
+            "with only PostgreSQL's own parameters after a ?, or unset it to use SQLite."
+        )
     return {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": options.pop("dbname"),

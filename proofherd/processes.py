@@ -40,9 +40,7 @@ def listen(host: str = DEFAULT_HOST, port: int = DEFAULT_PORT) -> socket.socket:
         ) from None
 
 
-def supervise(
-    listener: socket.socket, on_ready: Callable[[str], object], settings_module: str | None = None
-) -> None:
+def supervise(listener: socket.socket, on_ready: Callable[[str], object], settings_module: str | None = None) -> None:
     """Serve until SIGINT or SIGTERM; raise CommandError if a child dies. Call it from the main thread.
 
     `on_ready` gets the site's address once the web server is up. The children inherit os.environ.
