@@ -62,7 +62,7 @@ class Reply:
 
     @property
     def over_quota(self) -> bool:
-        return self.get("error") == "search_quota_exceeded"
+        return "search_quota_exceeded" in self.text
 
     @property
     def too_frequent(self) -> bool:

@@ -9,6 +9,7 @@ import httpx
 
 from vast.clock import Clock
 from vast.errors import AuthError, VastError
+from vast.redact import HIDDEN
 from vast.reply import Reply
 
 # The least gap between two calls, in seconds. Vast.ai gives none for logs and account.
@@ -62,14 +63,18 @@ class Session:
     def send(self, endpoint: str, method: str, path: str, **request: Any) -> Reply:
         """Exactly one attempt. The gap counts from the last reply, so network delay cannot shorten it."""
         self.check_settings()
+        try:
+            headers = {"Authorization": f"Bearer {self._key}"}
+            built = self._http.build_request(method, self._url + path, headers=headers, **request)
+        except (ValueError, httpx.InvalidURL):
+            raise VastError("Nothing was sent to Vast.ai: the request holds invalid text or numbers.") from None
         with self._locks[endpoint]:
             if last := self._last.get(endpoint):
                 elapsed = max((self._clock.now() - last).total_seconds(), 0)
                 if elapsed < GAPS[endpoint]:
                     self._clock.sleep(GAPS[endpoint] - elapsed)
             try:
-                headers = {"Authorization": f"Bearer {self._key}"}
-                return Reply.of(self._http.request(method, self._url + path, headers=headers, **request))
+                return Reply.of(self._http.send(built))
             except httpx.HTTPError as error:
                 text = f"{type(error).__name__}: {error}".removesuffix(": ")
                 return Reply(text=text, sent=not isinstance(error, NEVER_SENT))
@@ -114,7 +119,7 @@ class Session:
             try:
                 with self._http.stream("GET", url) as response:
                     if response.status_code == 200:
-                        return _end_of(doing, response).replace(self._key, "[hidden]")
+                        return _end_of(doing, response).replace(self._key, HIDDEN)
             except httpx.HTTPError as error:
                 if (failures := failures + 1) == ATTEMPTS:
                     raise VastError(f"Could not {doing}: the download failed ({type(error).__name__}).") from None
