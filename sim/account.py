@@ -1,0 +1,195 @@
+"""A Vast.ai account in the world: its instances, its credit, and the rows that describe them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+
+from sim.market import Machine
+from sim.wire import Json
+from sim.world import Rental, World
+
+FIRST_OFFER_ID = 10_000_000
+DOWNLOAD_GB = 160
+HOURS_A_MONTH = 720
+GPU_SHARE = 0.5  # each offer is half of its host, so an instance's cpu_ram is not the offer's
+# Minutes after a create or a stop.
+REPORTS_AFTER, RUNS_AFTER, PULL_GIVES_UP_AFTER, STOP_SHOWS_AFTER = 1, 4, 7, 1
+GPU_RAM_AND_CAPABILITY = {"RTX 3090": (24576, 860), "A40": (46068, 860), "RTX 5090": (32607, 1200)}
+PLACES = ("Washington, US", "Sweden, SE", ", US", "Quebec, CA", None)
+
+
+@dataclass
+class Contract:
+    """A rental as Vast.ai knows it."""
+
+    rental: Rental
+    label: str | None = None
+    image: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+    onstart: str | None = None
+    disk_gb: float = 250
+    pull_fails: bool = False
+    log: str = ""
+
+    def secret(self, purpose: str) -> str:
+        return f"{purpose}-{sha256(str(self.rental.id).encode()).hexdigest()[:32]}"
+
+
+class Account:
+    def __init__(self, world: World, start: datetime, credit: float) -> None:
+        self.world = world
+        self.epoch = start.timestamp()
+        self.contracts: dict[int, Contract] = {}  # destroyed ones too, for their charges
+        self.top_ups = [(self.epoch, credit)]
+        self.adjustment = 0.0
+        self.failing_pulls = 0.0  # how many of the next creates cannot pull their image
+
+    def unix(self, minutes: float) -> float:
+        return round(self.epoch + minutes * 60, 6)
+
+    @property
+    def now(self) -> float:
+        return self.unix(self.world.now)
+
+    @property
+    def credit(self) -> float:
+        paid = sum(amount for _, amount in self.top_ups) + self.adjustment
+        return paid - self.world.spent() - self.world.spent(foreign=True)
+
+    def open(self) -> list[Contract]:
+        return [self.contracts[id] for id in self.world.rentals if id in self.contracts]
+
+    def enforce(self) -> None:
+        """Stop what Vast.ai stops unasked."""
+        broke = self.credit <= 0
+        for contract in self.open():
+            if broke or (contract.pull_fails and self.world.now - contract.rental.created >= PULL_GIVES_UP_AFTER):
+                self.world.halt(contract.rental)
+
+    def offer_row(self, machine: Machine, disk_gb: float) -> Json:
+        s = self.world.settings
+        base, disk = machine.price - s.disk_dph, s.disk_dph * disk_gb / s.disk_gb
+        gpu_ram, capability = GPU_RAM_AND_CAPABILITY.get(machine.gpu, (24564, 890))
+        per_gb = s.download_usd / DOWNLOAD_GB
+        # Nothing here depends on the machine's hidden kind or speed.
+        return {
+            **dict.fromkeys(("id", "ask_contract_id"), FIRST_OFFER_ID + machine.id),
+            "bundle_id": 3 * FIRST_OFFER_ID + machine.id,
+            "machine_id": machine.id,
+            "host_id": 500 + machine.id // 3,
+            "gpu_name": machine.gpu,
+            "num_gpus": 1,
+            "gpu_frac": GPU_SHARE,
+            "gpu_ids": [machine.id * 2],
+            **dict.fromkeys(("gpu_ram", "gpu_total_ram"), gpu_ram),
+            "gpu_arch": "nvidia",
+            "compute_cap": capability,
+            "cuda_max_good": 13.0,
+            "driver_version": "580.65.06",
+            "driver_vers": 580065006,
+            "os_version": "22.04",
+            "cpu_arch": "amd64",
+            "cpu_ram": 257_600,
+            "cpu_cores": 64,
+            "cpu_cores_effective": 64 * GPU_SHARE,
+            "has_avx": 1,
+            "disk_space": 900.0,
+            "disk_bw": 2400.0,
+            "inet_down": 850.0,
+            "inet_up": 600.0,
+            "dph_base": round(base, 10),
+            "dph_total": round(base + disk, 10),
+            "min_bid": round(base * 0.8, 4),
+            "storage_cost": s.disk_dph * HOURS_A_MONTH / s.disk_gb,
+            "storage_total_cost": disk,
+            **dict.fromkeys(("inet_down_cost", "inet_up_cost"), per_gb),
+            **dict.fromkeys(("internet_down_cost_per_tb", "internet_up_cost_per_tb"), per_gb * 1024),
+            **dict.fromkeys(("reliability", "reliability2"), 0.99),
+            "verification": "verified",
+            "hosting_type": 1 if machine.id % 2 else None,
+            "direct_port_count": 98,
+            "static_ip": True,
+            "public_ipaddr": f"192.0.2.{machine.id // 3 % 250 + 1}\n",
+            "geolocation": PLACES[machine.id % len(PLACES)],
+            "start_date": None,
+            "end_date": self.now + machine.contract_hours * 3600,
+            "duration": machine.contract_hours * 3600,
+            "rentable": self.world.is_free(machine.id) if machine.id in self.world.machines else False,
+            "rented": False,
+            "is_bid": False,
+            "external": None,
+        }
+
+    def instance_row(self, contract: Contract) -> Json:
+        rental = contract.rental
+        row = self.offer_row(rental.machine, contract.disk_gb)
+        for offer_only in ("ask_contract_id", "bundle_id", "rented"):
+            del row[offer_only]
+        status, message = self._status(contract)
+        stopped = rental.stopped is not None
+        goal = "stopped" if stopped and not rental.start_queued else "running"
+        up, port = status == "running", 40000 + rental.id % 20000
+        return row | {
+            "id": rental.id,
+            "label": contract.label,
+            "actual_status": status,
+            "status_msg": message,
+            "intended_status": goal,
+            "cur_state": "stopped" if stopped else "running",
+            "next_state": goal,
+            "ports": {"22/tcp": [{"HostIp": ip, "HostPort": str(port)} for ip in ("0.0.0.0", "::")]} if up else None,
+            **dict.fromkeys(("direct_port_start", "direct_port_end"), port if up else -1),
+            "ssh_host": "ssh7.vast.invalid",
+            "ssh_port": port - 30000,
+            "start_date": self.unix(rental.created),
+            "end_date": self.unix(rental.ends),
+            "duration": (rental.ends - self.world.now) * 60,
+            "dph_base": round(rental.gpu_dph, 10),
+            "dph_total": round(rental.gpu_dph + rental.disk_dph, 10),
+            "disk_space": contract.disk_gb,
+            "cpu_ram": row["cpu_ram"] / GPU_SHARE,
+            "mem_limit": row["cpu_ram"] * 0.96 / 1000 if up else None,
+            "gpu_util": 100.0 if status in ("running", "exited") else None,  # says nothing of real use
+            **dict.fromkeys(("disk_usage", "disk_util"), -1),
+            "inet_down_billed": DOWNLOAD_GB * 1e6 * bool(rental.download_usd) if status else None,
+            "inet_up_billed": 0.0 if status else None,
+            "image_uuid": contract.image,
+            "image_runtype": "ssh ssh_direc ssh_proxy",
+            "onstart": contract.onstart,
+            "extra_env": [list(pair) for pair in contract.env.items()],
+            "jupyter_token": contract.secret("jupyter"),
+        }
+
+    def _status(self, contract: Contract) -> tuple[str | None, str | None]:
+        rental, now = contract.rental, self.world.now
+        started = f"success, running {contract.image}/ssh"
+        age = RUNS_AFTER if rental.booted_step <= self.world.steps else now - rental.created
+        if rental.offline:
+            return "offline", started
+        if age < REPORTS_AFTER:
+            return None, None
+        if contract.pull_fails:
+            return "loading", f"Error response from daemon: manifest for {contract.image} not found"
+        if rental.stopped is not None and now - rental.stopped >= STOP_SHOWS_AFTER:
+            return "exited", started
+        return ("loading", f"Pulling from {contract.image}") if age < RUNS_AFTER else ("running", started)
+
+    def charge_row(self, contract: Contract, since: float, until: float) -> Json | None:
+        """The contract's charges between two Unix times, or None if it did not exist then."""
+        rental = contract.rental
+        begin = max(rental.created, (since - self.epoch) / 60)
+        end = min(self.world.now if rental.destroyed is None else rental.destroyed, (until - self.epoch) / 60)
+        if begin > end:
+            return None
+        bill = rental.bill(end, begin)
+        items = {"gpu": bill.gpu, "disk": bill.disk, "bwd": bill.download, "bwu": 0}
+        return {
+            "start": self.unix(begin),
+            "end": self.unix(end),
+            "type": "instance",
+            "source": f"instance-{rental.id}",
+            "description": f"Instance {rental.id} charges",
+            "amount": round(bill.total, 3),
+            "metadata": {"label": contract.label} if contract.label else {},
+            "items": [{"type": kind, "amount": round(amount, 3)} for kind, amount in items.items()],
+        }

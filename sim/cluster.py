@@ -1,0 +1,220 @@
+"""A Curio cluster that mirrors the world: it turns counts of proofs into nodes, tasks and history rows.
+
+Times are minutes since the start. `sim.cluster_tables` writes the result to the database.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, cycle
+from random import Random
+
+from sim.market import chance
+from sim.world import STEP_MINUTES, Output, Rental, World
+
+CLAIMS = 2  # the tasks that a worker holds while work waits
+PREFETCH = 8
+DEAD_AFTER_MINUTES = 10
+ID_BLOCK = 100  # each database connection reserves this many ids
+FAST_FAILURE_MINUTES = 0.05
+INTAKE = "bg:PShareRequest"
+SECOND = 1 / 60
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    market: bool = False  # work comes through the proof market, which hides demand; else it is our own sectors'
+    late_share: float = 0.02
+    late_minutes: float = 10  # at most
+    skewed_share: float = 0.2  # of workers, whose clocks are off
+    skew_minutes: float = 2  # at most, either way
+    version: str = "1.28.3"
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    id: int
+    address: str
+    name: str
+    skew: float
+    started: float
+    last_contact: float
+    live: bool = True
+    cordoned: bool = False
+    unshown_busy: float = 0  # minutes spent on an attempt that has not finished yet
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    id: int
+    name: str
+    posted: float
+    owner: Node | None = None
+    retries: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryRow:
+    id: int
+    task: Task
+    address: str
+    start: float
+    end: float
+    error: str  # empty for a success
+    due: float  # when it reaches the table
+
+
+class Cluster:
+    def __init__(self, world: World, settings: ClusterSettings) -> None:
+        self.world, self.settings = world, settings
+        self.proof = "PSProve" if settings.market else "PoRep"
+        self.workers: dict[int, tuple[str, str]] = {}  # rental id: address, node name
+        self.nodes: dict[str, Node] = {}  # by address, as a starting node adopts the row that has its address
+        self.proofs: list[Task] = []  # oldest first
+        self.others: list[Task] = []
+        self.unwritten: list[HistoryRow] = []
+        self._arrived = self._lost = 0
+        # The world lets any worker do any proof. One that a dead owner holds is recorded once a task comes free.
+        self._owed: deque[tuple[Node, float, float]] = deque()
+        self._rng = Random(f"{world.seed}/cluster")
+        self._node_ids, self._task_ids, self._id_blocks = count(1), count(1, 3), count(1, ID_BLOCK)
+        self._history_ids: defaultdict[str, Iterator[int]] = defaultdict(self._connection)
+
+    def _connection(self) -> Iterator[int]:
+        for first in self._id_blocks:
+            yield from range(first, first + ID_BLOCK)
+
+    def task(self, name: str, posted: float, owner: Node | None = None) -> Task:
+        return Task(next(self._task_ids), name, posted, owner)
+
+    def record(self, task: Task, address: str, start: float, end: float, error: str = "", due: float = 0) -> None:
+        self.unwritten.append(HistoryRow(next(self._history_ids[address]), task, address, start, end, error, due))
+
+    def node_of(self, rental: Rental) -> Node | None:
+        return self.nodes.get(self.workers[rental.id][0]) if rental.id in self.workers else None
+
+    def add_burst(self, proofs: int, age_minutes: float) -> None:
+        self.world.add_work(proofs, age_minutes)
+        self._arrived += proofs
+        if not self.settings.market:
+            self.proofs += [self.task(self.proof, self.world.now - age_minutes) for _ in range(proofs)]
+            self.proofs.sort(key=lambda task: task.posted)
+
+    def observe(self) -> None:
+        """Catch up with the world between steps: heartbeats, new nodes and claims."""
+        now = self.world.now
+        for node in self.nodes.values():
+            if node.live:
+                node.last_contact = max(node.last_contact, now - (now - node.started) % 1)
+        running = {self.workers[r.id][0]: r for r in self.world.rentals.values() if self._runs_curio(r)}
+        for address, rental in running.items():
+            node = self.nodes.get(address) or self._register(rental)
+            if not node.live:
+                node.last_contact = now
+            node.started = max(node.started, rental.ready_step * STEP_MINUTES)
+        for node in self.nodes.values():
+            node.live = node.address in running
+        self._claim(list(running.values()))
+
+    def _runs_curio(self, rental: Rental) -> bool:
+        return rental.id in self.workers and self.world.is_live(rental)
+
+    def _register(self, rental: Rental) -> Node:
+        address, name = self.workers[rental.id]
+        skewed, amount = (chance(self.world.seed, rental.machine.id, step) for step in (-2, -3))
+        skew = (2 * amount - 1) * self.settings.skew_minutes if skewed < self.settings.skewed_share else 0
+        self.nodes[address] = Node(next(self._node_ids), address, name, skew, self.world.now, self.world.now)
+        return self.nodes[address]
+
+    def _claim(self, running: list[Rental]) -> None:
+        workers = [(rental, self.nodes[self.workers[rental.id][0]]) for rental in running]
+        willing = [node for rental, node in workers if not node.cordoned and rental.fault.failing < 1]
+        intake = next((task for task in self.others if task.name == INTAKE), None)
+        if willing and not intake:
+            self.others.append(intake := self.task(INTAKE, self.world.now))
+        if willing and intake and not intake.owner:
+            intake.owner = willing[0]  # and a cordon never takes it away
+        if self.settings.market:
+            fetching = bool(intake and intake.owner and intake.owner.live)
+            if fetching:
+                wanted = min(self.world.waiting + len(self._owed), PREFETCH + CLAIMS * len(willing))
+                self.proofs += [self.task(self.proof, self.world.now) for _ in range(wanted - len(self.proofs))]
+            self.world.supply = None if fetching else sum(not t.owner or t.owner.live for t in self.proofs)
+        owners = [task.owner for task in self.proofs if task.owner]
+        places = [node for held in range(CLAIMS) for node in dict.fromkeys(willing) if owners.count(node) <= held]
+        for node, task in zip(places, (task for task in self.proofs if not task.owner), strict=False):
+            task.owner = node
+        for rental, node in workers:
+            rental.quota = owners.count(node) if node.cordoned else None
+
+    def after_step(self, outputs: list[Output]) -> None:
+        begin = self.world.now - STEP_MINUTES
+        self._post(begin, sum(proofs for _, proofs, _, _ in outputs))
+        self._finish(outputs, begin)
+        self._expire()
+        if live := [node for node in self.nodes.values() if node.live]:
+            chore = self.task("PShareSubmit" if self.settings.market else "AlertManager", begin)
+            self.record(chore, live[0].address, begin, begin + SECOND)
+        self.observe()
+        if any(node.live for node in self.nodes.values()):
+            self._delete_dead_nodes()
+
+    def _post(self, begin: float, served: int) -> None:
+        new, self._arrived = self.world.arrived - self._arrived, self.world.arrived
+        if self.settings.market:  # only what the workers got through was ever fetched
+            new = served if self.world.supply is None else 0
+        self.proofs += [self.task(self.proof, begin + STEP_MINUTES * (n + 0.5) / new) for n in range(new)]
+
+    def _finish(self, outputs: list[Output], begin: float) -> None:
+        free = [task for task in self.proofs if not task.owner or task.owner.live]
+        attempts = []
+        for rental, proofs, failures, busy in outputs:
+            if node := self.node_of(rental):
+                self._fail(node, rental.fault.error, failures, free)
+                attempts += [(node, start, end) for start, end in self._lay_out(node, proofs, busy)]
+        self._owed.extend(sorted(attempts, key=lambda attempt: attempt[1]))
+        for task in free:
+            task.owner = None
+        done = set(free[: len(self._owed)])
+        for task in free[: len(done)]:
+            node, start, end = self._owed.popleft()
+            task.posted = min(task.posted, max(start, begin + SECOND))
+            self._attempt(task, node, start, end)
+        self.proofs = [task for task in self.proofs if task not in done]
+
+    def _lay_out(self, node: Node, proofs: int, busy: float) -> list[tuple[float, float]]:
+        """Attempts that end with the step and together cover the busy time. Each overlaps the last, as in cuzk."""
+        node.unshown_busy += busy
+        if not proofs:
+            return []
+        first, each = self.world.now - node.unshown_busy, node.unshown_busy / proofs
+        node.unshown_busy = 0
+        return [(first + max(0, n - 1) * each, first + (n + 1) * each) for n in range(proofs)]
+
+    def _fail(self, node: Node, error: str, failures: int, tasks: list[Task]) -> None:
+        for n, task in zip(range(failures), cycle(tasks), strict=False):
+            end = self.world.now - STEP_MINUTES * n / failures
+            task.retries += 1
+            self._attempt(task, node, end - FAST_FAILURE_MINUTES, end, error)
+
+    def _attempt(self, task: Task, node: Node, start: float, end: float, error: str = "") -> None:
+        late = self._rng.random() < self.settings.late_share
+        due = self.world.now + (self._rng.uniform(0, self.settings.late_minutes) if late else 0)
+        self.record(task, node.address, start + node.skew, end + node.skew, error, due)
+
+    def _expire(self) -> None:
+        lost, self._lost = self.world.lost - self._lost, self.world.lost
+        if not self.settings.market:
+            del self.proofs[:lost]
+        elif self.world.supply is None:  # with nobody fetching, the tables freeze
+            del self.proofs[self.world.waiting + len(self._owed) :]
+
+    def _delete_dead_nodes(self) -> None:
+        dead = [node for node in self.nodes.values() if self.world.now - node.last_contact > DEAD_AFTER_MINUTES]
+        if dead:
+            for node in dead:
+                del self.nodes[node.address]
+            for task in self.proofs + self.others:
+                if task.owner in dead:
+                    task.owner = None
+            self.observe()

@@ -1,0 +1,124 @@
+"""Writes the simulated cluster to Curio's tables, and serves Curio's web RPC from it."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import Any
+
+from sim.cluster import Cluster, HistoryRow
+from sim.curio_db import Cluster as ClusterDb
+from sim.wire import Reply, Request
+
+Rows = dict[int, tuple[Any, ...]]  # by the first column
+RPC_PATH = "/api/webrpc/v0"
+QUEUE_KEPT_MINUTES = 2 * 24 * 60
+
+# Parents come before their children.
+MIRRORED = {
+    "harmony_machines": "id last_contact host_and_port cpu ram gpu",
+    "harmony_machine_details": "machine_id id tasks layers startup_time miners machine_name version",
+    "harmony_task": "id name posted_time update_time owner_id added_by retries",
+    "proofshare_queue": "service_id obtained_at request_cid compute_task_id compute_done submit_done",
+}
+HISTORY = "id task_id name posted work_start work_end result err completed_by_host_and_port"
+
+
+class ClusterTables:
+    def __init__(self, cluster: Cluster, db: ClusterDb, start: datetime) -> None:
+        self.cluster, self.db, self.start = cluster, db, start
+        self._written: dict[str, Rows] = {table: {} for table in MIRRORED}
+        self._submitted: Rows = {}
+        db.create_tables()
+        db.execute("DELETE FROM proofshare_meta", ())
+        market = cluster.settings.market
+        self._insert("proofshare_meta", "singleton enabled wallet", [(True, market, "f01000" if market else None)])
+
+    def _at(self, minutes: float) -> datetime:
+        return self.start + timedelta(minutes=minutes)
+
+    def read_cordons(self) -> None:
+        cordoned = {row[0] for row in self.db.rows("SELECT id FROM harmony_machines WHERE unschedulable", ())}
+        for node in self.cluster.nodes.values():
+            node.cordoned = node.id in cordoned
+
+    def write(self) -> None:
+        now = self.cluster.world.now
+        due = [row for row in self.cluster.unwritten if row.due <= now]
+        wanted = self._wanted(due)
+        if not due and wanted == self._written:
+            return
+        with self.db.transaction():
+            for table, rows in wanted.items():
+                self._upsert(table, rows)
+            for table, rows in reversed(wanted.items()):
+                if gone := [(key,) for key in self._written[table].keys() - rows.keys()]:
+                    self.db.executemany(f"DELETE FROM {table} WHERE {MIRRORED[table].split()[0]} = %s", gone)
+            self._insert("harmony_task_history", HISTORY, [self._history(row) for row in due])
+        self._written = wanted
+        self.cluster.unwritten = [row for row in self.cluster.unwritten if row.due > now]
+
+    def _wanted(self, due: list[HistoryRow]) -> dict[str, Rows]:
+        cluster, at = self.cluster, self._at
+        nodes, version = cluster.nodes.values(), cluster.settings.version
+        kinds = f"{cluster.proof},SendMessage"
+        return {
+            "harmony_machines": {n.id: (at(n.last_contact), n.address, 32, 240 << 30, 1.0) for n in nodes},
+            "harmony_machine_details": {
+                n.id: (n.id, kinds, "base,snark", at(n.started + n.skew), "f01000", n.name, version) for n in nodes
+            },
+            "harmony_task": {
+                t.id: (t.name, posted := at(t.posted), posted, t.owner and t.owner.id, 1, t.retries)
+                for t in cluster.proofs + cluster.others
+            },
+            "proofshare_queue": self._market_queue(due) if cluster.settings.market else {},
+        }
+
+    def _market_queue(self, due: list[HistoryRow]) -> Rows:
+        for row in due:
+            if row.task.name == self.cluster.proof and not row.error:
+                self._submitted[row.task.id] = (self._at(row.task.posted), f"bafy{row.task.id}", None, True, True)
+        oldest = self._at(self.cluster.world.now - QUEUE_KEPT_MINUTES)
+        self._submitted = {id: row for id, row in self._submitted.items() if row[0] >= oldest}
+        fetched = {t.id: (self._at(t.posted), f"bafy{t.id}", t.id, False, False) for t in self.cluster.proofs}
+        return self._submitted | fetched
+
+    def _history(self, row: HistoryRow) -> tuple[Any, ...]:
+        times = map(self._at, (row.task.posted, row.start, row.end))
+        return (row.id, row.task.id, row.task.name, *times, not row.error, row.error, row.address)
+
+    def _upsert(self, table: str, rows: Rows) -> None:
+        written, (key, *columns) = self._written[table], MIRRORED[table].split()
+        self._insert(table, MIRRORED[table], [(id, *row) for id, row in rows.items() if id not in written])
+        if changed := [(*row, id) for id, row in rows.items() if written.get(id, row) != row]:
+            assignments = ", ".join(f"{column} = %s" for column in columns)
+            self.db.executemany(f"UPDATE {table} SET {assignments} WHERE {key} = %s", changed)
+
+    def _insert(self, table: str, columns: str, rows: list[tuple[Any, ...]]) -> None:
+        if rows:
+            names = columns.split()
+            self.db.executemany(
+                f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(['%s'] * len(names))})", rows
+            )
+
+    def rpc(self, request: Request) -> Reply:
+        body = request.json()
+        if body is None or request.method != "POST":
+            return Reply({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "parse error"}}, 400)
+        envelope = {"jsonrpc": "2.0", "id": body.get("id")}
+        match body.get("method"), body.get("params") or []:
+            case ("CurioWeb.Cordon" | "CurioWeb.Uncordon") as method, [int(id)]:
+                flag = method == "CurioWeb.Cordon"
+                self.db.execute("UPDATE harmony_machines SET unschedulable = %s WHERE id = %s", (flag, id))
+                return Reply(envelope | {"result": None})
+            case "CurioWeb.ClusterMachines", []:
+                return Reply(envelope | {"result": self._machines()})
+            case (("CurioWeb.Cordon" | "CurioWeb.Uncordon" | "CurioWeb.ClusterMachines"), _):
+                return Reply(envelope | {"error": {"code": -32602, "message": "wrong params"}}, 500)
+        return Reply(envelope | {"error": {"code": -32601, "message": "method not found"}}, 500)
+
+    def _machines(self) -> list[dict[str, Any]]:
+        owned = Counter(task.owner for task in self.cluster.proofs + self.cluster.others)
+        return [
+            {"ID": n.id, "Address": n.address, "Name": n.name, "Unschedulable": n.cordoned, "Restarting": False}
+            | {"RunningTasks": owned[n] if n.cordoned else 0}
+            for n in self.cluster.nodes.values()
+        ]

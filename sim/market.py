@@ -1,0 +1,149 @@
+"""What a seed fixes in advance: the machines, the demand and the noise."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from statistics import NormalDist
+
+# Proofs per hour, given the hours since the start.
+Curve = Callable[[float], float]
+# The name of a shape, a constant rate, or a curve.
+Demand = str | float | Curve
+
+FIRST_MACHINE_ID = 1001
+NORMAL_ABOVE = 100  # a Poisson count with a larger mean is drawn from its normal approximation
+_MASK = 2**64 - 1
+
+
+@dataclass(frozen=True)
+class Model:
+    gpu: str
+    rate: float
+    price: float
+
+
+MODELS = (Model("RTX 3090", 32, 0.30), Model("A40", 36, 0.45), Model("RTX 4090", 55, 0.48), Model("RTX 5090", 85, 0.66))
+
+
+@dataclass(frozen=True)
+class WorldSettings:
+    """The world's numbers. All are assumptions; pairs are the ends of a uniform range."""
+
+    market_size: int = 120
+    models: tuple[Model, ...] = MODELS
+    price_sigma: float = 0.22
+    max_price: float = 0.90
+    rate_sigma: float = 0.25
+    never_boot_share: float = 0.10
+    slow_share: float = 0.15
+    slow_delivers: tuple[float, float] = (0.2, 0.6)
+    crashing_share: float = 0.10
+    crashing_gap_hours: float = 8
+    sound_gap_hours: float = 400
+    boot_hours: tuple[float, float] = (1, 2)
+    restart_minutes: float = 15
+    free_share: float = 0.6
+    renter_gap_hours: float = 18
+    renter_stay_hours: float = 12
+    download_usd: float = 0.50
+    disk_dph: float = 0.06
+    disk_gb: float = 250
+    demand: Demand = "steady"
+    demand_scale: float = 1
+    deadline_hours: float = 4
+    noise: bool = True  # off, arrivals and output follow their rates as closely as whole proofs can
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """The defaults make a machine that is always free and never fails."""
+
+    id: int
+    gpu: str = "RTX 4090"
+    price: float = 0.48  # per hour, with the standard disk
+    benchmark: float = 55
+    delivers: float = 1  # the share of its benchmark
+    boots: bool = True
+    boot_hours: float = 1
+    crash_gap_hours: float = math.inf
+    contested: bool = False  # whether others rent it
+    contract_hours: float = 180 * 24
+
+    @property
+    def true_rate(self) -> float:
+        return self.benchmark * self.delivers
+
+
+def draw_machines(seed: int, settings: WorldSettings) -> list[Machine]:
+    return [_draw_machine(seed, FIRST_MACHINE_ID + n, settings) for n in range(settings.market_size)]
+
+
+def _draw_machine(seed: int, machine_id: int, s: WorldSettings) -> Machine:
+    # Every value is drawn whatever the kind, so that changing one setting leaves the rest of the market as it was.
+    rng = Random(f"{seed}/machine/{machine_id}")
+    model, kind, slowness = rng.choice(s.models), rng.random(), rng.uniform(*s.slow_delivers)
+    slow_from = s.never_boot_share
+    crashing_from = slow_from + s.slow_share
+    crashing = crashing_from <= kind < crashing_from + s.crashing_share
+    return Machine(
+        id=machine_id,
+        gpu=model.gpu,
+        price=round(min(s.max_price, model.price * rng.lognormvariate(0, s.price_sigma)), 4),
+        benchmark=model.rate * rng.lognormvariate(0, s.rate_sigma),
+        delivers=slowness if slow_from <= kind < crashing_from else 1,
+        boots=kind >= slow_from,
+        boot_hours=rng.uniform(*s.boot_hours),
+        crash_gap_hours=s.crashing_gap_hours if crashing else s.sound_gap_hours,
+        contested=True,
+    )
+
+
+def demand_curve(demand: Demand, seed: int) -> Curve:
+    if callable(demand):
+        return demand
+    if not isinstance(demand, str):
+        if not 0 <= demand < math.inf:
+            raise ValueError(f"Demand must be 0 or more proofs an hour, not {demand}.")
+        return lambda hours: demand
+    shapes: dict[str, Curve] = {
+        "steady": lambda hours: 450,
+        "daily": lambda hours: 280 + 190 * math.sin(2 * math.pi * hours / 24),
+        "batches": _batches(seed),
+    }
+    if demand not in shapes:
+        raise ValueError(f"There is no demand shape {demand!r}. Choose from: {', '.join(shapes)}.")
+    return shapes[demand]
+
+
+def _batches(seed: int) -> Curve:
+    rng = Random(f"{seed}/batches")
+    switches = [12.0]
+
+    def rate(hours: float) -> float:
+        while switches[-1] <= hours:
+            switches.append(switches[-1] + (rng.uniform(2, 10) if len(switches) % 2 else rng.uniform(6, 18)))
+        return 0 if bisect_right(switches, hours) % 2 else 450
+
+    return rate
+
+
+def chance(seed: int, stream: int, step: int) -> float:
+    """A number between 0 and 1 that depends on these three alone, not on what was drawn before (SplitMix64)."""
+    x = (seed * 0xD1342543DE82EF95 + stream * 0xA0761D6478BD642F + (step + 1) * 0x9E3779B97F4A7C15) & _MASK
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+    x = (x ^ x >> 27) * 0x94D049BB133111EB & _MASK
+    return (((x ^ x >> 31) >> 24) + 0.5) / 2**40
+
+
+def poisson(mean: float, quantile: float) -> int:
+    if mean > NORMAL_ABOVE:
+        return round(NormalDist(mean, math.sqrt(mean)).inv_cdf(quantile))
+    count = 0
+    mass = total = math.exp(-mean)
+    while total < quantile:
+        count += 1
+        mass *= mean / count
+        total += mass
+    return count
