@@ -1,6 +1,7 @@
 """The calls that Proofherd makes to Vast.ai. Each returns typed objects or raises a VastError."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -208,7 +209,7 @@ def _parsed(doing: str, parse: Callable[[object], T], found: Iterable[object]) -
 
 
 def _span(since: datetime, until: datetime) -> dict[str, int]:
-    return {"gte": int(since.timestamp()), "lte": int(until.timestamp())}
+    return {"gte": int(since.timestamp()), "lte": math.ceil(until.timestamp())}
 
 
 def _check_create(doing: str, sized: Mapping[str, str], disk_gb: float) -> None:
