@@ -1,11 +1,12 @@
 """The one API. Each app brings its own router."""
 
-from ninja import NinjaAPI
+from ninja import NinjaAPI, Swagger
 
 from fleet.auth import API_AUTH
-from proofherd import api_errors
+from proofherd import __version__, api_errors
 
-api = NinjaAPI(title="Proofherd", urls_namespace="api", auth=API_AUTH)
+docs = Swagger(settings={"validatorUrl": None})  # Or the page sends our address to swagger.io.
+api = NinjaAPI(title="Proofherd", version=__version__, urls_namespace="api", auth=API_AUTH, docs=docs)
 api_errors.install(api)
 api.add_router("", "fleet.api.router")
 api.add_router("", "agent.api.router")

@@ -13,16 +13,16 @@ from proofherd.parsing import CONNECT_SECONDS
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+    def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
         folder = Path(self.data_folder_out)
         # A message that expires is a tick. It replaces any that still waits, so a busy worker finds no pile.
-        kind = "tick" if payload["headers"].get("expires") else "call"
+        kind = "tick" if message["headers"].get("expires") else "call"
         if kind == "tick":
             for waiting in folder.glob(f"*_tick.{queue}.msg"):
                 waiting.unlink(missing_ok=True)
         # kombu writes in place, where a worker can take the file while it is still empty, and crash on it.
         draft = folder / f"{time.time_ns()}_{uuid.uuid4()}_{kind}"
-        draft.write_text(dumps(payload))
+        draft.write_text(dumps(message))
         draft.rename(f"{draft}.{queue}.msg")
 
 
@@ -39,7 +39,7 @@ def celery_options() -> dict[str, Any]:
     folder = settings.HOME / "broker"
     folder.mkdir(exist_ok=True)
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": "proofherd.broker:Transport",
         "broker_transport_options": {
             "data_folder_in": str(folder),

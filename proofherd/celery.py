@@ -10,6 +10,8 @@ from django.conf import settings
 from proofherd import broker
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "proofherd.settings")
+for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+    os.environ.pop(f"CELERY_{_name}", None)  # Left by another project, these would overrule our settings.
 
 # queue: (task, seconds between ticks)
 TICKS = {"monitor": ("fleet.tasks.monitor", 60), "cycle": ("agent.tasks.cycle", 300)}

@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import time
+import warnings
 
 GRACE_SECONDS = 20
 WEB_THREADS = 8
@@ -13,14 +14,14 @@ MAX_REQUEST_BYTES = 10_000_000
 
 
 def web(listener_fd: str, ready_fd: str) -> None:
-    import waitress
     from django.conf import settings
     from django.core.wsgi import get_wsgi_application
+    from waitress.server import create_server
 
     listener = socket.socket(fileno=int(listener_fd))
     host = listener.getsockname()[0]
     settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
-    server = waitress.create_server(
+    server = create_server(
         get_wsgi_application(), sockets=[listener], threads=WEB_THREADS, max_request_body_size=MAX_REQUEST_BYTES
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
@@ -29,6 +30,7 @@ def web(listener_fd: str, ready_fd: str) -> None:
 
 
 def worker(queue: str) -> None:
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises a flag that we lack.
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     _celery("worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone)
 

@@ -4,6 +4,8 @@ import os
 import sys
 from typing import NoReturn
 
+from proofherd import __version__
+
 HELP = """\
 Proofherd rents Vast.ai GPUs to compute proofs for a Curio cluster.
 
@@ -42,9 +44,7 @@ def main() -> None:
     if arguments in ([], ["help"], ["-h"], ["--help"]):
         print(HELP, end="")
     elif arguments in (["version"], ["--version"]):
-        from importlib.metadata import version
-
-        print(version("proofherd"))
+        print(__version__)
     else:
         _run(arguments)
 

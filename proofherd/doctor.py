@@ -121,7 +121,7 @@ def _model() -> Verdict:
     litellm.suppress_debug_info = True
     try:
         litellm.get_llm_provider(settings.MODEL, api_base=settings.MODEL_URL or None)
-    except litellm.BadRequestError:
+    except litellm.exceptions.BadRequestError:
         return Status.FAILED, (
             f"litellm knows no provider for {settings.MODEL}. "
             "Write PROOFHERD_MODEL as provider/name; for a local server, as openai/name with PROOFHERD_MODEL_URL."
