@@ -13,7 +13,7 @@ from proofherd.parsing import CONNECT_SECONDS
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]  # The stubs disagree.
         folder = Path(self.data_folder_out)
         # A message that expires is a tick. It replaces any that still waits, so a busy worker finds no pile.
         kind = "tick" if message["headers"].get("expires") else "call"
