@@ -1,5 +1,6 @@
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.herd",
     "tests.support.loopback",
     "tests.support.postgres",
     "tests.support.redis",

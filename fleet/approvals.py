@@ -1,0 +1,45 @@
+"""Actions that wait for an operator's click."""
+
+from datetime import datetime
+
+from fleet import offers
+from fleet.gate import Asker, NotWaiting, Request, act
+from fleet.models import Action, Outcome
+from fleet.outside import Outside
+from fleet.rules.gate import Actor
+from fleet.rules.steps import Cause, Kind
+
+# The click was for one price.
+PRICE_TOLERANCE = 1.05
+
+
+def approve(outside: Outside, action: Action, name: str) -> Action:
+    """Judge it again, as things stand now. Raises NotWaiting, and VastError if its offer cannot be looked up."""
+    now, offer = outside.clock.now(), None
+    expire(now)
+    action.refresh_from_db()
+    if action.outcome != Outcome.AWAITING_APPROVAL:
+        raise NotWaiting(f"Action {action.pk} is not waiting for approval: it is {action.outcome}. {action.result}")
+    if action.offer_id:
+        offer = offers.find(outside, action.offer_id)
+        if not offer or offer.dph > float(action.offer["dph_total"]) * PRICE_TOLERANCE:
+            return _close(action, Outcome.FAILED, "The offer is no longer on the market at that price.", name, now)
+    request = Request(Kind(action.kind), action.reason, action.vast_id, offer, Cause(action.cause))
+    return act(outside, request, Asker(Actor.OPERATOR, name), approving=action)
+
+
+def reject(action: Action, name: str, why: str, now: datetime) -> Action:
+    return _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
+
+
+def expire(now: datetime) -> None:
+    late = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__lte=now)
+    late.update(outcome=Outcome.REFUSED, result="Nobody approved it in time.", offer=None, updated_at=now)
+
+
+def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:
+    waiting = Action.objects.filter(pk=action.pk, outcome=Outcome.AWAITING_APPROVAL)
+    if not waiting.update(outcome=outcome, result=result, decided_by=name, offer=None, updated_at=now):
+        raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
+    action.refresh_from_db()
+    return action

@@ -1,0 +1,153 @@
+"""The one way to change the fleet, whoever asks.
+
+Fetch; then, in one short transaction, check the lease, judge and store the intent; then call Vast.ai.
+"""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import vast
+from fleet import changes, launch, observe, snapshot
+from fleet.leases import Held
+from fleet.models import Action, Instance, Outcome, Summary, locked
+from fleet.models.fields import storable
+from fleet.outside import Outside
+from fleet.rules import gate as rules
+from fleet.rules.gate import Actor, Ruling
+from fleet.rules.health import assess
+from fleet.rules.state import FleetState
+from fleet.rules.steps import REMOVES, Cause, Kind, Step
+
+logger = logging.getLogger(__name__)
+
+APPROVAL_LASTS = timedelta(hours=1)
+# The same request with the same answer this soon again is counted, not logged anew.
+REPEAT = timedelta(minutes=30)
+REASON_LIMIT, REASONING_LIMIT = 1000, 8000
+OUTCOMES = {
+    Ruling.ALLOW: Outcome.UNCONFIRMED,
+    Ruling.REFUSE: Outcome.REFUSED,
+    Ruling.OBSERVE: Outcome.OBSERVED,
+    Ruling.ASK: Outcome.AWAITING_APPROVAL,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Asker:
+    actor: Actor
+    name: str = ""
+    lease: Held | None = None
+    summary: Summary | None = None  # what it was decided on; by default the latest
+    reasoning: str = ""
+    override: bool = False  # an operator has confirmed going against rules 6 to 10
+    needs_approval: bool = False  # hold launches for a click, whatever the mode
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    kind: Kind
+    reason: str
+    instance_id: int | None = None  # Vast.ai's
+    offer: vast.Offer | None = None
+    cause: Cause = Cause.ASKED
+
+    @classmethod
+    def of(cls, step: Step) -> "Request":
+        return cls(step.kind, step.reason, step.instance.id if step.instance else None, step.offer, step.cause)
+
+
+class NotWaiting(Exception):
+    """The action is not waiting for approval, or no longer."""
+
+
+def act(outside: Outside, request: Request, asker: Asker, *, approving: Action | None = None) -> Action:
+    """Judge the request on fresh state, carry it out if allowed, and return its row in the log.
+
+    Raises LeaseLost, and NotWaiting. A failure at Vast.ai is an outcome, not an error.
+    """
+    observe.refresh(outside)
+    order = None
+    with locked() as status:
+        if asker.lease:
+            asker.lease.renew()
+        now = outside.clock.now()
+        action = _approved(approving, asker, now) if approving else _draft(request, asker, now)
+        state = snapshot.load(now)
+        verdict = rules.check(
+            _step(request, state),
+            Actor(action.actor),
+            state,
+            override=asker.override,
+            approved=approving is not None,
+            ask=asker.needs_approval,
+        )
+        step = verdict.step
+        action.cause, action.outcome = step.cause, OUTCOMES[verdict.ruling]
+        action.rule, action.verdict = verdict.rule, verdict.text
+        if step.instance:
+            action.instance_id, action.machine_id = step.instance.key, step.instance.config.machine_id
+        if verdict.ruling != Ruling.ALLOW:
+            return _log_untaken(action, request, now)
+        if step.offer:
+            order = launch.reserve(step.offer, state.policy, now, probe=step.cause == Cause.PROBE)
+            action.instance = order.instance
+        elif step.instance:
+            action.departed_at = now if step.kind in REMOVES and step.instance.is_live(now) else None
+            changes.intend(Instance.objects.get(pk=step.instance.key), step, now, outage=assess(state).outage)
+        if step.cause == Cause.SCOUT:
+            status.market_seen_at = now
+            status.save()
+        action.save()
+
+    if order:
+        launch.create(outside, order)
+    else:
+        changes.carry_out(outside, Instance.objects.get(pk=action.instance_id or 0), step.kind)
+    action.refresh_from_db()
+    logger.info("%s: %s. %s %s", action, action.outcome, action.reason, action.result)
+    return action
+
+
+def _step(request: Request, state: FleetState) -> Step:
+    instance = next((i for i in state.instances if i.id and i.id == request.instance_id), None)
+    return Step(request.kind, request.cause, storable(request.reason, REASON_LIMIT), instance, request.offer)
+
+
+def _draft(request: Request, asker: Asker, now: datetime) -> Action:
+    return Action(
+        created_at=now,
+        updated_at=now,
+        kind=request.kind,
+        actor=asker.actor,
+        author=asker.name[:150],
+        reason=storable(request.reason, REASON_LIMIT),
+        reasoning=storable(asker.reasoning, REASONING_LIMIT),
+        summary=asker.summary or Summary.objects.first(),
+        vast_id=request.instance_id,
+        offer_id=request.offer.id if request.offer else None,
+        machine_id=request.offer.machine_id if request.offer else None,
+    )
+
+
+def _approved(action: Action, asker: Asker, now: datetime) -> Action:
+    """It leaves the queue before the state is read, so that it is not counted against itself."""
+    waiting = Action.objects.filter(pk=action.pk, outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now)
+    if not waiting.update(outcome=Outcome.UNCONFIRMED, decided_by=asker.name, offer=None, updated_at=now):
+        raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
+    return Action.objects.get(pk=action.pk)
+
+
+def _log_untaken(action: Action, request: Request, now: datetime) -> Action:
+    same = {name: getattr(action, name) for name in ("kind", "vast_id", "offer_id", "outcome", "rule")}
+    if action.outcome == Outcome.AWAITING_APPROVAL:
+        action.expires_at = now + APPROVAL_LASTS
+        action.offer = request.offer.row if request.offer else None
+        earlier = Action.objects.filter(**same, expires_at__gt=now).first()
+    else:
+        earlier = Action.objects.filter(**same, actor=action.actor, updated_at__gt=now - REPEAT).first()
+    if earlier and not action.pk and action.actor != Actor.OPERATOR:
+        earlier.count, earlier.updated_at, earlier.verdict = earlier.count + 1, now, action.verdict
+        action = earlier
+    action.save()
+    return action

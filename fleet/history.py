@@ -1,0 +1,83 @@
+"""Finds the rows of Curio's history that we have not counted.
+
+Ids do not arrive in order and rows come late or misdated, so there is no cursor. Each pass reads the latest rows, and
+compares counts over the day before: only a stretch whose count differs is read again.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import curio
+from fleet.models import Attempt, Status, Worker
+
+LATEST = timedelta(minutes=10)
+AUDITED = timedelta(hours=24)
+KEPT = timedelta(days=3)
+SMALLEST_STRETCH = timedelta(minutes=30)
+ROWS_PER_PASS = 20_000
+AROUND_A_STRAY = timedelta(hours=2)
+IDS_PER_QUERY = 900
+
+
+@dataclass(slots=True)
+class Batch:
+    attempts: dict[int, curio.Attempt] = field(default_factory=dict)
+    strays: set[int] = field(default_factory=set)  # just finished, although dated long ago
+    complete: bool = True  # false while catching up
+
+
+def fetch(reader: curio.Reader, reading: curio.Reading, status: Status) -> Batch:
+    now, batch = reading.at, Batch()
+    since = min(status.history_read_at or now, now) - AUDITED
+    since = max(since, status.history_floor or since)
+    latest = max(since, now - LATEST)
+    for rows in _stretches(reader, since, latest):
+        if len(batch.attempts) >= ROWS_PER_PASS:
+            batch.complete = False
+            break
+        batch.attempts |= uncounted(rows)
+    strays = uncounted(_strays(reader, reading, since))
+    batch.attempts |= strays
+    batch.strays = set(strays)
+    return batch
+
+
+def uncounted(attempts: Iterable[curio.Attempt]) -> dict[int, curio.Attempt]:
+    rows = {attempt.id: attempt for attempt in attempts}
+    ids = list(rows)
+    for start in range(0, len(ids), IDS_PER_QUERY):
+        for known in Attempt.objects.filter(id__in=ids[start : start + IDS_PER_QUERY]).values_list("id", flat=True):
+            del rows[known]
+    return rows
+
+
+def forget_old(status: Status, now: datetime) -> None:
+    if status.history_read_at:
+        floor = min(status.history_read_at, now) - KEPT
+        status.history_floor = max(floor, status.history_floor or floor)
+        Attempt.objects.filter(end__lt=floor, at__lt=floor).delete()
+
+
+def _stretches(reader: curio.Reader, since: datetime, latest: datetime) -> Iterator[list[curio.Attempt]]:
+    yield reader.attempts(latest)
+    pending = [(since, latest)]
+    while pending:
+        start, end = pending.pop()
+        if reader.count_attempts(start, end) == Attempt.objects.filter(end__gte=start, end__lt=end).count():
+            continue
+        if end - start <= SMALLEST_STRETCH:
+            yield reader.attempts(start, end)
+        else:
+            middle = start + (end - start) / 2
+            pending += [(start, middle), (middle, end)]
+
+
+def _strays(reader: curio.Reader, reading: curio.Reading, since: datetime) -> Iterator[curio.Attempt]:
+    """A worker whose clock is days behind writes outside every window. The tasks we saw it hold show where."""
+    held = {task for ids in Worker.objects.exclude(curio_id=None).values_list("proof_ids", flat=True) for task in ids}
+    held -= {task for worker in reading.workers for task in worker.proof_ids}
+    last = {attempt.address: attempt.end for attempt in reader.attempts_of(held) if attempt.ok}
+    for address, end in last.items():
+        if end < since:
+            yield from reader.attempts(end - AROUND_A_STRAY, min(end + AROUND_A_STRAY, since), address=address)

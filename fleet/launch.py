@@ -1,0 +1,121 @@
+"""Renting: the intent is stored first, then create is called once."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q
+
+import vast
+from fleet import ledger, rentals
+from fleet.models import Instance, Machine, Offer, Outcome, Record, Worker, locked
+from fleet.models.access import digest
+from fleet.models.fields import storable
+from fleet.outside import Outside
+from fleet.rules.limits import download_cost
+from fleet.rules.policy import Policy
+from fleet.rules.ranking import config_of
+from fleet.rules.state import Phase
+from fleet.rules.steps import Kind
+
+# Vast.ai skips the image's ENTRYPOINT, and runs this at every container start.
+ONSTART = "mkdir -p /var/log; nohup /usr/local/bin/entrypoint.sh >>/var/log/proofherd-worker.log 2>&1 &"
+CURIO_PORT = 12300
+REFUSED_FOR = timedelta(hours=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What to send with the create. It holds the instance's token, which is stored nowhere."""
+
+    instance: Instance
+    disk_gb: int
+    env: dict[str, str] = field(repr=False)
+
+
+def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool) -> Order:
+    """Call inside `locked()`."""
+    token, address, record = f"phw_{secrets.token_urlsafe(32)}", _new_address(), Record.of(config_of(offer))
+    Machine.objects.filter(pk=offer.machine_id).update(location=storable(offer.location, 100))
+    instance = Instance.objects.create(
+        label=f"proofherd-{secrets.token_hex(6)}",
+        phase=Phase.UNCONFIRMED,
+        phase_since=now,
+        created_at=now,
+        machine_id=offer.machine_id,
+        record=record,
+        offer_id=offer.id,
+        gpu_name=offer.gpu_name,
+        num_gpus=offer.num_gpus,
+        image=policy.image,
+        dph=offer.dph,
+        disk_dph=offer.disk_dph,
+        ends_at=offer.ends_at,
+        curio_address=address,
+        token_hash=digest(token),
+        probe=probe,
+    )
+    # The download is as good as spent, so the budget counts it from now.
+    ledger.book(instance, now, bandwidth=download_cost(offer))
+    instance.save()
+    Offer.objects.filter(machine_id=offer.machine_id).delete()
+    env = {
+        **settings.WORKER_ENV,
+        "PROOFHERD_URL": settings.PUBLIC_URL,
+        "PROOFHERD_TOKEN": token,
+        "CURIO_LISTEN": address,
+        "CURIO_NODE_NAME": instance.label,
+        "MIN_RATE": f"{policy.pass_mark(offer.dph):g}",
+    }
+    return Order(instance, policy.disk_gb, env)
+
+
+def create(outside: Outside, order: Order) -> None:
+    instance, vast_id, doubt = order.instance, None, "Vast.ai accepted it, and has yet to show it."
+    try:
+        vast_id = outside.vast.create(
+            instance.offer_id or 0,
+            image=instance.image,
+            label=instance.label,
+            disk_gb=order.disk_gb,
+            env=order.env,
+            onstart=ONSTART,
+        )
+    except vast.Unclear as error:
+        vast_id, doubt = error.instance_id, f"{error} The next listings will show whether it exists."
+    except vast.VastError as error:
+        _refused(instance, error, outside.clock.now())
+        return
+    row = None
+    if vast_id:
+        with suppress(vast.VastError):
+            row = outside.vast.show(vast_id)
+    with locked():
+        instance.refresh_from_db()
+        if row and instance.vast_id in (None, row.id):
+            rentals.shown(instance, row, outside.clock.now())
+        elif not instance.vast_id:
+            instance.vast_id = vast_id
+            instance.save()
+            rentals.settle(instance, Kind.LAUNCH, Outcome.UNCONFIRMED, doubt, outside.clock.now())
+
+
+def _refused(instance: Instance, error: vast.VastError, now: datetime) -> None:
+    with locked():
+        instance.refresh_from_db()
+        if instance.phase == Phase.UNCONFIRMED:
+            rentals.never_made(instance, str(error), now)
+        if not isinstance(error, vast.AccountRefused | vast.AuthError | vast.RateLimited):
+            # Or the plan would ask for the same offer in every cycle.
+            machine = Machine.objects.filter(Q(avoid_until=None) | Q(avoid_until__lt=now), instances=instance)
+            machine.update(avoid_until=now + REFUSED_FOR)
+
+
+def _new_address() -> str:
+    """Curio names a node by its listen address. A random loopback one is new even to a cluster older than our data."""
+    while True:
+        address = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.{1 + secrets.randbelow(254)}:{CURIO_PORT}"
+        if not (Instance.objects.filter(curio_address=address) or Worker.objects.filter(address=address)):
+            return address

@@ -1,0 +1,57 @@
+"""Dollars by instance and hour. Call these inside `locked()`, and save the instance afterwards."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q, Sum
+
+from fleet.models import Instance, Record, Spend
+from fleet.rules.state import Phase
+
+HOUR = timedelta(hours=1)
+TOTAL = F("boot") + F("work") + F("disk") + F("bandwidth")
+
+
+def hour_of(moment: datetime) -> datetime:
+    return moment.replace(minute=0, second=0, microsecond=0)
+
+
+def book(instance: Instance, at: datetime, **amounts: float) -> None:
+    row = {"instance": instance, "hour": hour_of(at)}
+    if not Spend.objects.filter(**row).update(**{name: F(name) + amount for name, amount in amounts.items()}):
+        Spend.objects.create(**row, **amounts)
+    if dollars := sum(amounts.get(name, 0) for name in ("boot", "work", "disk", "bandwidth")):
+        instance.dollars += dollars
+        instance.bandwidth_dollars += amounts.get("bandwidth", 0)
+        Record.objects.filter(instances=instance).update(dollars=F("dollars") + dollars)
+
+
+def accrue(instance: Instance, now: datetime) -> None:
+    """Book its rent up to `now`, at the rate of the status last seen. A doubtful status counts in full."""
+    since = instance.billed_to or instance.created_at
+    gpu = 0 if instance.halted else instance.dph - instance.disk_dph
+    use = "work" if instance.live_at and instance.phase != Phase.BOOTING else "boot"
+    if instance.status != "offline":
+        for start, hours in _by_hour(since, now):
+            book(instance, start, **{use: gpu * hours, "disk": instance.disk_dph * hours})
+    instance.billed_to = max(since, now)
+
+
+def last_day(now: datetime) -> tuple[float, float]:
+    """The last 24 hours' dollars, and the bandwidth among them."""
+    start = now - 24 * HOUR
+    oldest = Q(hour=hour_of(start))
+    sums = Spend.objects.filter(hour__gte=hour_of(start)).aggregate(
+        total=Sum(TOTAL, default=0),
+        traffic=Sum("bandwidth", default=0),
+        oldest_rent=Sum(TOTAL - F("bandwidth"), filter=oldest, default=0),
+    )
+    # Only part of the oldest hour's rent lies within the day.
+    return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), sums["traffic"]
+
+
+def _by_hour(since: datetime, until: datetime) -> Iterator[tuple[datetime, float]]:
+    while since < until:
+        end = min(hour_of(since) + HOUR, until)
+        yield since, (end - since) / HOUR
+        since = end

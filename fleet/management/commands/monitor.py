@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from fleet import monitor
+from fleet.outside import connect
+
+
+class Command(BaseCommand):
+    help = "Run one monitor pass: read Vast.ai and Curio, and mend or clear away what has failed."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        for action in monitor.run(connect()):
+            self.stdout.write(f"{action}: {action.outcome}. {action.reason}")

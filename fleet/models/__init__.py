@@ -1,0 +1,29 @@
+from fleet.models.access import Role, Token
+from fleet.models.actions import Action, Outcome, Summary
+from fleet.models.alerts import Alert
+from fleet.models.control import Lease, PolicyVersion, Status, change_policy, current_policy, locked
+from fleet.models.instances import Instance, Spend
+from fleet.models.machines import Machine, Offer, Record
+from fleet.models.work import Attempt, Worker
+
+__all__ = [
+    "Action",
+    "Alert",
+    "Attempt",
+    "Instance",
+    "Lease",
+    "Machine",
+    "Offer",
+    "Outcome",
+    "PolicyVersion",
+    "Record",
+    "Role",
+    "Spend",
+    "Status",
+    "Summary",
+    "Token",
+    "Worker",
+    "change_policy",
+    "current_policy",
+    "locked",
+]

@@ -1,0 +1,100 @@
+"""The policy, the monitor's latest findings, and the locks that let one process act at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models, transaction
+
+from fleet import clock
+from fleet.models.fields import moment
+from fleet.rules.policy import Policy, PolicyError
+
+
+class PolicyVersion(models.Model):
+    """The newest row is the policy; the others are its history."""
+
+    values = models.JSONField()
+    changes = models.TextField(blank=True)
+    author = models.CharField(max_length=150)
+    created_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.changes or "no change"
+
+
+class Status(models.Model):
+    """One row: what the monitor last saw."""
+
+    listed_at = moment()
+    listing_error = models.TextField(blank=True)
+    read_at = moment(help_text="When Curio was last read.")
+    demand = models.JSONField(default=dict, blank=True)
+    history_read_at = moment(help_text="When we last had every row of Curio's history.")
+    history_floor = moment(help_text="Attempts before this are forgotten, and must not be read again.")
+    blind_since = moment()
+    outage_since = moment()
+    market_seen_at = moment()
+    market_full_since = moment()
+    search_usage = models.JSONField(null=True, blank=True)
+    monitored_at = moment()
+    cycled_at = moment()
+
+    class Meta:
+        verbose_name_plural = "status"
+
+    def __str__(self) -> str:
+        return "Status"
+
+    @classmethod
+    def get(cls) -> "Status":
+        return cls.objects.get_or_create(pk=1)[0]
+
+    @classmethod
+    def set(cls, **values: Any) -> None:
+        cls.objects.update_or_create(pk=1, defaults=values)
+
+
+class Lease(models.Model):
+    name = models.CharField(primary_key=True, max_length=20)
+    holder = models.CharField(max_length=32, blank=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@contextmanager
+def locked() -> Iterator[Status]:
+    """A short transaction in which nobody else changes the fleet. Never make an outside call in it."""
+    with transaction.atomic():
+        yield Status.objects.select_for_update().get_or_create(pk=1)[0]
+
+
+def current_policy() -> Policy:
+    try:
+        return Policy().changed(_stored())
+    except PolicyError as error:
+        raise ImproperlyConfigured(
+            f"The stored policy is invalid ({error}). Mend it with `proofherd policy`."
+        ) from None
+
+
+def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
+    """Make all the changes, or none and raise PolicyError."""
+    with locked():
+        before = {**Policy().model_dump(mode="json"), **_stored()}
+        policy = Policy().changed({**before, **changes})
+        values, text = policy.model_dump(mode="json"), policy.as_text()
+        if changed := [f"{name}={text[name]}" for name in values if values[name] != before[name]]:
+            PolicyVersion.objects.create(values=values, changes=" ".join(changed), author=author)
+    return policy
+
+
+def _stored() -> dict[str, Any]:
+    values: dict[str, Any] = PolicyVersion.objects.values_list("values", flat=True).first() or {}
+    return values

@@ -1,0 +1,114 @@
+"""Rentals, and what they cost."""
+
+from datetime import datetime
+
+from django.db import models
+
+from fleet.models.fields import choices, moment
+from fleet.models.machines import Machine, Record
+from fleet.rules.record import Config
+from fleet.rules.state import ENDED, Phase
+
+
+class InstanceQuerySet(models.QuerySet["Instance"]):
+    def present(self) -> "InstanceQuerySet":
+        return self.exclude(phase__in=ENDED)
+
+    def ours(self) -> "InstanceQuerySet":
+        return self.filter(ours=True)
+
+
+class Instance(models.Model):
+    vast_id = models.PositiveBigIntegerField("instance id", unique=True, null=True, blank=True)
+    label = models.CharField(max_length=256, blank=True, db_index=True)
+    ours = models.BooleanField(default=True, help_text="Other instances on the account are shown, and never touched.")
+    pinned = models.BooleanField(default=False, help_text="It stays, unless a money limit leaves no other choice.")
+    phase = models.CharField(max_length=12, choices=choices(Phase), db_index=True)
+    phase_since = models.DateTimeField()
+    created_at = models.DateTimeField()
+    ended_at = moment()
+    end_reason = models.TextField(blank=True)
+
+    machine = models.ForeignKey(Machine, models.PROTECT, related_name="instances", null=True, blank=True)
+    record = models.ForeignKey(Record, models.PROTECT, related_name="instances", null=True, blank=True)
+    offer_id = models.PositiveBigIntegerField(null=True, blank=True)
+    gpu_name = models.CharField("GPU", max_length=100, blank=True)
+    num_gpus = models.PositiveIntegerField("GPUs", default=1)
+    image = models.CharField(max_length=1024, blank=True)
+    dph = models.FloatField("$/h", default=0, help_text="While it runs, disk included.")
+    disk_dph = models.FloatField("disk $/h", default=0)
+    ends_at = moment(help_text="The end of its contract.")
+
+    status = models.CharField(max_length=40, blank=True, help_text="As Vast.ai shows it.")
+    intended = models.CharField(max_length=40, blank=True)
+    status_since = moment()
+    message = models.TextField(blank=True)
+    mismatch = models.TextField(blank=True, help_text="How it differs from the offer that we took.")
+    ssh_command = models.CharField(max_length=300, blank=True)
+    shown_at = moment(help_text="When Vast.ai last showed it.")
+    misses = models.PositiveIntegerField(default=0, help_text="Whole listings that lacked it, while unconfirmed.")
+
+    curio_address = models.CharField(max_length=300, unique=True, null=True, blank=True)
+    token_hash = models.CharField(max_length=64, unique=True, null=True, editable=False)  # noqa: DJ001 (many have none)
+    live_at = moment(help_text="When its worker first joined the cluster.")
+    heartbeat_at = moment()
+    proved_at = moment()
+    fed_since = moment()
+    launch_failed_at = moment()
+
+    probe = models.BooleanField(default=False)
+    held = models.BooleanField(default=False)
+    resumed = models.BooleanField(default=False)
+    remedies = models.PositiveSmallIntegerField(default=0)
+    remedied_at = moment()
+
+    proofs = models.PositiveBigIntegerField(default=0)
+    errors = models.IntegerField(default=0, help_text="Failed attempts that were the machine's fault.")
+    dollars = models.FloatField(default=0)
+    bandwidth_dollars = models.FloatField(default=0)
+    billed_to = moment()
+
+    objects = InstanceQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"instance {self.vast_id}" if self.vast_id else self.label
+
+    @property
+    def config(self) -> Config:
+        return Config(self.machine_id or 0, self.gpu_name, self.num_gpus)
+
+    @property
+    def cost_per_proof(self) -> float | None:
+        return self.dollars / self.proofs if self.proofs else None
+
+    @property
+    def halted(self) -> bool:
+        """Vast.ai shows it holding no GPU, and not about to."""
+        return self.intended == "stopped" and self.status in ("exited", "stopped", "loading", "created", "")
+
+    def enter(self, phase: Phase, now: datetime) -> None:
+        self.phase, self.phase_since, self.fed_since = phase, now, None
+        self.ended_at = now if phase in ENDED else None
+
+
+class Spend(models.Model):
+    """One instance's dollars in one clock hour."""
+
+    instance = models.ForeignKey(Instance, models.PROTECT, related_name="spend")
+    hour = models.DateTimeField(db_index=True)
+    boot = models.FloatField(default=0)
+    work = models.FloatField(default=0, help_text="GPU rent after the boot, whether proving or idle.")
+    disk = models.FloatField(default=0)
+    bandwidth = models.FloatField(default=0)
+    busy = models.FloatField(default=0, help_text="The part of the GPU rent during which it was proving.")
+    proofs = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        verbose_name_plural = "ledger"
+        constraints = [models.UniqueConstraint(fields=["instance", "hour"], name="one_row_an_hour")]
+
+    def __str__(self) -> str:
+        return f"{self.hour:%Y-%m-%d %H}:00"

@@ -1,0 +1,64 @@
+"""The monitor's pass: look, remember, take the steps that cannot wait, and keep the alerts true."""
+
+import logging
+from datetime import datetime, timedelta
+
+from fleet import alerts, approvals, changes, snapshot
+from fleet.gate import Asker, Request, act
+from fleet.leases import Held, LeaseLost, lease
+from fleet.models import Action, Instance, locked
+from fleet.observe import observe
+from fleet.outside import Outside
+from fleet.rules.concerns import concerns
+from fleet.rules.demand import DemandState
+from fleet.rules.gate import Actor
+from fleet.rules.health import assess
+from fleet.rules.planner import plan
+
+logger = logging.getLogger(__name__)
+
+# An instance that has been well for this long gets the gentlest remedy again.
+MENDED_AFTER = timedelta(hours=2)
+
+
+def run(outside: Outside) -> list[Action]:
+    """One pass, unless another is under way."""
+    actions: list[Action] = []
+    with lease("monitor") as held:
+        try:
+            if held:
+                _pass(outside, held, actions)
+        except LeaseLost as error:
+            logger.warning("%s", error)
+    return actions
+
+
+def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
+    observe(outside)
+    held.renew()
+    changes.pursue(outside)
+    approvals.expire(outside.clock.now())
+    _track_health(outside.clock.now())
+    state = snapshot.load(outside.clock.now())
+    now_planned = plan(state)
+    alerts.sync(concerns(state, now_planned), "monitor", state.now)
+    for step in now_planned.steps:
+        if step.urgent and not state.policy.paused:
+            actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
+
+
+def _track_health(now: datetime) -> None:
+    with locked() as status:
+        state = snapshot.load(now)
+        if state.demand.state == DemandState.UNKNOWN or state.listing_error:
+            return
+        health, ours = assess(state), Instance.objects.ours().present()
+        status.outage_since = (status.outage_since or now) if health.suspects else None
+        status.save()
+        if health.cleared:
+            ours.filter(held=True).update(held=False)
+        if not health.suspects:
+            ours.filter(probe=True).update(probe=False)
+        ours.filter(remedied_at__lt=now - MENDED_AFTER).exclude(pk__in=health.faults).update(
+            remedies=0, remedied_at=None
+        )

@@ -1,0 +1,61 @@
+"""The clock and both clients, which entry points make once and pass down."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
+from pydantic import TypeAdapter
+
+import curio
+import vast
+from fleet import clock
+from fleet.models import Status
+from vast import Clock
+
+_USAGE: TypeAdapter[vast.Usage | None] = TypeAdapter(vast.Usage | None)
+
+
+@dataclass(frozen=True, slots=True)
+class Outside:
+    vast: vast.Client
+    curio: curio.Reader
+    clock: Clock
+
+
+class StoredUsage:
+    """The search quota is the account's, so every process counts in one place."""
+
+    def load(self) -> vast.Usage | None:
+        return _USAGE.validate_python(Status.get().search_usage)
+
+    def save(self, usage: vast.Usage, /) -> None:
+        Status.set(search_usage=_USAGE.dump_python(usage, mode="json"))
+
+
+def connect() -> Outside:
+    outside: Outside = import_string(settings.CONNECT)()
+    return outside
+
+
+def require_settings() -> None:
+    missing = []
+    if not settings.VAST_API_KEY:
+        missing.append("VAST_API_KEY is not set: make a key on Vast.ai's account page.")
+    if not settings.CURIO_DSN:
+        missing.append("CURIO_DB_URL is not set: give Curio's database, like postgresql://user:password@host:5433/db.")
+    if missing:
+        raise ImproperlyConfigured(" ".join(missing))
+
+
+def from_settings() -> Outside:
+    require_settings()
+    return _clients(settings.VAST_API_KEY, settings.VAST_URL, settings.CURIO_DSN or "", settings.CLOCK)
+
+
+@cache  # One of each per process, so that pacing and connections outlast a pass.
+def _clients(key: str, url: str, dsn: str, given: Clock | None) -> Outside:
+    time = given or clock.configured()
+    client = vast.Client(key, url, clock=time, budget=vast.Budget(StoredUsage()))
+    return Outside(client, curio.Reader(curio.Postgres(dsn)), time)

@@ -1,0 +1,82 @@
+"""What an operator should be told now. Each concern keeps one alert open for as long as it holds."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from fleet.rules.demand import DemandState
+from fleet.rules.limits import LAUNCH_LOOP, Commitment
+from fleet.rules.planner import Plan
+from fleet.rules.state import RUNNING, FleetState
+from fleet.rules.words import counted
+
+UNUSED_SHARE = 0.5
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class Concern(NamedTuple):
+    key: str
+    severity: Severity
+    text: str
+
+
+def concerns(state: FleetState, plan: Plan) -> list[Concern]:
+    return [*_outages(state, plan), *_money(state, plan)]
+
+
+def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
+    demand, health = state.demand, plan.health
+    cost = f"The fleet bills ${Commitment.of(state.instances).dph:.2f}/h meanwhile."
+    if state.listing_error:
+        text = f"Vast.ai cannot be read, so nothing is rented or released: {state.listing_error}. {cost}"
+        yield Concern("vast_unreadable", Severity.CRITICAL, text)
+    if demand.state == DemandState.UNKNOWN:
+        yield Concern("curio_unreadable", Severity.CRITICAL, f"{demand.reason} The fleet is held as it is. {cost}")
+    elif health.outage:
+        fault = next((health.faults[i.key] for i in health.suspects if i.key in health.faults), None)
+        text = (
+            f"{counted(len(health.suspects), 'instance')} failed together{f' (one {fault.text})' if fault else ''}, "
+            f"and {demand.waiting} proofs wait. That points to the tunnel, the database or the image, "
+            f"so no machine is blamed and the fleet is held. {cost}"
+        )
+        yield Concern("outage", Severity.CRITICAL, text)
+    elif demand.state == DemandState.STALLED and demand.attended:
+        yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} Workers are alive but finish nothing. {cost}")
+    elif demand.state == DemandState.STALLED and any(fault.sure for fault in health.faults.values()):
+        yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} No worker is proving. {cost}")
+    if state.failed_launches >= LAUNCH_LOOP and not health.outage:
+        text = f"Launches on {state.failed_launches} machines in a row have failed, so they are now tried one by one."
+        yield Concern("launch_loop", Severity.CRITICAL, text)
+    for instance in state.instances:
+        if instance.pinned and (fault := health.faults.get(instance.key)) and fault.sure and not health.outage:
+            text = f"Pinned {instance.name} {fault.text}, and bills ${instance.dph:.2f}/h until you unpin it."
+            yield Concern(f"pinned:{instance.id}", Severity.WARNING, text)
+
+
+def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:
+    policy, paying = state.policy, Commitment.of(state.instances)
+    if breach := paying.breach(state):
+        acting = policy.mode == "auto" and not policy.paused
+        remedy = "The worst value goes first." if acting else "Nothing is shed without you, in this mode."
+        yield Concern("over_limit", Severity.CRITICAL, f"Over a limit: {breach}. {remedy}")
+    if policy.paused and (paying.dph or state.demand.waiting):
+        wasted = sum(step.instance.billing for step in plan.steps if step.instance)
+        text = (
+            f"Paused. The fleet bills ${paying.dph:.2f}/h, ${wasted:.2f}/h of it for instances that would be mended "
+            f"or released, and {state.demand.waiting} proofs wait."
+        )
+        yield Concern("paused", Severity.WARNING if wasted else Severity.INFO, text)
+    running = sum(instance.phase in RUNNING for instance in state.instances)
+    used = max(state.demand.rate_1h + state.demand.waiting, state.demand.done_1h)
+    oversized = policy.sizing == "target" and running > 1 and used < (1 - UNUSED_SHARE) * plan.live_rate
+    if state.demand.state == DemandState.ACTIVE and oversized:
+        text = (
+            f"The fleet can do {plan.live_rate:.0f} proofs/h, but only {state.demand.rate_1h:.0f} arrive. "
+            "Lower target_rate, or set sizing=follow."
+        )
+        yield Concern("unused", Severity.WARNING, text)

@@ -1,0 +1,119 @@
+"""Is there work? A proof takes a minute and a boot takes hours, so flow decides, never the length of a queue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from curio.types import BUCKET, HEARTBEAT_FRESH, Reading, Worker
+from fleet.rules.policy import Policy
+from fleet.rules.words import span
+
+HOUR = timedelta(hours=1)
+STALLED_AFTER = timedelta(minutes=15)
+PER_QUARTER = timedelta(minutes=15) // BUCKET
+PER_HOUR = HOUR // BUCKET
+MARKET_TASK = "PSProve"
+# Curio prefetches at most 8 market jobs, and asks for more only at 5 or fewer.
+MARKET_QUEUE_FULL = 6
+
+
+class DemandState(StrEnum):
+    UNKNOWN = "unknown"
+    STALLED = "stalled"
+    ACTIVE = "active"
+    IDLE = "idle"
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    state: DemandState = DemandState.UNKNOWN
+    reason: str = "Curio has not been read yet."
+    rate_15m: float = 0  # arrivals, per hour
+    rate_1h: float = 0
+    done_1h: int = 0
+    waiting: int = 0  # tasks with no live owner, and own sectors that have no task yet
+    running: int = 0
+    sustained: bool = False
+    attended: bool = False  # a live worker takes the kind of work that waits
+    idle_long: bool = False  # idle for idle_minutes
+    market_unseen: bool = False  # the market is enabled, and no worker is alive to fetch from it
+    market_full: bool = False
+
+
+def lookback(policy: Policy) -> timedelta:
+    """How much of Curio's past it takes to tell whether demand has been idle for long enough."""
+    return 2 * HOUR + timedelta(minutes=policy.idle_minutes)
+
+
+def is_live(worker: Worker, now: datetime) -> bool:
+    return now - worker.last_contact <= HEARTBEAT_FRESH
+
+
+def takes(worker: Worker, task: str) -> bool:
+    return worker.tasks is None or task in worker.tasks
+
+
+def judge(reading: Reading, policy: Policy) -> Demand:
+    now, flow = reading.at, reading.flow
+    live = [worker for worker in reading.workers if is_live(worker, now) and not worker.cordoned]
+    served = {task for task in policy.tasks if any(takes(worker, task) for worker in live)}
+    waiting = sum(flow.waiting.values()) + sum(flow.hidden.values())
+    rate_1h = sum(flow.arrivals[:PER_HOUR])
+    sustained = _sustained(flow.arrivals, policy)
+    market = reading.market.enabled and MARKET_TASK in policy.tasks
+    # Own sectors get no task until a node can run it, so with no such node they would wait for ever.
+    stranded = {task for task, count in flow.hidden.items() if count and task not in served}
+    overdue = flow.oldest_waiting is not None and now - flow.oldest_waiting >= STALLED_AFTER
+
+    idle_long = False
+    if (overdue or stranded) and not flow.done_15m:
+        state = DemandState.STALLED
+        reason = f"{waiting} proofs wait, and none has completed in 15 minutes."
+    elif sustained:
+        state = DemandState.ACTIVE
+        reason = f"{rate_1h} proofs arrived in the last hour, in a steady flow."
+    else:
+        state = DemandState.IDLE
+        idle_for = _quiet_for(flow.arrivals, policy)
+        if market:
+            idle_for = min(idle_for, _watched_for(live, now))
+        idle_long = idle_for >= timedelta(minutes=policy.idle_minutes) and (MARKET_TASK in served or not market)
+        length = f"over {span(timedelta(minutes=policy.idle_minutes))}" if idle_long else span(idle_for)
+        reason = f"{rate_1h} proofs arrived in the last hour, which is no steady flow. Idle for {length}."
+        if market and MARKET_TASK not in served:
+            reason = "No steady flow shows, but the proof market cannot be seen without a live worker."
+
+    return Demand(
+        state=state,
+        reason=reason,
+        rate_15m=4 * sum(flow.arrivals[:PER_QUARTER]),
+        rate_1h=rate_1h,
+        done_1h=flow.done_1h,
+        waiting=waiting,
+        running=flow.running,
+        sustained=sustained,
+        attended=any(count and task in served for task, count in flow.waiting.items()),
+        idle_long=idle_long,
+        market_unseen=market and MARKET_TASK not in served,
+        market_full=market and reading.market.waiting >= MARKET_QUEUE_FULL,
+    )
+
+
+def _sustained(arrivals: Sequence[int], policy: Policy, back: int = 0) -> bool:
+    starts = range(back, back + PER_HOUR, PER_QUARTER)
+    return sum(4 * sum(arrivals[start : start + PER_QUARTER]) > policy.idle_rate for start in starts) >= 3
+
+
+def _quiet_for(arrivals: Sequence[int], policy: Policy) -> timedelta:
+    """The time since the last arrival of a steady flow. Read from Curio's rows, so it survives a restart."""
+    for back in range(1, len(arrivals)):
+        if _sustained(arrivals, policy, back):
+            return BUCKET * next(n for n in range(back, len(arrivals)) if arrivals[n])
+    return lookback(policy)
+
+
+def _watched_for(live: Sequence[Worker], now: datetime) -> timedelta:
+    """How long a worker has been there to fetch market work."""
+    watchers = [worker for worker in live if takes(worker, MARKET_TASK)]
+    return max((abs(now - (worker.started_at or now)) for worker in watchers), default=timedelta())

@@ -1,0 +1,207 @@
+"""The gate's judgment: may this step be taken, now, by whoever asks?"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from fleet.rules.limits import Commitment, backoff_until, departures_left
+from fleet.rules.planner import Plan, plan
+from fleet.rules.ranking import forbidden
+from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Stance
+from fleet.rules.steps import ADDS, REMOVES, Cause, Kind, Step
+
+LAST_BINDING_RULE = 5  # an operator may override those after it
+FITS = {
+    Kind.START: (Phase.STOPPED,),
+    Kind.STOP: (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
+    Kind.RESTART: (Phase.BOOTING, Phase.WORKING),
+    Kind.DESTROY: (Phase.BOOTING, Phase.WORKING, Phase.DRAINING, Phase.STOPPING, Phase.STOPPED),
+}
+
+
+class Actor(StrEnum):
+    RULES = "rules"
+    MONITOR = "monitor"
+    MODEL = "model"
+    OPERATOR = "operator"
+
+
+class Ruling(StrEnum):
+    ALLOW = "allow"
+    REFUSE = "refuse"
+    OBSERVE = "observe"
+    ASK = "ask"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One request before the gate. A step on an instance that is not ours has no `instance`."""
+
+    step: Step
+    actor: Actor
+    state: FleetState
+    plan: Plan
+
+    @property
+    def removed(self) -> InstanceState | None:
+        return self.step.instance if self.step.kind in REMOVES else None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    ruling: Ruling
+    step: Step  # with the plan's cause, if the plan has it too
+    text: str = ""
+    rule: int | None = None
+
+
+def check(
+    step: Step, actor: Actor, state: FleetState, *, override: bool = False, approved: bool = False, ask: bool = False
+) -> Verdict:
+    """`ask` holds a launch for approval whatever the mode."""
+    fresh = plan(state)
+    case = Case(_with_cause(step, fresh), actor, state, fresh)
+    overridden = []
+    for number, rule in RULES.items():
+        if objection := rule(case):
+            if number <= LAST_BINDING_RULE or not (override and actor == Actor.OPERATOR):
+                return Verdict(Ruling.REFUSE, case.step, objection, number)
+            overridden.append(str(number))
+    if actor == Actor.OPERATOR or approved:
+        text = f"The operator overrode rule {', '.join(overridden)}." if overridden else "Passed every rule."
+        return Verdict(Ruling.ALLOW, case.step, text)
+    return _by_mode(case, ask)
+
+
+def _with_cause(step: Step, fresh: Plan) -> Step:
+    """A removal's cause lifts rules, so it comes from the plan made now, never from whoever asks."""
+    if step.kind in ADDS:
+        return replace(step, cause=Cause.PROBE) if fresh.health.outage else step
+    planned = fresh.step_for(step.instance) if step.instance else None
+    gentler = planned and planned.kind == Kind.DESTROY and step.kind == Kind.STOP and planned.cause != Cause.LIMIT
+    harder = planned and planned.kind == Kind.STOP and step.kind == Kind.DESTROY and planned.cause != Cause.HOLD
+    if planned and (planned.kind == step.kind or gentler or harder):
+        return replace(planned, kind=step.kind, reason=step.reason)
+    return replace(step, cause=Cause.ASKED, fault=None)
+
+
+def _by_mode(case: Case, ask: bool) -> Verdict:
+    policy, step = case.state.policy, case.step
+    if policy.paused:
+        return Verdict(Ruling.REFUSE, step, "Proofherd is paused. Set paused=false to let it act.")
+    if policy.mode == "observe":
+        return Verdict(Ruling.OBSERVE, step, "Passed every rule, but the mode is observe.")
+    removed = case.removed
+    working = removed and removed.phase in RUNNING and step.cause not in (Cause.FAULT, Cause.HOLD)
+    if (step.kind in ADDS and (ask or policy.mode == "approve")) or (working and policy.mode == "approve"):
+        return Verdict(Ruling.ASK, step, "Passed every rule, and waits for an operator's approval.")
+    return Verdict(Ruling.ALLOW, step, "Passed every rule.")
+
+
+def _only_ours(case: Case) -> str | None:
+    if case.step.kind != Kind.LAUNCH and not case.step.instance:
+        return "That is not one of our instances. An operator can adopt a rental that is on the account."
+    return None
+
+
+def _readable(case: Case) -> str | None:
+    if case.state.listing_error and (case.step.kind in ADDS or case.actor != Actor.OPERATOR):
+        return f"Vast.ai's list of instances cannot be read ({case.state.listing_error}). A whole listing lifts this."
+    return None
+
+
+def _money(case: Case) -> str | None:
+    step, paying = case.step, Commitment.of(case.state.instances)
+    if step.offer:
+        paying = paying.launching(step.offer)
+    elif step.kind == Kind.START and step.instance:
+        paying = paying.starting(step.instance)
+    else:
+        return None
+    breach = paying.breach(case.state)
+    return breach and f"With it, {breach}. Raise that limit, or release an instance."
+
+
+def _intent(case: Case) -> str | None:
+    if not (offer := case.step.offer):
+        return None
+    if not case.state.policy.image:
+        return "No worker image is set. Set the policy's image."
+    if any(i.phase == Phase.UNCONFIRMED and i.config.machine_id == offer.machine_id for i in case.state.instances):
+        return f"An earlier launch on machine {offer.machine_id} may have worked. The next listings will settle it."
+    return None
+
+
+def _confirmed(case: Case) -> str | None:
+    instance = case.step.instance
+    if instance and instance.phase not in FITS[case.step.kind]:
+        return f"It is {instance.phase}, so there is nothing to {case.step.kind} until Vast.ai shows otherwise."
+    return None
+
+
+def _no_wipe_out(case: Case) -> str | None:
+    state, step, removed = case.state, case.step, case.removed
+    if step.cause in (Cause.LIMIT, Cause.HOLD) or state.demand.idle_long:
+        return None
+    if case.plan.health.outage:
+        probing = step.kind in ADDS and not any(i.probe for i in state.instances) and _probe_due(case.plan)
+        if step.cause == Cause.ASKED or (step.kind in ADDS and not probing):
+            return (
+                f"{len(case.plan.health.suspects)} instances are failing together, which points to the tunnel, the "
+                "database or the image. The fleet is held until they recover or a probe proves."
+            )
+    if not removed or not removed.is_live(state.now):
+        return None
+    live = sum(instance.is_live(state.now) for instance in state.instances)
+    if live == 1 and state.demand.waiting and removed.key not in case.plan.health.faults:
+        return "It is the last live worker, and work waits. Another live worker lifts this."
+    if departures_left(state, live) < 1:
+        return "A fifth of the live workers have left in the last 15 minutes. Wait for those to pass."
+    return None
+
+
+def _probe_due(fresh: Plan) -> bool:
+    return fresh.needs_offers or any(step.kind in ADDS for step in fresh.steps)
+
+
+def _no_launch_loop(case: Case) -> str | None:
+    if case.step.kind == Kind.LAUNCH and (until := backoff_until(case.state)):
+        return f"{case.state.failed_launches} launches in a row have failed. The next may go at {until:%H:%M} UTC."
+    return None
+
+
+def _evidence(case: Case) -> str | None:
+    if case.step.kind not in ADDS and case.step.cause == Cause.ASKED and case.actor != Actor.OPERATOR:
+        return f"The plan does not {case.step.kind} it, and no diagnosis from the last 15 minutes supports that."
+    return None
+
+
+def _drain_first(case: Case) -> str | None:
+    if case.step.kind not in ADDS and case.step.instance and case.step.instance.protected:
+        return "It is running deadline-bound work, such as WindowPoSt. Wait for that to finish."
+    return None
+
+
+def _operator_rules(case: Case) -> str | None:
+    step = case.step
+    if case.removed and case.removed.pinned and step.cause != Cause.LIMIT:
+        return "It is pinned. An operator can unpin it."
+    if step.offer and (objection := forbidden(step.offer, case.state)):
+        return f"Not to be rented: {objection}. An operator can change that."
+    if step.kind == Kind.START and step.instance and case.state.stance(step.instance.config[0]) == Stance.BLOCKED:
+        return "Its machine is blocked. An operator can change that."
+    return None
+
+
+# In the order that gives the most telling refusal.
+RULES = {
+    5: _only_ours,
+    3: _readable,
+    4: _confirmed,
+    1: _money,
+    2: _intent,
+    10: _operator_rules,
+    6: _no_wipe_out,
+    7: _no_launch_loop,
+    9: _drain_first,
+    8: _evidence,
+}

@@ -1,0 +1,80 @@
+"""Which offer is the best value: expected dollars per delivered proof."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from fleet.rules.limits import download_cost
+from fleet.rules.policy import parse_filter
+from fleet.rules.record import Config
+from fleet.rules.state import FleetState, Stance
+from fleet.rules.words import counted, per_thousand
+from vast import Offer
+
+# A preferred machine wins unless another is this much cheaper.
+PREFERENCE = 0.75
+LEAST_CONTRACT_HOURS = 6.0
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    offer: Offer
+    config: Config
+    rate: float
+    cost: float  # expected dollars per proof
+    stance: Stance
+    objection: str = ""  # why the plan will not take it
+
+    def describe(self, state: FleetState) -> str:
+        record = state.record(self.config)
+        known = f"{counted(round(record.proofs), 'proof')} and {counted(round(record.errors), 'error')} on record"
+        return (
+            f"machine {self.offer.machine_id} ({self.offer.num_gpus}× {self.offer.gpu_name}, ${self.offer.dph:.2f}/h, "
+            f"{known if record.proofs else 'no proofs on record'}) should give {self.rate:.0f} proofs/h "
+            f"at {per_thousand(self.cost)}"
+        )
+
+
+def config_of(offer: Offer) -> Config:
+    return Config(offer.machine_id, offer.gpu_name, offer.num_gpus)
+
+
+def appraise(offer: Offer, state: FleetState) -> Candidate:
+    config = config_of(offer)
+    rate = state.rate(config)
+    hours_left = (offer.ends_at - state.now) / timedelta(hours=1) if offer.ends_at else float("inf")
+    cost = state.record(config).cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left)
+    objection = forbidden(offer, state) or _doubt(offer, state, rate, hours_left)
+    return Candidate(offer, config, rate, cost, state.stance(offer.machine_id), objection)
+
+
+def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:
+    """Best first. Machines to avoid come after all others, and what the plan will not take comes last."""
+
+    def order(candidate: Candidate) -> tuple[bool, bool, float, int]:
+        cost = candidate.cost * (PREFERENCE if candidate.stance == Stance.PREFER else 1)
+        return bool(candidate.objection), candidate.stance == Stance.AVOID, cost, candidate.offer.machine_id
+
+    return sorted((appraise(offer, state) for offer in offers), key=order)
+
+
+def forbidden(offer: Offer, state: FleetState) -> str:
+    """The operator's word against an offer."""
+    if state.stance(offer.machine_id) == Stance.BLOCKED:
+        return f"machine {offer.machine_id} is blocked"
+    mismatch = parse_filter(state.policy.offer_filter).mismatch(offer)
+    return f"it is outside offer_filter ({mismatch})" if mismatch else ""
+
+
+def _doubt(offer: Offer, state: FleetState, rate: float, hours_left: float) -> str:
+    until = state.avoided.get(offer.machine_id)
+    if until and until > state.now:
+        return f"it failed us, and is left alone until {until:%d %b %H:%M} UTC"
+    if hours_left < LEAST_CONTRACT_HOURS:
+        return "its contract ends too soon to repay a boot"
+    mark = state.policy.pass_mark(offer.dph)
+    bench = state.record(config_of(offer)).bench_rate
+    # An untried machine may well beat others of its kind.
+    if (bench or 1.25 * rate) < mark:
+        return f"it would not reach the pass mark of {mark:.0f} proofs/h"
+    return ""

@@ -1,0 +1,130 @@
+"""What we believe of a machine, and what a proof from it should cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+HALF_LIFE = timedelta(days=30)
+# Speed is measured over about this much of the latest busy time, so that a slowdown shows within hours.
+SPEED_MEMORY_HOURS = 12.0
+# A benchmark or a similar machine counts as this much production.
+PRIOR_HOURS = 0.25
+UNKNOWN_GPU_RATE = 30.0
+MOST_RATE_PER_GPU = 1000.0
+# An error weighs as much as this many proofs: it wastes a task's attempt and often comes before worse.
+ERROR_WEIGHT = 8
+PRIOR_PROOFS, PRIOR_TRUST = 50, 0.92
+PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 1.0, 0.85, 1.5
+PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
+# The proof parameters (134 GiB) and the image.
+DOWNLOAD_GB = 160.0
+STAY_HOURS = 24.0
+FIRST_AVOIDANCE, LONGEST_AVOIDANCE = timedelta(hours=6), timedelta(days=30)
+
+
+class Config(NamedTuple):
+    """One machine in one GPU configuration: the unit that a record describes."""
+
+    machine_id: int
+    gpu_name: str
+    num_gpus: int
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Evidence, faded to `as_of`. Only failures that were the machine's fault are in it."""
+
+    as_of: datetime | None = None
+    proofs: float = 0
+    errors: float = 0
+    timed_proofs: float = 0
+    busy_hours: float = 0
+    boots: float = 0
+    failed_boots: float = 0
+    crashes: float = 0
+    live_hours: float = 0
+    boot_hours: float | None = None
+    bench_rate: float | None = None
+
+    def weight(self, now: datetime) -> float:
+        return float(0.5 ** max(0.0, (now - self.as_of) / HALF_LIFE)) if self.as_of else 1.0
+
+    def plus(
+        self,
+        now: datetime,
+        *,
+        proofs: int = 0,
+        busy_hours: float = 0,
+        errors: int = 0,
+        boots: int = 0,
+        failed_boots: int = 0,
+        crashes: int = 0,
+        live_hours: float = 0,
+    ) -> "Record":
+        old = self.weight(now)
+        timed, busy = self.timed_proofs * old + proofs, self.busy_hours * old + busy_hours
+        kept = min(1.0, SPEED_MEMORY_HOURS / busy) if busy else 1.0
+        return Record(
+            as_of=now,
+            proofs=self.proofs * old + proofs,
+            errors=max(0.0, self.errors * old + errors),
+            timed_proofs=timed * kept,
+            busy_hours=busy * kept,
+            boots=self.boots * old + boots,
+            failed_boots=self.failed_boots * old + failed_boots,
+            crashes=self.crashes * old + crashes,
+            live_hours=self.live_hours * old + live_hours,
+            boot_hours=self.boot_hours,
+            bench_rate=self.bench_rate,
+        )
+
+    def booted(self, now: datetime, took: timedelta) -> "Record":
+        hours = took / timedelta(hours=1)
+        return replace(self.plus(now, boots=1), boot_hours=(hours + (self.boot_hours or hours)) / 2)
+
+    def rate(self, similar: float, now: datetime, num_gpus: int = 1) -> float:
+        """Proofs per busy hour: from similar hardware, then the benchmark, then production."""
+        old = self.weight(now)
+        prior = self.bench_rate or similar
+        rate = (prior * PRIOR_HOURS + self.timed_proofs * old) / (PRIOR_HOURS + self.busy_hours * old)
+        return min(rate, MOST_RATE_PER_GPU * num_gpus)
+
+    def trust(self, now: datetime) -> float:
+        """The share of its rate to count on, given its errors and how little we may know."""
+        old = self.weight(now)
+        proofs, errors = self.proofs * old, self.errors * old
+        return (proofs + PRIOR_PROOFS * PRIOR_TRUST) / (proofs + ERROR_WEIGHT * errors + PRIOR_PROOFS)
+
+    def cost_per_proof(self, now: datetime, rate: float, dph: float, download: float, hours_left: float) -> float:
+        """Expected dollars per delivered proof of a new rental, with its boot spread over the time it should last."""
+        old = self.weight(now)
+        boot_hours = self.boot_hours or PRIOR_BOOT_HOURS
+        tries = (self.boots + self.failed_boots) * old + PRIOR_BOOTS
+        boot_chance = (self.boots * old + PRIOR_BOOT_CHANCE * PRIOR_BOOTS) / tries
+        crash_rate = (self.crashes * old + PRIOR_CRASHES) / (self.live_hours * old + PRIOR_LIVE_HOURS)
+        stay = max(0.1, min(1 / (1 / STAY_HOURS + crash_rate), hours_left - boot_hours))
+        dollars = (download + dph * boot_hours) / boot_chance + dph * stay
+        return dollars / (rate * self.trust(now) * stay)
+
+
+def measured_rates(records: Mapping[Config, Record]) -> dict[tuple[str, int], tuple[float, int]]:
+    """For each GPU name and count: the sum of the rates measured in production, and how many there are."""
+    rates: dict[tuple[str, int], tuple[float, int]] = {}
+    for config, record in records.items():
+        if record.busy_hours >= 1:
+            total, count = rates.get(config[1:], (0, 0))
+            rates[config[1:]] = total + record.timed_proofs / record.busy_hours, count + 1
+    return rates
+
+
+def similar_rate(nominal: float | None, num_gpus: int, total: float, count: int) -> float:
+    """What to expect of a machine that we have not tried, given what `count` others like it deliver."""
+    # RAM and CPU bound a prover, so a second GPU does not double it.
+    guess: float = (nominal or UNKNOWN_GPU_RATE) * num_gpus**0.7
+    return (3 * guess + total) / (3 + count)
+
+
+def avoidance(failures: int) -> timedelta:
+    """How long to leave a machine alone after its latest failure: four times longer after each."""
+    return min(FIRST_AVOIDANCE * (1 << 2 * min(failures - 1, 8)), LONGEST_AVOIDANCE)

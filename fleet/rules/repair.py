@@ -1,0 +1,86 @@
+"""The steps that cannot wait: mend or clear away what has failed, and get back under the limits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from fleet.rules.demand import DemandState
+from fleet.rules.health import RECENT, Fault, Health
+from fleet.rules.limits import Commitment
+from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase
+from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.words import per_thousand, span
+
+CURIO_RESTARTED, REBOOTED = 1, 2
+PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
+PROBE_AFTER = timedelta(minutes=30)
+
+
+def past_mending(instance: InstanceState, state: FleetState, health: Health) -> bool:
+    """Whether to stop counting on it."""
+    fault = health.faults.get(instance.key)
+    if not fault or not fault.sure or (health.outage and instance in health.suspects):
+        return False
+    if not fault.curable or instance in health.suspects:
+        return True
+    return instance.remedies >= REBOOTED and not _recovering(instance, state)
+
+
+def repairs(state: FleetState, health: Health) -> Iterator[Step]:
+    for instance in state.instances:
+        fault = health.faults.get(instance.key)
+        if not fault or not fault.sure or (health.outage and instance in health.suspects):
+            continue
+        if health.suspects and fault.shared:
+            fault = replace(fault, blame=False)
+        if past_mending(instance, state, health):
+            tried = ", and a reboot did not mend it" if instance.remedies >= REBOOTED else ""
+            yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
+        elif not _recovering(instance, state):
+            yield _restart(instance, fault)
+
+
+def holds(state: FleetState, health: Health) -> Iterator[Step]:
+    """No hold lasts for ever: try a probe, and in the end stop paying for what does not prove."""
+    blind = state.demand.state == DemandState.UNKNOWN
+    since = state.blind_since if blind else state.outage_since if health.outage else None
+    if since is None:
+        return
+    lasted = state.now - since
+    held = [i for i in (state.instances if blind else health.suspects) if i.phase in RUNNING and i.id and not i.pinned]
+    if lasted >= timedelta(hours=state.policy.hold_hours):
+        for instance in held:
+            if not instance.proved_at or state.now - instance.proved_at > RECENT:
+                reason = f"It shows no sign of proving after {span(lasted)} on hold; stopping keeps its disk."
+                yield Step(Kind.STOP, Cause.HOLD, reason, instance)
+    elif not blind and held and lasted >= PROBE_AFTER and not state.probed:
+        reason = f"Most of the fleet has been failing for {span(lasted)}; it makes way for a probe."
+        yield Step(Kind.DESTROY, Cause.PROBE, reason, max(held, key=state.running_cost))
+
+
+def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]) -> Iterator[Step]:
+    """Over a money limit the worst value goes first, and what is pinned goes last."""
+    if not Commitment.of(staying).breach(state):
+        return
+
+    def keep_rank(instance: InstanceState) -> tuple[bool, bool, bool, float]:
+        useless = instance.key in health.faults or instance.phase not in RUNNING
+        return not instance.pinned, not instance.protected, useless, state.running_cost(instance)
+
+    # An unconfirmed instance has no id to destroy it by, but it counts.
+    fixed = [instance for instance in staying if not instance.id]
+    kept = sorted((instance for instance in staying if instance.id), key=keep_rank)
+    while kept and (breach := Commitment.of(fixed + kept).breach(state)):
+        worst = kept.pop()
+        value = "it is stopped" if worst.phase == Phase.STOPPED else f"at {per_thousand(state.running_cost(worst))}"
+        yield Step(Kind.DESTROY, Cause.LIMIT, f"{breach}, and this is the worst value: {value}.", worst)
+
+
+def _recovering(instance: InstanceState, state: FleetState) -> bool:
+    patience = PATIENCE.get(instance.remedies, timedelta())
+    return instance.remedied_at is not None and state.now - instance.remedied_at < patience
+
+
+def _restart(instance: InstanceState, fault: Fault) -> Step:
+    reason = f"It {fault.text}; a reboot is cheaper than a new boot."
+    return Step(Kind.RESTART, Cause.FAULT, reason, instance, fault=fault)

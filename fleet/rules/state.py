@@ -1,0 +1,128 @@
+"""Everything that the rules may know, at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from curio.types import HEARTBEAT_FRESH
+from fleet.rules.demand import Demand
+from fleet.rules.policy import Policy
+from fleet.rules.record import Config, Record, similar_rate
+
+NO_RECORD = Record()
+
+
+class Phase(StrEnum):
+    UNCONFIRMED = "unconfirmed"  # we asked for it, and Vast.ai has not shown it yet
+    BOOTING = "booting"
+    WORKING = "working"  # its worker has been heard in Curio since it last started
+    DRAINING = "draining"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    DESTROYING = "destroying"
+    GONE = "gone"
+    LOST = "lost"  # never shown, so it reserves nothing; still ours if it turns up
+
+
+ENDED = (Phase.GONE, Phase.LOST)
+RUNNING = (Phase.UNCONFIRMED, Phase.BOOTING, Phase.WORKING)
+
+
+class Stance(StrEnum):
+    PREFER = "prefer"
+    NEUTRAL = "neutral"
+    AVOID = "avoid"
+    BLOCKED = "blocked"
+
+
+@dataclass(slots=True, eq=False)
+class InstanceState:
+    """One of our rentals. The rules never change it."""
+
+    key: int
+    id: int | None  # Vast.ai's, once known
+    config: Config
+    phase: Phase
+    phase_since: datetime
+    dph: float
+    disk_dph: float = 0
+    pinned: bool = False
+    mapped: bool = True  # we know its address in Curio
+    probe: bool = False  # launched to test whether an outage is over
+    held: bool = False  # stopped because an outage outlasted hold_hours
+    resumed: bool = False  # booting from a stop, with its downloads in place
+    # As Vast.ai shows it.
+    status: str = "running"
+    intended: str = "running"
+    status_since: datetime | None = None
+    message: str = ""
+    mismatch: str = ""  # how it differs from the offer that we took
+    ends_at: datetime | None = None
+    # As Curio shows it.
+    heartbeat_at: datetime | None = None
+    proved_at: datetime | None = None
+    fed_since: datetime | None = None  # it has had work in hand, or on offer, at every look since
+    protected: bool = False  # it holds a task that must never be interrupted
+    intake: bool = False  # it runs the whole cluster's market intake
+    recent_proofs: int = 0
+    recent_errors: int = 0  # tasks that failed in a way that a worker can cause
+    recent_faults: int = 0  # those that were this machine's own fault
+    recent_outside_errors: int = 0  # failures of the input or the cluster
+    last_error: str = ""
+    # What we have tried.
+    remedies: int = 0  # 1 once Curio was restarted, 2 once it was rebooted
+    remedied_at: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        return f"instance {self.id}" if self.id else f"the unconfirmed instance on machine {self.config.machine_id}"
+
+    @property
+    def billing(self) -> float:
+        """What it may cost per hour. Only a confirmed stop lowers it."""
+        return self.disk_dph if self.phase == Phase.STOPPED else self.dph
+
+    def is_live(self, now: datetime) -> bool:
+        heard = self.heartbeat_at is not None and now - self.heartbeat_at <= HEARTBEAT_FRESH
+        return heard and self.phase == Phase.WORKING
+
+
+@dataclass(slots=True)
+class FleetState:
+    now: datetime
+    policy: Policy
+    demand: Demand
+    instances: tuple[InstanceState, ...] = ()
+    records: Mapping[Config, Record] = field(default_factory=dict)
+    measured: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)  # see measured_rates
+    stances: Mapping[int, Stance] = field(default_factory=dict)
+    avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
+    other_rate: float = 0  # of live workers that are not ours
+    awaiting: tuple[tuple[Config, float], ...] = ()  # launches and starts that wait for approval, with their prices
+    listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
+    spent_24h: float = 0
+    bandwidth_24h: float = 0
+    departures: int = 0  # live workers sent away in the last 15 minutes
+    failed_launches: int = 0  # machines in a row
+    launch_tried_at: datetime | None = None  # the latest launch, or failure of one
+    blind_since: datetime | None = None
+    outage_since: datetime | None = None
+    probed: bool = False  # an instance has made way for a probe in this outage
+    market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
+    market_full_since: datetime | None = None
+
+    def record(self, config: Config) -> Record:
+        return self.records.get(config, NO_RECORD)
+
+    def rate(self, config: Config) -> float:
+        nominal = self.policy.nominal_rates.get(config.gpu_name)
+        similar = similar_rate(nominal, config.num_gpus, *self.measured.get(config[1:], (0, 0)))
+        return self.record(config).rate(similar, self.now, config.num_gpus)
+
+    def running_cost(self, instance: InstanceState) -> float:
+        """Dollars per proof from here on, since its boot is already paid for."""
+        return instance.dph / (self.rate(instance.config) * self.record(instance.config).trust(self.now))
+
+    def stance(self, machine_id: int) -> Stance:
+        return self.stances.get(machine_id, Stance.NEUTRAL)

@@ -1,0 +1,167 @@
+"""Reads our tables into the state that the rules judge. It makes no outside call."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Max, Q
+from pydantic import TypeAdapter
+
+import vast
+from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
+from fleet import ledger
+from fleet.models import Action, Attempt, Instance, Machine, Outcome, Record, Status, Worker, current_policy
+from fleet.models.machines import parse_belief
+from fleet.rules.demand import Demand, DemandState
+from fleet.rules.health import RECENT
+from fleet.rules.limits import DEPARTURE_WINDOW
+from fleet.rules.policy import Policy
+from fleet.rules.ranking import config_of
+from fleet.rules.record import UNKNOWN_GPU_RATE, Config, measured_rates
+from fleet.rules.state import FleetState, InstanceState, Phase, Stance
+from fleet.rules.steps import ADDS, Cause, Kind
+
+STALE = timedelta(minutes=5)
+LAUNCH_MEMORY = timedelta(hours=24)
+INTAKE_TASK = "bg:PShareRequest"
+TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
+# Fields that mean the same on the row and to the rules.
+COPIED = [name for name in InstanceState.__slots__ if hasattr(Instance, name) and name not in ("id", "phase")]
+
+_DEMAND = TypeAdapter(Demand)
+
+
+def load(now: datetime) -> FleetState:
+    status, policy = Status.get(), current_policy()
+    rows = list(Instance.objects.ours().present().order_by("id"))
+    workers = {worker.address: worker for worker in Worker.objects.exclude(curio_id=None)}
+    demand = _demand(status, now)
+    # Judge heartbeats as of the reading, or every worker would seem to fall silent between passes.
+    age = now - status.read_at if status.read_at and demand.state != DemandState.UNKNOWN else timedelta()
+    instances = tuple(_instance(row, workers.pop(row.curio_address or "", None), age, now) for row in rows)
+    _add_recent_work(instances, now)
+
+    records = {
+        Config(machine, gpu, count): parse_belief(evidence)
+        for machine, gpu, count, evidence in Record.objects.values_list(
+            "machine_id", "gpu_name", "num_gpus", "evidence"
+        )
+    }
+    machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now))
+    spent, bandwidth = ledger.last_day(now)
+    unbooked = sum(
+        view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
+        for row, view in zip(rows, instances, strict=True)
+    )
+    taken = Action.objects.filter(outcome__in=TAKEN)
+    failed_launches, launch_tried_at = _failed_launches(now)
+    probes = taken.filter(cause=Cause.PROBE, kind=Kind.DESTROY, created_at__gte=status.outage_since or now)
+    return FleetState(
+        now=now,
+        policy=policy,
+        demand=demand,
+        instances=instances,
+        records=records,
+        measured=measured_rates(records),
+        stances={machine.id: machine.stance_at(now) for machine in machines},
+        avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
+        other_rate=_other_rate(workers, policy, now - age),
+        awaiting=_awaiting(now),
+        listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
+        spent_24h=spent + max(0, unbooked),
+        bandwidth_24h=bandwidth,
+        departures=taken.filter(departed_at__range=(now - DEPARTURE_WINDOW, now)).count(),
+        failed_launches=failed_launches,
+        launch_tried_at=launch_tried_at,
+        blind_since=status.blind_since,
+        outage_since=status.outage_since,
+        probed=probes.exists(),
+        market_seen_at=status.market_seen_at,
+        market_full_since=status.market_full_since,
+    )
+
+
+def _fresh(moment: datetime | None, now: datetime) -> bool:
+    return moment is not None and abs(now - moment) <= STALE
+
+
+def _demand(status: Status, now: datetime) -> Demand:
+    if status.read_at and not status.blind_since and not _fresh(status.read_at, now):
+        return Demand(reason=f"Curio has not been read since {status.read_at:%d %b %H:%M} UTC.")
+    return _DEMAND.validate_python(status.demand)
+
+
+def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetime) -> InstanceState:
+    view = InstanceState(
+        key=row.pk,
+        id=row.vast_id,
+        phase=Phase(row.phase),
+        mapped=bool(row.curio_address),
+        **{name: getattr(row, name) for name in COPIED},
+    )
+    view.heartbeat_at = row.heartbeat_at and row.heartbeat_at + age
+    if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
+        view.protected = any(task in worker.owned for task in PROTECTED_TASKS)
+        view.intake = INTAKE_TASK in worker.owned
+    return view
+
+
+def _add_recent_work(instances: tuple[InstanceState, ...], now: datetime) -> None:
+    views = {view.key: view for view in instances}
+    recent = Attempt.objects.filter(at__gt=now - RECENT, instance__in=views)
+    for key, proofs in recent.filter(ok=True).values_list("instance").annotate(Count("id")):
+        views[key].recent_proofs = proofs
+    tasks: dict[tuple[int, str], set[int]] = defaultdict(set)
+    for attempt in recent.filter(ok=False).exclude(blame="").order_by("at", "id"):
+        view = views[attempt.instance_id or 0]
+        if view.remedied_at and attempt.at <= view.remedied_at:
+            continue
+        if attempt.blame in (Blame.INPUT, Blame.CLUSTER):
+            view.recent_outside_errors += 1
+            continue
+        # One cursed task that fails twenty times is not a failing worker.
+        tasks[view.key, "errors"].add(attempt.task_id)
+        if attempt.fault:
+            tasks[view.key, "faults"].add(attempt.task_id)
+        view.recent_errors, view.recent_faults = len(tasks[view.key, "errors"]), len(tasks[view.key, "faults"])
+        view.last_error = attempt.cause or "an error that we do not know"
+
+
+def _other_rate(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> float:
+    """Workers that are not ours are capacity too."""
+    once_ours = set(Instance.objects.filter(curio_address__in=workers).values_list("curio_address", flat=True))
+    return sum(
+        worker.belief.rate(UNKNOWN_GPU_RATE, read_at)
+        for worker in workers.values()
+        if worker.address not in once_ours
+        and not worker.cordoned
+        and read_at - worker.last_contact <= HEARTBEAT_FRESH
+        and (worker.belief.proofs if worker.tasks is None else set(worker.tasks) & set(policy.tasks))
+    )
+
+
+def _awaiting(now: datetime) -> tuple[tuple[Config, float], ...]:
+    waiting = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, kind__in=ADDS, expires_at__gt=now)
+    found = []
+    for action in waiting.select_related("instance"):
+        if action.instance:
+            found.append((action.instance.config, action.instance.dph))
+        else:
+            offer = vast.parse_offer(action.offer)
+            found.append((config_of(offer), offer.dph))
+    return tuple(found)
+
+
+def _failed_launches(now: datetime) -> tuple[int, datetime | None]:
+    """A create that works ends a run of refused creates; only a worker that joins ends a run of failed boots."""
+    recent = Instance.objects.ours().filter(Q(created_at__gt=now - LAUNCH_MEMORY) | Q(live_at__gt=now - LAUNCH_MEMORY))
+    last = recent.exclude(offer_id=None).aggregate(
+        joined=Max("live_at", filter=Q(launch_failed_at=None)),
+        accepted=Max("id", filter=Q(shown_at__isnull=False), default=0),
+        tried=Max("created_at"),
+        failed=Max("launch_failed_at"),
+    )
+    refused = Q(shown_at=None, id__gt=last["accepted"])
+    never_worked = Q(shown_at__isnull=False, launch_failed_at__gt=last["joined"] or now - LAUNCH_MEMORY)
+    failed = recent.exclude(launch_failed_at=None).filter(refused | never_worked)
+    latest = max(filter(None, (last["tried"], last["failed"])), default=None)
+    return failed.order_by().values("machine").distinct().count(), latest and min(latest, now)

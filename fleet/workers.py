@@ -1,0 +1,64 @@
+"""Stores what Curio shows of its nodes. Call these inside `locked()`."""
+
+from datetime import datetime, timedelta
+
+import curio
+from fleet import records, rentals
+from fleet.models import Instance, Outcome, Worker
+from fleet.models.fields import storable
+from fleet.rules.demand import is_live, takes
+from fleet.rules.state import Phase
+from fleet.rules.steps import Kind
+
+FORGOTTEN_AFTER = timedelta(days=30)
+SEEN = ["curio_id", "name", "version", "tasks", "cordoned", "owned", "proof_ids", "last_contact"]
+
+
+def remember(reading: curio.Reading) -> None:
+    rows = [
+        Worker(
+            address=worker.address,
+            curio_id=worker.id,
+            name=storable(worker.name, 300),
+            version=storable(worker.version, 100),
+            tasks=worker.tasks,
+            cordoned=worker.cordoned,
+            owned=worker.owned,
+            proof_ids=worker.proof_ids,
+            first_seen=reading.at,
+            last_contact=worker.last_contact,
+        )
+        for worker in reading.workers
+    ]
+    Worker.objects.bulk_create(rows, update_conflicts=True, unique_fields=["address"], update_fields=SEEN)
+    deleted = Worker.objects.exclude(address__in=[row.address for row in rows])
+    deleted.exclude(curio_id=None).update(curio_id=None, owned={}, proof_ids=[])
+    deleted.filter(last_contact__lt=reading.at - FORGOTTEN_AFTER).delete()
+
+
+def match(reading: curio.Reading, *, watching: bool) -> None:
+    """A fresh heartbeat at an instance's address makes it live."""
+    now, workers = reading.at, {worker.address: worker for worker in reading.workers}
+    for instance in Instance.objects.ours().present().filter(curio_address__in=workers):
+        worker = workers[instance.curio_address or ""]
+        instance.heartbeat_at = min(worker.last_contact, now)
+        if instance.phase == Phase.BOOTING and _has_joined(instance, worker, now):
+            _joined(instance, now)
+        offered = any(count and takes(worker, task) for task, count in reading.flow.waiting.items())
+        fed = is_live(worker, now) and not worker.cordoned and (offered or bool(worker.proof_ids))
+        instance.fed_since = (instance.fed_since if watching else None) or now if fed else None
+        instance.save()
+
+
+def _has_joined(instance: Instance, worker: curio.Worker, now: datetime) -> bool:
+    # The address is this rental's alone, so any heartbeat shows a first boot, even one that we slept through.
+    return not instance.live_at or (is_live(worker, now) and worker.last_contact > instance.phase_since)
+
+
+def _joined(instance: Instance, now: datetime) -> None:
+    if not instance.live_at:
+        instance.live_at = now
+        if instance.offer_id:
+            records.note_boot(instance, now)
+    instance.enter(Phase.WORKING, now)
+    rentals.settle(instance, Kind.START, Outcome.DONE, "Its worker is back.", now)

@@ -1,0 +1,18 @@
+"""Wires the real manager to a simulator in one process, for tests, evals and the demo's history."""
+
+import curio
+import vast
+from fleet.outside import Outside, StoredUsage
+from sim.simulator import Simulator
+
+
+def outside_of(simulator: Simulator, url: str | None = None) -> Outside:
+    """With `url` the client speaks HTTP to it over a socket; without, the same requests go straight in."""
+    client = vast.Client(
+        simulator.api_key,
+        url or simulator.url,
+        clock=simulator.clock,
+        budget=vast.Budget(StoredUsage()),
+        transport=None if url else simulator.transport(),
+    )
+    return Outside(client, curio.Reader(simulator.db.database()), simulator.clock)

@@ -1,0 +1,90 @@
+"""The real manager, on the test database, with a simulated Vast.ai and Curio around it."""
+
+from importlib import import_module
+
+import pytest
+
+from fleet import monitor, snapshot
+from fleet.models import Alert, Instance, change_policy
+from sim.clock import ManualClock
+from sim.curio_db import SqliteCluster
+from sim.rig import outside_of
+from sim.simulator import Machine, Simulator, WorldSettings
+
+_current = []
+
+
+def connect():
+    """What `fleet.outside.connect()` gives to views and commands during a test."""
+    return _current[-1].outside
+
+
+class Herd:
+    def __init__(self, sim):
+        self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim)
+
+    def policy(self, **changes):
+        return change_policy(changes, "test")
+
+    def cycle(self):
+        """One monitor pass and one cycle, as `proofherd cycle` runs them. Returns the cycle's report."""
+        self.sim.sync()
+        return import_module("agent.cycle").run(self.outside, monitor_first=True)
+
+    def monitor(self):
+        self.sim.sync()
+        return monitor.run(self.outside)
+
+    def run(self, minutes=0, hours=0, every=5):
+        """Let time pass with a cycle every few minutes. Returns all the actions."""
+        actions = []
+        for _ in range(round((minutes + 60 * hours) / every)):
+            self.sim.advance(minutes=every)
+            actions += self.cycle().actions
+        return actions
+
+    def boot(self):
+        """From nothing to a working fleet, for machines with the default one-hour boot."""
+        self.sim.advance(hours=1)
+        self.cycle()
+        self.run(minutes=80, every=10)
+        return self
+
+    @property
+    def state(self):
+        return snapshot.load(self.clock.now())
+
+    @property
+    def alerts(self):
+        return {alert.key: alert for alert in Alert.objects.open()}
+
+    def instance(self, vast_id):
+        return Instance.objects.get(vast_id=vast_id)
+
+
+@pytest.fixture
+def make_herd(db, tmp_path, settings):
+    """make_herd(demand=450, machines=24 sound RTX 4090s, policy={...}, **Simulator's arguments), in mode auto."""
+
+    def make(demand=450, machines=None, policy=(), cluster_db=None, **options):
+        options.setdefault("settings", WorldSettings(noise=False))
+        machines = [Machine(id) for id in range(1, 25)] if machines is None else machines
+        cluster_db = cluster_db or SqliteCluster(tmp_path / f"curio-{len(_current)}.db")
+        clock = options.pop("clock", None) or ManualClock()
+        settings.CLOCK, settings.CONNECT, settings.HOME = clock, f"{__name__}.connect", tmp_path
+        herd = Herd(Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options))
+        herd.policy(**{"mode": "auto", "image": "example/worker:1", **dict(policy)})
+        _current.append(herd)
+        return herd
+
+    yield make
+    while _current:
+        herd = _current.pop()
+        herd.outside.vast.close()
+        herd.outside.curio.database.close()
+        herd.sim.db.close()
+
+
+@pytest.fixture
+def herd(make_herd):
+    return make_herd()
