@@ -1,3 +1,100 @@
-from ninja import Router
+"""The routes under /api/agent."""
 
-router = Router()
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import LimitOffsetPagination, paginate
+
+import vast
+from fleet import approvals, clock, reports, snapshot
+from fleet.auth import who
+from fleet.gate import NotWaiting
+from fleet.models import Action, Alert, Outcome
+from fleet.outside import connect
+from fleet.rules.concerns import Severity
+from fleet.rules.gate import Actor
+from fleet.rules.steps import Cause, Kind
+
+router = Router(tags=["agent"])
+
+
+class Pages(LimitOffsetPagination):
+    class Input(Schema):
+        limit: int = Field(100, ge=1, le=1000)
+        offset: int = Field(0, ge=0, le=10**9)
+
+
+class PerfOut(Schema):
+    machines: list[reports.MachinePerf]
+    instances: list[reports.InstancePerf]
+
+
+class ActionOut(Schema):
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    kind: Kind
+    outcome: Outcome
+    actor: Actor
+    author: str
+    cause: Cause
+    reason: str
+    reasoning: str
+    rule: int | None
+    verdict: str
+    result: str
+    instance_id: int | None = Field(validation_alias="vast_id")
+    offer_id: int | None
+    machine_id: int | None
+    summary_id: int | None
+    decided_by: str
+    expires_at: datetime | None
+    count: int
+
+
+class AlertOut(Schema):
+    id: int
+    key: str
+    source: str
+    severity: Severity
+    text: str
+    count: int
+    created_at: datetime
+    seen_at: datetime
+    resolved_at: datetime | None
+
+
+@router.get("/agent/perf", response=PerfOut)
+def perf(request: HttpRequest) -> dict[str, object]:
+    """Each machine's record and each present instance. `errors` are those that are the machine's fault."""
+    state = snapshot.load(clock.now())
+    return {"machines": reports.machines(state), "instances": reports.instances(state)}
+
+
+@router.get("/agent/actions", response=list[ActionOut])
+@paginate(Pages)
+def actions(request: HttpRequest, outcome: Outcome | None = None) -> QuerySet[Action]:
+    """Newest first."""
+    return Action.objects.filter(outcome=outcome) if outcome else Action.objects.all()
+
+
+@router.post("/agent/actions/{action_id}/approve", response=ActionOut)
+def approve(request: HttpRequest, action_id: int) -> Action:
+    """The gate judges it again, so read the outcome."""
+    try:
+        return approvals.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
+    except NotWaiting as error:
+        raise HttpError(409, str(error).strip()) from None
+    except vast.VastError as error:
+        raise HttpError(502, f"It still waits, since its offer could not be looked up. {error}") from None
+
+
+@router.get("/agent/alerts", response=list[AlertOut])
+@paginate(Pages)
+def alerts(request: HttpRequest, open: bool | None = None) -> QuerySet[Alert]:
+    """Newest first, resolved ones included unless `open` is given."""
+    return Alert.objects.all() if open is None else Alert.objects.filter(resolved_at__isnull=open)

@@ -1,0 +1,83 @@
+"""When the model is worth a call, and when it has left a needed step undone for too long."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from agent.models import Cycle, Memory
+from agent.summary import AGENT_SOURCE
+from agent.turn import GROW, Turn
+from fleet.models import Action, Alert, Instance, Outcome, PolicyVersion
+from fleet.rules.gate import Actor
+from fleet.rules.steps import ADDS, Kind
+from fleet.snapshot import TAKEN
+
+CHECK_IN = timedelta(hours=2)
+PATIENCE = timedelta(minutes=30)
+ENDED_LATELY = timedelta(hours=3)
+MODEL_SOURCE = "model"  # of the alert that the model is down
+
+
+class Attention:
+    """Made at the start of a cycle, so that what happens during the model's turn is still news in the next."""
+
+    def __init__(self, turn: Turn) -> None:
+        memory = Memory.get()
+        self.turn, self.facts, self.shown = turn, _facts(turn), turn.needs
+        self.seen = set(memory.seen) & set(self.facts)
+        # None: the model agreed, and only the mode holds it back.
+        self.since: dict[str, str | None] = memory.needs
+
+    def news(self) -> list[str]:
+        """Empty in a quiet cycle."""
+        state, last = self.turn.state, Cycle.objects.first()
+        news = [text for key, text in self.facts.items() if key not in self.seen]
+        if not last:
+            return ["This is your first cycle.", *news]
+        if last.error:
+            return ["Your last turn was cut short.", *news]
+        if state.instances and abs(state.now - last.started_at) >= CHECK_IN:
+            return news or ["Nothing new. This is the regular check."]
+        return news
+
+    def answered(self, actions: Iterable[Action]) -> None:
+        """The model has had its turn, and asked for these."""
+        self.seen = set(self.facts)
+        for need in self.shown:
+            self.since[need] = self.since.get(need) or self.turn.state.now.isoformat()
+        for action in actions:
+            need = GROW if action.kind in ADDS else f"remove instance {action.vast_id}"
+            if action.outcome in TAKEN:
+                self.seen.discard(need)  # It has made a start, so ask again about whatever is left.
+            elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
+                self.since[need] = None
+
+    def overdue(self) -> set[str]:
+        now = self.turn.state.now
+        timed = {need: since for need in self.turn.needs if (since := self.since.get(need))}
+        return {need for need, since in timed.items() if abs(now - datetime.fromisoformat(since)) >= PATIENCE}
+
+    def save(self) -> None:
+        """Forget the needs that have passed. A failed search does not end the need to grow."""
+        turn = self.turn
+        lasting = set() if turn.state.policy.paused else turn.needs | ({GROW} if turn.plan.needs_offers else set())
+        needs = {need: since for need, since in self.since.items() if need in lasting}
+        Memory.objects.filter(pk=1).update(seen=sorted(self.seen - (self.shown - lasting)), needs=needs)
+
+
+def _facts(turn: Turn) -> dict[str, str]:
+    """What the model should hear of once, by a key that lasts as long as the fact."""
+    state = turn.state
+    facts = {f"demand {state.demand.state}": f"Demand is now {state.demand.state}."}
+    facts |= {need: f"The plan would {need}." for need in sorted(turn.needs)}
+    if version := PolicyVersion.objects.first():
+        facts[f"policy {version.pk}"] = f"The operator set {version.changes}."
+    for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE)):
+        facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
+    for instance in state.instances:
+        if (fault := turn.plan.health.faults.get(instance.key)) and fault.sure:
+            facts[f"fault {instance.key}"] = f"Failing: {instance.name} {fault.text}."
+    ended = Instance.objects.ours().filter(ended_at__gt=state.now - ENDED_LATELY)
+    released = Action.objects.filter(kind=Kind.DESTROY, outcome__in=TAKEN, actor__in=(Actor.RULES, Actor.MODEL))
+    for row in ended.exclude(actions__in=released):
+        facts[f"ended {row.pk}"] = f"Ended: {row} on machine {row.machine_id}. {row.end_reason}"
+    return facts

@@ -1,0 +1,148 @@
+"""Joins a model to tools. It knows nothing of Django, Vast.ai or Filecoin."""
+
+import json
+import logging
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+logger = logging.getLogger(__name__)
+
+MOST_MODEL_CALLS, MOST_TOOL_CALLS = 8, 40
+ARGUMENTS_LIMIT, RESULT_LIMIT = 10_000, 12_000  # characters
+NUDGE = "Your reply was empty. Call a tool, or say why nothing should be done."
+
+
+class ModelError(Exception):
+    """The model gave no usable reply."""
+
+
+class ToolError(Exception):
+    """A tool declines. The model gets the text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""  # the call that a tool's message answers
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[[Any], str]
+    changes: bool = False  # so a repeat, even for another `reason`, is not run
+
+
+Model = Callable[[Sequence[Message], Sequence[Tool]], Message]
+
+
+@dataclass(slots=True)
+class Loop:
+    """`run` adds to `messages`, which are a valid history whenever the model is called."""
+
+    model: Model
+    tools: Sequence[Tool]
+    messages: list[Message]
+    on_reply: Callable[[Message], object] = lambda reply: None  # before its calls are run
+    fatal: tuple[type[Exception], ...] = ()  # these end the loop; a tool's other exceptions become results
+    tool_calls: int = 0
+    _results: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def run(self) -> None:
+        """Until the model calls no tool, or a cap is reached. Raises ModelError."""
+        for turn in range(MOST_MODEL_CALLS):
+            reply = self.model(self.messages, self.tools)
+            if not reply.calls and not reply.text.strip():
+                if self.tool_calls:
+                    return  # Some models have nothing to add to their calls.
+                if turn:
+                    raise ModelError("its replies were empty")
+                self.messages += [Message("assistant", "(empty)"), Message("user", NUDGE)]
+                continue
+            calls = self._with_ids(reply.calls)
+            self.messages.append(replace(reply, calls=tuple(map(_well_formed, calls))))
+            self.on_reply(reply)
+            for call in calls:
+                self.messages.append(Message("tool", _cut(self._answer(call)), call_id=call.id))
+            if not calls or self.tool_calls >= MOST_TOOL_CALLS:
+                return
+
+    def _with_ids(self, calls: Sequence[Call]) -> list[Call]:
+        used, named = {"", *(call.id for message in self.messages for call in message.calls)}, []
+        for call in calls:
+            named.append(replace(call, id=uuid.uuid4().hex[:9]) if call.id.strip() in used else call)
+            used.add(named[-1].id)
+        return named
+
+    def _answer(self, call: Call) -> str:
+        if self.tool_calls >= MOST_TOOL_CALLS:
+            return f"Error: not run, since a turn allows {MOST_TOOL_CALLS} tool calls."
+        self.tool_calls += 1
+        try:
+            return self._execute(call)
+        except self.fatal:
+            raise
+        except ToolError as error:
+            return f"Error: {error}"
+        except Exception as error:
+            logger.exception("The tool %s failed.", call.name)
+            return f"Error: {call.name} failed ({type(error).__name__}: {error})."
+
+    def _execute(self, call: Call) -> str:
+        tool = next((tool for tool in self.tools if tool.name == call.name), None)
+        if not tool:
+            raise ToolError(f"There is no such tool. Choose from {', '.join(tool.name for tool in self.tools)}.")
+        try:
+            arguments = tool.arguments.model_validate(_parse(call.arguments))
+        except ValidationError as error:
+            raise ToolError("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())) from None
+        if not tool.changes:
+            return tool.run(arguments)
+        key = (tool.name, repr(arguments.model_dump(exclude={"reason"})))
+        if key in self._results:
+            return f"You have already made this call, so it was not run again. {self._results[key]}"
+        self._results[key] = "It failed."  # Even so, it may have changed something.
+        self._results[key] = tool.run(arguments)
+        return self._results[key]
+
+
+def _parse(arguments: str) -> dict[str, Any]:
+    if len(arguments) > ARGUMENTS_LIMIT:
+        raise ToolError(f"The arguments are over {ARGUMENTS_LIMIT:,} characters long.")
+    try:
+        parsed = json.loads(arguments.strip() or "{}")
+        json.dumps(parsed, allow_nan=False, ensure_ascii=False).encode()  # Python reads more than providers do.
+    except (ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise ToolError("The arguments must be one valid JSON object.")
+    return {name: value for name, value in parsed.items() if value is not None}
+
+
+def _well_formed(call: Call) -> Call:
+    """Providers refuse a history that holds a malformed call, even one of their own model's."""
+    try:
+        arguments = json.dumps(_parse(call.arguments), ensure_ascii=False)
+    except ToolError:
+        arguments = "{}"
+    return Call(call.id, call.name if re.fullmatch(r"[A-Za-z_][\w-]{0,63}", call.name, re.A) else "unknown", arguments)
+
+
+def _cut(result: str) -> str:
+    return result if len(result) <= RESULT_LIMIT else f"{result[:RESULT_LIMIT]}\n(The rest is left out.)"

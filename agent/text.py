@@ -1,0 +1,29 @@
+"""Makes text from strangers, or from the model, safe to store and to show."""
+
+import re
+from urllib.parse import quote
+
+from django.conf import settings
+
+from fleet.models.fields import storable
+
+LINE_LIMIT = 260
+JOINERS = "\u200c\u200d"  # Invisible, but emoji and some scripts need them.
+
+
+def scrub(text: str) -> str:
+    for secret in sorted(settings.SECRETS, key=len, reverse=True):
+        text = text.replace(secret, "[hidden]").replace(quote(secret, safe="", errors="replace"), "[hidden]")
+    return text
+
+
+def clean(text: str, limit: int) -> str:
+    """Scrubbed before it is cut, so that no half of a secret is left."""
+    return storable(scrub(text), limit)
+
+
+def one_line(text: str, limit: int = LINE_LIMIT) -> str:
+    words = " ".join(clean(text, 4 * limit).split())
+    shown = "".join(letter for letter in words if letter.isprintable() or letter in JOINERS)
+    shown = re.sub(r"\\*<(?=[A-Za-z/!])", r"\\<", shown)  # Markdown lets HTML through.
+    return shown if len(shown) <= limit else f"{shown[: limit - 1]}…"

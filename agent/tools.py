@@ -1,0 +1,209 @@
+"""What the model can do. Every change to the fleet goes through the gate."""
+
+from datetime import timedelta
+from functools import partial
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+from django.conf import settings
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+import vast
+from agent import section, summary
+from agent.loop import Message, Tool, ToolError
+from agent.text import clean, one_line
+from agent.turn import Turn
+from fleet import alerts, offers, reports
+from fleet.gate import REASON_LIMIT, Asker, Request
+from fleet.models import Action, Alert, Offer
+from fleet.rules.concerns import Concern, Severity
+from fleet.rules.gate import Actor
+from fleet.rules.policy import parse_filter
+from fleet.rules.ranking import rank
+from fleet.rules.steps import ADDS, Cause, Kind
+from fleet.rules.words import counted
+
+LARGEST_ID = 2**53
+# Each cycle's share of the search quota.
+MOST_SEARCHES, SEARCH_ROWS, MOST_UNKNOWN_OFFERS = 2, 32, 3
+OFFERS_SHOWN = 12
+ALERTS_PER_HOUR, ALERT_LIMIT = 3, 500
+RESULT_LINE = 500
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("an id is a whole number")
+    return value
+
+
+Id = Annotated[int, Field(ge=0, le=LARGEST_ID), BeforeValidator(_not_boolean)]
+Reason = Annotated[str, Field(min_length=1, description="Why, in one sentence. The operator reads it.")]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+
+class Perf(Arguments):
+    machine_id: Id = Field(0, description="Leave it out for the whole fleet.")
+
+
+class Search(Arguments):
+    query: str = Field("", description="Optional Vast.ai query, like: gpu_name=RTX_4090 dph<0.5")
+
+
+class Launch(Arguments):
+    offer_id: Id = Field(description="From the plan or from search_offers. Not a machine id.")
+    reason: Reason
+
+
+class Change(Arguments):
+    instance_id: Id = Field(description="From the summary's Instances.")
+    reason: Reason
+
+
+class Follow(Arguments):
+    reason: str = Field("", description="Why you agree, in one sentence.")
+
+
+class Raise(Arguments):
+    text: str = Field(min_length=1, max_length=ALERT_LIMIT, description="What is wrong, and what the operator can do.")
+    severity: Literal["info", "warning", "critical"] = "warning"
+    topic: str = Field("", description="A word or two. The same topic updates your earlier alert.")
+
+
+class Rewrite(Arguments):
+    text: str = Field(description=f"At most {section.MOST_LINES} lines of {section.LINE_LENGTH} characters.")
+
+
+class Edit(Arguments):
+    old: str = Field("", description="Text that occurs once in your section. Leave it out to add a line.")
+    new: str
+
+
+class Toolbox:
+    """The tools for one cycle."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self.shown = turn, turn.needs
+        self.said = ""
+        self.searches = self.unknown_offers = 0
+
+    def tools(self) -> list[Tool]:
+        stop, start, destroy = (partial(self.change, kind) for kind in (Kind.STOP, Kind.START, Kind.DESTROY))
+        changing: list[tuple[str, str, type[Arguments], Any]] = [
+            ("follow_plan", "Carry out the summary's whole plan. The usual choice.", Follow, self.follow_plan),
+            ("launch_instance", "Rent one offer. It bills at once, and boots for 1 to 2 hours.", Launch, self.launch),
+            ("stop_instance", "Stop an instance. Its disk is kept, and still bills.", Change, stop),
+            ("start_instance", "Start a stopped instance. It works within minutes.", Change, start),
+            ("destroy_instance", "Release an instance for good.", Change, destroy),
+            ("raise_alert", "Tell the operator of a problem that no alert covers yet.", Raise, self.raise_alert),
+            ("rewrite_section", "Replace your own section of the summary.", Rewrite, self.rewrite_section),
+            ("edit_section", "Change or add to your own section of the summary.", Edit, self.edit_section),
+        ]
+        return [
+            Tool("get_perf", "The summary as it stands now, or one machine's record.", Perf, self.get_perf),
+            Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
+            *(Tool(*tool, changes=True) for tool in changing),
+        ]
+
+    def hear(self, reply: Message) -> None:
+        self.said = reply.text.strip() or self.said
+
+    def get_perf(self, arguments: Perf) -> str:
+        self.turn.look()
+        if not arguments.machine_id:
+            self.shown = self.turn.needs
+            return self.turn.summarise().text
+        lines = [one_line(summary.machine_line(m)) for m in reports.machines(self.turn.state, arguments.machine_id)]
+        return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."
+
+    def search_offers(self, arguments: Search) -> str:
+        found = self._search(arguments.query) if arguments.query else self.turn.offers()
+        if not arguments.query and self.turn.search_error:
+            raise ToolError(one_line(self.turn.search_error))
+        self.turn.look()
+        state = self.turn.state
+        rented = {instance.config.machine_id for instance in state.instances}
+        ranked = [candidate for candidate in rank(found, state) if candidate.config.machine_id not in rented]
+        lines = [
+            one_line(
+                f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: {c.describe(state)}; "
+                f"stance {c.stance}; in {c.offer.location or 'an unknown place'}",
+                RESULT_LINE,
+            )
+            for c in ranked[:OFFERS_SHOWN]
+        ]
+        return "\n".join([f"{counted(len(ranked), 'offer')} found, and {len(lines)} shown.", *lines])
+
+    def _search(self, text: str) -> list[vast.Offer]:
+        if self.searches >= MOST_SEARCHES:
+            raise ToolError(f"A cycle allows {MOST_SEARCHES} searches with a query. Choose from what you have seen.")
+        try:
+            query = parse_filter(self.turn.state.policy.offer_filter) & vast.Query.parse(text)
+            self.searches += 1
+            return offers.search(self.turn.outside, query, limit=SEARCH_ROWS)
+        except (vast.QueryError, vast.VastError) as error:
+            raise ToolError(one_line(str(error), RESULT_LINE)) from None
+
+    def follow_plan(self, arguments: Follow) -> str:
+        self.turn.look()  # What the model has already done by hand must not be done twice.
+        actions = self.turn.carry_out(self.shown, self._asker(arguments.reason))
+        return "\n".join(map(_told, actions)) or "The plan has no step left for you to take."
+
+    def launch(self, arguments: Launch) -> str:
+        offer = self._offer(arguments.offer_id)
+        self.turn.look()
+        cause = next((step.cause for step in self.turn.steps if step.kind in ADDS), Cause.ASKED)
+        request = Request(Kind.LAUNCH, clean(arguments.reason, REASON_LIMIT), offer=offer, cause=cause)
+        return _told(self.turn.act(request, self._asker()))
+
+    def _offer(self, offer_id: int) -> vast.Offer:
+        if not Offer.objects.filter(id=offer_id).exists():
+            if self.unknown_offers >= MOST_UNKNOWN_OFFERS:
+                raise ToolError(f"Offer {offer_id} is in no recent search. Take an id from search_offers.")
+            self.unknown_offers += 1
+        try:
+            offer = offers.find(self.turn.outside, offer_id)
+        except (vast.QueryError, vast.VastError) as error:
+            raise ToolError(one_line(str(error), RESULT_LINE)) from None
+        if not offer:
+            raise ToolError(f"Offer {offer_id} is not on the market. Take an id from the plan or from search_offers.")
+        return offer
+
+    def change(self, kind: Kind, arguments: Change) -> str:
+        self.turn.look()
+        cause = next((step.cause for step in self.turn.steps if step.kind in ADDS and kind in ADDS), Cause.ASKED)
+        request = Request(kind, clean(arguments.reason, REASON_LIMIT), arguments.instance_id, cause=cause)
+        return _told(self.turn.act(request, self._asker()))
+
+    def raise_alert(self, arguments: Raise) -> str:
+        now, text = self.turn.outside.clock.now(), one_line(arguments.text, ALERT_LIMIT)
+        key = f"agent:{sha256(one_line(arguments.topic or text).casefold().encode()).hexdigest()[:12]}"
+        own = Alert.objects.filter(source=summary.AGENT_SOURCE)
+        if same := own.open().filter(text=text).first():
+            key = same.key
+        lately = own.filter(created_at__gt=now - timedelta(hours=1)).count()
+        if lately >= ALERTS_PER_HOUR and not own.open().filter(key=key).exists():
+            raise ToolError(f"You may raise {ALERTS_PER_HOUR} new alerts an hour. This one was not raised.")
+        alert = alerts.raise_alert(Concern(key, Severity(arguments.severity), text), summary.AGENT_SOURCE, now)
+        return "The alert is raised." if alert.count == 1 else "Your earlier alert is updated."
+
+    def rewrite_section(self, arguments: Rewrite) -> str:
+        section.rewrite(arguments.text, self.turn.outside.clock.now())
+        return "Your section is saved."
+
+    def edit_section(self, arguments: Edit) -> str:
+        section.edit(arguments.old, arguments.new, self.turn.outside.clock.now())
+        return "Your section is saved."
+
+    def _asker(self, reason: str = "") -> Asker:
+        reasoning = f"{self.said}\n{clean(reason, REASON_LIMIT)}".strip()
+        return Asker(Actor.MODEL, settings.MODEL, reasoning=reasoning)
+
+
+def _told(action: Action) -> str:
+    rule = f" by rule {action.rule}" if action.rule else ""
+    offer = f" (offer {action.offer_id})" if action.offer_id and action.vast_id else ""
+    return one_line(f"{action}{offer}: {action.outcome}{rule}. {action.result or action.verdict}", RESULT_LINE)

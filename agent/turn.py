@@ -1,0 +1,102 @@
+"""One cycle's view of the fleet, and its way to act on it. The rules and the model's tools share it."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import vast
+from agent import summary
+from fleet import gate, offers, snapshot
+from fleet.gate import Asker, Request
+from fleet.leases import Held
+from fleet.models import Action, Outcome, Summary
+from fleet.outside import Outside
+from fleet.rules.gate import Actor
+from fleet.rules.planner import plan
+from fleet.rules.steps import ADDS, Kind, Step
+
+logger = logging.getLogger(__name__)
+
+GROW = "grow"
+RULES = Asker(Actor.RULES)
+REPLANS = 2
+# Money, an unreadable listing and backoff: the next launch would fare no better.
+BARRING_RULES = (1, 3, 7)
+
+
+def need_of(step: Step) -> str:
+    """What a step is for. Offers come and go while the need stays."""
+    return GROW if step.kind in ADDS or not step.instance else f"remove instance {step.instance.id}"
+
+
+class Turn:
+    def __init__(self, outside: Outside, held: Held, actions: list[Action]) -> None:
+        self.outside, self.held, self.actions = outside, held, actions
+        self.summary: Summary | None = None
+        self.search_error = ""
+        self._offers: list[vast.Offer] | None = None
+        self.look()
+
+    def look(self) -> None:
+        """Plan on fresh state."""
+        self.state = snapshot.load(self.outside.clock.now())
+        self.plan = plan(self.state)
+        if self.plan.needs_offers and not self.state.policy.paused:
+            self.plan = plan(self.state, self.offers())
+            if self.search_error:
+                self.plan.obstacle = f"the search for offers failed: {self.search_error}"
+
+    def offers(self) -> list[vast.Offer]:
+        """What matches offer_filter, from one search a cycle."""
+        if self._offers is None:
+            try:
+                self._offers = offers.for_planning(self.outside)
+            except vast.VastError as error:
+                logger.warning("%s", error)
+                self._offers, self.search_error = [], str(error)
+        return self._offers
+
+    @property
+    def steps(self) -> list[Step]:
+        """The plan, less what the monitor takes."""
+        return [step for step in self.plan.steps if not step.urgent]
+
+    @property
+    def needs(self) -> set[str]:
+        return {need_of(step) for step in self.steps}
+
+    def summarise(self) -> Summary:
+        self.held.renew()
+        self.summary = summary.write(self.state, self.plan)
+        return self.summary
+
+    def act(self, request: Request, asker: Asker) -> Action:
+        action = gate.act(self.outside, request, replace(asker, lease=self.held, summary=self.summary))
+        self.actions.append(action)
+        return action
+
+    def carry_out(self, needs: Collection[str], asker: Asker = RULES, preface: str = "") -> list[Action]:
+        """Take the plan's steps for these needs. If an offer has gone, plan again to make up for it."""
+        first = len(self.actions)
+        for _ in range(1 + REPLANS):
+            if not self._take([step for step in self.steps if need_of(step) in needs], asker, preface):
+                break
+            self.look()
+            needs = {GROW}
+        return self.actions[first:]
+
+    def _take(self, steps: list[Step], asker: Asker, preface: str) -> bool:
+        """Whether other offers are worth a try."""
+        barred = gone = False
+        for step in steps:
+            if barred and step.kind in ADDS:
+                continue
+            action = self.act(replace(Request.of(step), reason=preface + step.reason), asker)
+            if step.kind in ADDS and action.rule in BARRING_RULES:
+                barred = True
+            elif step.kind == Kind.LAUNCH and action.outcome == Outcome.FAILED:
+                # A machine that refuses is avoided for a while. If it is not, the trouble is our account's.
+                gone = True
+                state = snapshot.load(self.outside.clock.now())
+                barred = state.avoided.get(action.machine_id or 0, state.now) <= state.now
+        return gone and not barred
