@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from fleet.views.dashboard import dashboard
+
+urlpatterns = [path("", dashboard, name="dashboard")]

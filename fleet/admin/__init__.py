@@ -1,0 +1,3 @@
+from fleet.admin import control, logs, rentals
+
+__all__ = ["control", "logs", "rentals"]

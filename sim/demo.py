@@ -1,0 +1,81 @@
+"""The demo's world: a past made by the real monitor and cycle, then a present that beat manages."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+from django.conf import settings
+from django.db import transaction
+from django.test import override_settings
+
+import curio
+import vast
+from agent import cycle
+from fleet import clock
+from fleet.models import change_policy
+from fleet.outside import Outside, StoredUsage
+from sim.clock import ManualClock, ScaledClock
+from sim.curio_db import SqliteCluster, SqliteDatabase
+from sim.rig import outside_of
+from sim.simulator import Simulator, VastSettings
+
+POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo"}
+CURIO_FILE = "curio.sqlite3"
+CREDIT = 1_000_000  # Over ten years at the default daily_budget.
+HISTORY_STEP = timedelta(minutes=10)
+SYNC_SECONDS = 20  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
+
+
+def make_history(length: timedelta, on_progress: Callable[[float], object]) -> Simulator:
+    """A simulator that the rules have managed for `length`, up to about now."""
+    end = datetime.now(UTC).replace(microsecond=0)
+    past = ManualClock(end - length)
+    simulator = Simulator(
+        SqliteCluster(settings.HOME / CURIO_FILE), past, demand="daily", vast=VastSettings(credit=CREDIT)
+    )
+    outside = outside_of(simulator)
+    with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):
+        change_policy(POLICY, "demo")
+        while (left := end - past.now()) > timedelta():
+            past.advance(min(left, HISTORY_STEP))
+            simulator.sync()
+            with transaction.atomic():  # Nothing else runs yet, and one commit is quicker than dozens.
+                cycle.run(outside, monitor_first=True)
+            on_progress(min(1, 1 - (end - past.now()) / length))
+    return simulator
+
+
+@contextmanager
+def running(simulator: Simulator, speed: float) -> Iterator[None]:
+    """Set its clock going and serve it on loopback, to the child processes that start inside this block."""
+    start, real_start = simulator.clock.now(), time.time()
+    simulator.clock = ScaledClock(start, real_start, speed)
+    stop = threading.Event()
+
+    def keep_up() -> None:
+        while not stop.wait(SYNC_SECONDS / speed):
+            simulator.sync()
+
+    thread = threading.Thread(target=keep_up, daemon=True)
+    with closing(simulator.db), simulator.serve() as url:
+        shared = {"start": start.isoformat(), "real_start": real_start, "speed": speed}
+        os.environ["PROOFHERD_DEMO"] = json.dumps({**shared, "url": url, "key": simulator.api_key})
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+@cache
+def connect() -> Outside:
+    """What a child process gets in place of the real services."""
+    shared = clock.configured()
+    client = vast.Client(settings.VAST_API_KEY, settings.VAST_URL, clock=shared, budget=vast.Budget(StoredUsage()))
+    return Outside(client, curio.Reader(SqliteDatabase(settings.HOME / CURIO_FILE)), shared)
