@@ -13,7 +13,7 @@ from fleet.rules.steps import Cause, Kind, Step
 LEAVING = {Kind.STOP: Phase.STOPPING, Kind.DESTROY: Phase.DESTROYING}
 
 
-def intend(instance: Instance, step: Step, now: datetime, *, outage: bool) -> None:
+def intend(instance: Instance, step: Step, now: datetime) -> None:
     """Store what is about to happen, so that a crash before the call loses nothing. Call inside `locked()`."""
     ledger.accrue(instance, now)
     if step.kind == Kind.RESTART:
@@ -27,7 +27,7 @@ def intend(instance: Instance, step: Step, now: datetime, *, outage: bool) -> No
             records.note_stay(instance, now)
         if step.fault:
             records.note_failure(instance, step.fault, now)
-        instance.held = step.cause == Cause.HOLD and outage
+        instance.held = step.cause == Cause.HOLD
         instance.probe, instance.end_reason = False, step.reason
         instance.enter(LEAVING[step.kind], now)
     instance.save()

@@ -15,7 +15,6 @@ from fleet.models.fields import storable
 from fleet.outside import Outside
 from fleet.rules import gate as rules
 from fleet.rules.gate import Actor, Ruling
-from fleet.rules.health import assess
 from fleet.rules.state import FleetState
 from fleet.rules.steps import REMOVES, Cause, Kind, Step
 
@@ -94,7 +93,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
             action.instance = order.instance
         elif step.instance:
             action.departed_at = now if step.kind in REMOVES and step.instance.is_live(now) else None
-            changes.intend(Instance.objects.get(pk=step.instance.key), step, now, outage=assess(state).outage)
+            changes.intend(Instance.objects.get(pk=step.instance.key), step, now)
         if step.cause == Cause.SCOUT:
             status.market_seen_at = now
             status.save()

@@ -53,11 +53,12 @@ def _track_health(now: datetime) -> None:
         if state.demand.state == DemandState.UNKNOWN or state.listing_error:
             return
         health, ours = assess(state), Instance.objects.ours().present()
-        status.outage_since = (status.outage_since or now) if health.suspects else None
+        troubled = health.outage or health.suspects
+        status.outage_since = (status.outage_since or now) if troubled else None
         status.save()
-        if health.cleared:
-            ours.filter(held=True).update(held=False)
-        if not health.suspects:
+        ours.filter(pk__in=[instance.key for instance in health.suspects]).update(suspect=True)
+        ours.filter(suspect=True).exclude(pk__in=health.faults).update(suspect=False)
+        if not troubled:
             ours.filter(probe=True).update(probe=False)
         ours.filter(remedied_at__lt=now - MENDED_AFTER).exclude(pk__in=health.faults).update(
             remedies=0, remedied_at=None

@@ -97,7 +97,7 @@ def note_stay(instance: Instance, now: datetime) -> None:
 
 def note_failure(instance: Instance, fault: Fault, now: datetime) -> None:
     """It is being given up. The caller saves the instance."""
-    if not instance.proofs and not instance.resumed and (fault.blame or fault.shared):
+    if not instance.proofs and (fault.blame or fault.shared):
         instance.launch_failed_at = now
     if not fault.blame:
         return

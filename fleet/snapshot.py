@@ -54,7 +54,7 @@ def load(now: datetime) -> FleetState:
     )
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
-    probes = taken.filter(cause=Cause.PROBE, kind=Kind.DESTROY, created_at__gte=status.outage_since or now)
+    probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
     return FleetState(
         now=now,
         policy=policy,
@@ -74,7 +74,8 @@ def load(now: datetime) -> FleetState:
         launch_tried_at=launch_tried_at,
         blind_since=status.blind_since,
         outage_since=status.outage_since,
-        probed=probes.exists(),
+        probed=any(action.kind == Kind.DESTROY for action in probes),
+        probe_at=max((action.created_at for action in probes if action.kind in ADDS), default=None),
         market_seen_at=status.market_seen_at,
         market_full_since=status.market_full_since,
     )
@@ -164,4 +165,4 @@ def _failed_launches(now: datetime) -> tuple[int, datetime | None]:
     never_worked = Q(shown_at__isnull=False, launch_failed_at__gt=last["joined"] or now - LAUNCH_MEMORY)
     failed = recent.exclude(launch_failed_at=None).filter(refused | never_worked)
     latest = max(filter(None, (last["tried"], last["failed"])), default=None)
-    return failed.order_by().values("machine").distinct().count(), latest and min(latest, now)
+    return failed.count(), latest and min(latest, now)

@@ -57,6 +57,7 @@ class Instance(models.Model):
     launch_failed_at = moment()
 
     probe = models.BooleanField(default=False)
+    suspect = models.BooleanField(default=False)
     held = models.BooleanField(default=False)
     resumed = models.BooleanField(default=False)
     remedies = models.PositiveSmallIntegerField(default=0)

@@ -8,7 +8,6 @@ from fleet.rules.demand import DemandState
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
 from fleet.rules.planner import Plan
 from fleet.rules.state import RUNNING, FleetState
-from fleet.rules.words import counted
 
 UNUSED_SHARE = 0.5
 
@@ -40,7 +39,7 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
     elif health.outage:
         fault = next((health.faults[i.key] for i in health.suspects if i.key in health.faults), None)
         text = (
-            f"{counted(len(health.suspects), 'instance')} failed together{f' (one {fault.text})' if fault else ''}, "
+            f"Most of the fleet failed together{f' (one {fault.text})' if fault else ''}, "
             f"and {demand.waiting} proofs wait. That points to the tunnel, the database or the image, "
             f"so no machine is blamed and the fleet is held. {cost}"
         )
@@ -50,7 +49,7 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
     elif demand.state == DemandState.STALLED and any(fault.sure for fault in health.faults.values()):
         yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} No worker is proving. {cost}")
     if state.failed_launches >= LAUNCH_LOOP and not health.outage:
-        text = f"Launches on {state.failed_launches} machines in a row have failed, so they are now tried one by one."
+        text = f"{state.failed_launches} launches in a row have failed, so they are now tried one by one."
         yield Concern("launch_loop", Severity.CRITICAL, text)
     for instance in state.instances:
         if instance.pinned and (fault := health.faults.get(instance.key)) and fault.sure and not health.outage:

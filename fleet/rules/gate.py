@@ -6,6 +6,7 @@ from enum import StrEnum
 from fleet.rules.limits import Commitment, backoff_until, departures_left
 from fleet.rules.planner import Plan, plan
 from fleet.rules.ranking import forbidden
+from fleet.rules.repair import probe_due
 from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Stance
 from fleet.rules.steps import ADDS, REMOVES, Cause, Kind, Step
 
@@ -142,13 +143,11 @@ def _no_wipe_out(case: Case) -> str | None:
     state, step, removed = case.state, case.step, case.removed
     if step.cause in (Cause.LIMIT, Cause.HOLD) or state.demand.idle_long:
         return None
-    if case.plan.health.outage:
-        probing = step.kind in ADDS and not any(i.probe for i in state.instances) and _probe_due(case.plan)
-        if step.cause == Cause.ASKED or (step.kind in ADDS and not probing):
-            return (
-                f"{len(case.plan.health.suspects)} instances are failing together, which points to the tunnel, the "
-                "database or the image. The fleet is held until they recover or a probe proves."
-            )
+    if case.plan.health.outage and (not probe_due(state) if step.kind in ADDS else step.cause == Cause.ASKED):
+        return (
+            "Most of the fleet has failed together, which points to the tunnel, the database or the image. "
+            "It is held until those workers recover or a probe proves."
+        )
     if not removed or not removed.is_live(state.now):
         return None
     live = sum(instance.is_live(state.now) for instance in state.instances)
@@ -157,10 +156,6 @@ def _no_wipe_out(case: Case) -> str | None:
     if departures_left(state, live) < 1:
         return "A fifth of the live workers have left in the last 15 minutes. Wait for those to pass."
     return None
-
-
-def _probe_due(fresh: Plan) -> bool:
-    return fresh.needs_offers or any(step.kind in ADDS for step in fresh.steps)
 
 
 def _no_launch_loop(case: Case) -> str | None:

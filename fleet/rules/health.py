@@ -36,11 +36,7 @@ class Fault:
 class Health:
     faults: dict[int, Fault]  # by instance key
     suspects: tuple[InstanceState, ...] = ()  # failing together
-    cleared: bool = False  # a probe has proved since, so they can be replaced
-
-    @property
-    def outage(self) -> bool:
-        return bool(self.suspects) and not self.cleared
+    outage: bool = False  # the fleet is held; suspects with no outage mean that a probe has proved
 
 
 def assess(state: FleetState) -> Health:
@@ -49,9 +45,13 @@ def assess(state: FleetState) -> Health:
     failing = [i for i in running if i.key in faults and faults[i.key].shared and not i.probe]
     workers = [i for i in running if i.phase == Phase.WORKING]
     together = _most(failing, running) or _most([i for i in failing if i.phase == Phase.WORKING], workers)
-    suspects = (failing if together else []) + [i for i in state.instances if i.held]
-    cleared = any(i.probe and i.key not in faults and _proves(i, state) for i in running)
-    return Health(faults, tuple(suspects), cleared)
+    proving = [i for i in running if i.key not in faults and _proves(i, state)]
+    # Sending the failing away does not end an outage. One of them must recover, or a probe must prove.
+    lasting = state.outage_since and not state.demand.idle_long and not any(i.suspect for i in proving)
+    if not (together or lasting):
+        return Health(faults)
+    suspects = tuple(i for i in failing if together or i.suspect)
+    return Health(faults, suspects, outage=not any(i.probe for i in proving))
 
 
 def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:

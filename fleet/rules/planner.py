@@ -157,9 +157,8 @@ class _Growth:
         if state.demand.state == DemandState.UNKNOWN:
             return None
         if self.plan.health.outage:
-            due = state.now - (state.outage_since or state.now) >= repair.PROBE_AFTER and not state.demand.idle_long
-            sent = self.added or state.awaiting or any(instance.probe for instance in state.instances)
-            return (Cause.PROBE, "A probe will show whether a fresh worker can prove") if due and not sent else None
+            due = not self.added and repair.probe_due(state)
+            return (Cause.PROBE, "A probe will show whether a fresh worker can prove") if due else None
         if wanted.grow and self.rate < wanted.rate * (1 if self.added else GROW_BELOW):
             return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
         if self.count < state.policy.min_instances:
@@ -193,7 +192,9 @@ class _Growth:
             paying = self.paying.starting(instance)
             asked = any(config == instance.config for config, _ in state.awaiting)
             blocked = state.stance(instance.config.machine_id) == Stance.BLOCKED
-            if (need := self.need()) and not (asked or blocked or paying.strain(state)):
+            # One that has failed as a probe, or never proved, would say nothing about the outage.
+            doubtful = self.plan.health.outage and (instance.resumed or not instance.proved_at)
+            if (need := self.need()) and not (asked or blocked or doubtful or paying.strain(state)):
                 reason = f"{need[1]}. Its downloads are in place, so it works within minutes."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
 

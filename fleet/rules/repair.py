@@ -13,7 +13,7 @@ from fleet.rules.words import per_thousand, span
 
 CURIO_RESTARTED, REBOOTED = 1, 2
 PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
-PROBE_AFTER = timedelta(minutes=30)
+PROBE_AFTER, LONGEST_PROBE_GAP = timedelta(minutes=30), timedelta(hours=6)
 
 
 def past_mending(instance: InstanceState, state: FleetState, health: Health) -> bool:
@@ -31,9 +31,11 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
         fault = health.faults.get(instance.key)
         if not fault or not fault.sure or (health.outage and instance in health.suspects):
             continue
-        if health.suspects and fault.shared:
+        if fault.shared and (health.outage or instance.suspect or instance in health.suspects):
             fault = replace(fault, blame=False)
-        if past_mending(instance, state, health):
+        if health.outage and instance.probe and instance.resumed and fault.shared:
+            yield Step(Kind.STOP, Cause.HOLD, f"As a probe it {fault.text}; stopping keeps its disk.", instance)
+        elif past_mending(instance, state, health):
             tried = ", and a reboot did not mend it" if instance.remedies >= REBOOTED else ""
             yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
         elif not _recovering(instance, state):
@@ -56,6 +58,16 @@ def holds(state: FleetState, health: Health) -> Iterator[Step]:
     elif not blind and held and lasted >= PROBE_AFTER and not state.probed:
         reason = f"Most of the fleet has been failing for {span(lasted)}; it makes way for a probe."
         yield Step(Kind.DESTROY, Cause.PROBE, reason, max(held, key=state.running_cost))
+
+
+def probe_due(state: FleetState) -> bool:
+    """One at a time, and further apart as the outage goes on."""
+    since = state.outage_since or state.now
+    if state.demand.idle_long or state.awaiting or any(instance.probe for instance in state.instances):
+        return False
+    if not state.probe_at:
+        return state.now - since >= PROBE_AFTER
+    return state.now - state.probe_at >= min(max(PROBE_AFTER, (state.probe_at - since) / 2), LONGEST_PROBE_GAP)
 
 
 def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]) -> Iterator[Step]:

@@ -50,7 +50,8 @@ class InstanceState:
     pinned: bool = False
     mapped: bool = True  # we know its address in Curio
     probe: bool = False  # launched to test whether an outage is over
-    held: bool = False  # stopped because an outage outlasted hold_hours
+    suspect: bool = False  # it failed in an outage, and has not recovered
+    held: bool = False  # stopped because a hold outlasted hold_hours
     resumed: bool = False  # booting from a stop, with its downloads in place
     # As Vast.ai shows it.
     status: str = "running"
@@ -104,11 +105,12 @@ class FleetState:
     spent_24h: float = 0
     bandwidth_24h: float = 0
     departures: int = 0  # live workers sent away in the last 15 minutes
-    failed_launches: int = 0  # machines in a row
+    failed_launches: int = 0  # in a row; a machine that fails is not asked again, so each is on another
     launch_tried_at: datetime | None = None  # the latest launch, or failure of one
     blind_since: datetime | None = None
     outage_since: datetime | None = None
     probed: bool = False  # an instance has made way for a probe in this outage
+    probe_at: datetime | None = None  # when its latest probe was sent
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
     market_full_since: datetime | None = None
 
