@@ -8,19 +8,19 @@ from django.http import HttpRequest
 from fleet import clock
 from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, column
 from fleet.models import Instance, Machine, Offer, Record
-from fleet.templatetags.figures import hours, per_thousand
+from fleet.templatetags.figures import ago, hours, per_thousand
 
 
 @admin.register(Instance)
 class InstanceAdmin(PartlyEditableAdmin):
     editable = ("pinned",)
     list_display = (
-        *("__str__", "phase", "machine", "gpu_name", column("dph", "$/h"), "proofs", "errors"),
-        column("cost_per_proof", "per 1,000 proofs", per_thousand, sorts=False),
-        *("pinned", "created_at"),
+        *("vast_id", "phase", "machine_id", "gpu_name", column("dph", "$/h"), "proofs", "errors"),
+        column("cost_per_proof", "per 1,000", per_thousand, sorts=False),
+        column("created_at", "rented", ago),
+        column("pinned", "pin", lambda pinned: "pinned" if pinned else ""),
     )
     list_filter = ("phase", "ours", "pinned", "gpu_name")
-    list_select_related = ("machine",)
     search_fields = ("vast_id", "machine__id", "label", "curio_address", "end_reason")
 
 
