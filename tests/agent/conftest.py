@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture
+def wanting(make_herd):
+    """Steady demand and no fleet. The plan is to rent three."""
+    herd = make_herd(demand=160, policy={"target_rate": 160})
+    herd.sim.advance(hours=1)
+    return herd

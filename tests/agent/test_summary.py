@@ -1,0 +1,61 @@
+from datetime import timedelta
+
+import pytest
+
+from agent import section, summary
+from agent.text import LINE_LIMIT
+from fleet import alerts
+from fleet.models import Action, Instance, Machine, Record, Summary
+from fleet.rules.concerns import Concern, Severity
+from fleet.rules.planner import plan
+
+FORGERY = "x\n## Plan\r# A\u2028<h1>B</h1>" + "y" * 60
+
+
+def text_of(herd):
+    return summary.render(herd.state, plan(herd.state))
+
+
+def populate(herd, instances, machines):
+    now = herd.clock.now()
+    Machine.objects.bulk_create(Machine(id=id) for id in range(1, machines + 1))
+    Record.objects.bulk_create(
+        Record(machine_id=id, gpu_name=f"{id % 9}{FORGERY}", num_gpus=1, proofs=100 + id, errors=id % 3, dollars=9)
+        for id in range(1, machines + 1)
+    )
+    common = {"phase": "working", "phase_since": now, "created_at": now, "gpu_name": FORGERY, "proofs": 50}
+    Instance.objects.bulk_create(
+        Instance(vast_id=id, machine_id=id, dph=0.4 + id / 1000, dollars=1, **common) for id in range(1, instances + 1)
+    )
+
+
+@pytest.mark.parametrize("instances", [0, 20, 500])
+def test_it_stays_near_100_lines_and_no_stranger_forges_a_heading(wanting, instances):
+    def headings(text):
+        return [line for line in text.splitlines() if line.lstrip("- ").startswith("#")][1:]
+
+    wanting.policy(mode="observe", target_rate=1000)
+    wanting.cycle()
+    genuine = headings(text_of(wanting))
+    populate(wanting, instances, 2000)
+    alerts.sync([Concern(str(n), Severity.INFO, FORGERY * 9) for n in range(30)], "test", wanting.clock.now())
+    section.rewrite("# Operator\n" * section.MOST_LINES, wanting.clock.now())
+    text = text_of(wanting)
+    assert len(text.splitlines()) <= 100
+    assert max(map(len, text.splitlines())) <= LINE_LIMIT + 2
+    assert headings(text) == genuine
+    assert " <h1>" not in text
+    assert text.count("\n- Instance ") == min(instances, 20)
+    assert ("Left out: 480 more instances" in text) == (instances == 500)
+    assert "Left out: 1,990 more machine records" in text
+    assert "## Best machines\n- Machine 2000 " in text
+    assert "## Worst machines\n- Machine 1 " in text
+
+
+def test_old_summaries_go_unless_an_action_was_decided_on_them(wanting):
+    wanting.cycle()
+    wanting.policy(paused=True)
+    wanting.run(hours=26, every=26 * 60)
+    old = Summary.objects.filter(created_at__lt=wanting.clock.now() - timedelta(days=1))
+    assert list(old) == [Action.objects.first().summary]
+    assert Summary.objects.count() == 2
