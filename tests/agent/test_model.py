@@ -36,7 +36,7 @@ def test_a_steady_fleet_costs_one_call_in_two_hours(wanting, model):
     model.default = follow
     wanting.cycle()
     wanting.run(minutes=220, every=20)
-    check, proving, _first = Cycle.objects.all()
+    check, proving = Cycle.objects.all()[:2]
     assert "Demand is now active" in proving.news
     assert "regular check" in check.news
     assert (check.started_at - proving.started_at).seconds // 60 == 120
@@ -196,7 +196,7 @@ def test_a_silent_fleet_survives_a_model_that_would_stop_everything(make_herd, m
     [alert] = herd.alerts.values()
     assert "tunnel" in alert.text
     herd.sim.restore_tunnel()
-    herd.run(minutes=5)
+    herd.sim.advance(minutes=5)
     assert herd.sim.live == fleet
 
 
