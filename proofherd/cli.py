@@ -11,7 +11,7 @@ Proofherd rents Vast.ai GPUs to compute proofs for a Curio cluster.
 
 usage: proofherd COMMAND [options]
 
-  demo [--port N]                    Watch it manage a simulated fleet; needs no settings
+  demo [--port N] [--speed X]        Watch it manage a simulated fleet; needs no settings
   serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
   doctor                             Check each setting and connection, and say how to mend what fails
   migrate                            Create a new home, or bring its database up to date

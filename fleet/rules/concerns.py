@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from fleet.rules.demand import DemandState
+from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
 from fleet.rules.planner import Plan
 from fleet.rules.state import RUNNING, FleetState
@@ -44,7 +44,7 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
             f"so no machine is blamed and the fleet is held. {cost}"
         )
         yield Concern("outage", Severity.CRITICAL, text)
-    elif demand.state == DemandState.STALLED and demand.attended:
+    elif demand.state == DemandState.STALLED and demand.attended and not _warming_up(state):
         yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} Workers are alive but finish nothing. {cost}")
     elif demand.state == DemandState.STALLED and any(fault.sure for fault in health.faults.values()):
         yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} No worker is proving. {cost}")
@@ -55,6 +55,12 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
         if instance.pinned and (fault := health.faults.get(instance.key)) and fault.sure and not health.outage:
             text = f"Pinned {instance.name} {fault.text}, and bills ${instance.dph:.2f}/h until you unpin it."
             yield Concern(f"pinned:{instance.id}", Severity.WARNING, text)
+
+
+def _warming_up(state: FleetState) -> bool:
+    """Our workers have only just joined a backlog, and the first proof loads the parameters."""
+    joined = [instance.phase_since for instance in state.instances if instance.is_live(state.now)]
+    return bool(joined) and state.now - min(joined) < STALLED_AFTER
 
 
 def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:

@@ -1,6 +1,6 @@
 """Demand in, rentals out, through the real cycle."""
 
-from fleet.models import Instance
+from fleet.models import Alert, Instance
 from sim.simulator import Call, ClusterSettings, Machine
 
 
@@ -17,6 +17,7 @@ def test_it_rents_up_to_the_target_waits_for_the_boots_and_releases_after_an_idl
     assert herd.sim.live == []
     assert herd.run(hours=3, every=10) == []
     assert len(herd.sim.live) == 10
+    assert not Alert.objects.exists()
 
     herd.sim.set_demand(0)
     assert herd.run(minutes=50, every=10) == []
