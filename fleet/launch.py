@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import Q
 
 import vast
-from fleet import ledger, rentals
+from fleet import ledger, protocol, rentals
 from fleet.models import Instance, Machine, Offer, Outcome, Record, Worker, locked
 from fleet.models.access import digest
 from fleet.models.fields import storable
@@ -56,6 +56,8 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool) ->
         curio_address=address,
         token_hash=digest(token),
         probe=probe,
+        reports=bool(settings.PUBLIC_URL),
+        min_rate=policy.pass_mark(offer.dph),
     )
     # The download is as good as spent, so the budget counts it from now.
     ledger.book(instance, now, bandwidth=download_cost(offer))
@@ -67,7 +69,9 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool) ->
         "PROOFHERD_TOKEN": token,
         "CURIO_LISTEN": address,
         "CURIO_NODE_NAME": instance.label,
-        "MIN_RATE": f"{policy.pass_mark(offer.dph):g}",
+        "MIN_RATE": f"{instance.min_rate:g}",
+        # For when it cannot reach us as Curio is about to start.
+        "CURIO_MAX_VERSION": protocol.newest_allowed(policy),
     }
     return Order(instance, policy.disk_gb, env)
 

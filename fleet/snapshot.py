@@ -17,7 +17,7 @@ from fleet.rules.limits import DEPARTURE_WINDOW
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import UNKNOWN_GPU_RATE, Config, measured_rates
-from fleet.rules.state import FleetState, InstanceState, Phase, Stance
+from fleet.rules.state import FleetState, InstanceState, Phase, Stage, Stance
 from fleet.rules.steps import ADDS, Cause, Kind
 
 STALE = timedelta(minutes=5)
@@ -25,7 +25,11 @@ LAUNCH_MEMORY = timedelta(hours=24)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
 # Fields that mean the same on the row and to the rules.
-COPIED = [name for name in InstanceState.__slots__ if hasattr(Instance, name) and name not in ("id", "phase")]
+COPIED = [
+    name
+    for name in InstanceState.__slots__
+    if hasattr(Instance, name) and name not in ("id", "phase", "stage", "image")
+]
 
 _DEMAND = TypeAdapter(Demand)
 
@@ -96,6 +100,8 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         key=row.pk,
         id=row.vast_id,
         phase=Phase(row.phase),
+        stage=Stage(row.stage),
+        image=row.image if row.offer_id else "",
         mapped=bool(row.curio_address),
         **{name: getattr(row, name) for name in COPIED},
     )

@@ -2,8 +2,10 @@ from fleet.models.access import Role, Token
 from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import Lease, PolicyVersion, Status, change_policy, current_policy, locked
-from fleet.models.instances import Instance, Spend
+from fleet.models.instances import Instance
 from fleet.models.machines import Machine, Offer, Record
+from fleet.models.money import Spend
+from fleet.models.reports import LogLine, Sample
 from fleet.models.work import Attempt, Worker
 
 __all__ = [
@@ -12,12 +14,14 @@ __all__ = [
     "Attempt",
     "Instance",
     "Lease",
+    "LogLine",
     "Machine",
     "Offer",
     "Outcome",
     "PolicyVersion",
     "Record",
     "Role",
+    "Sample",
     "Spend",
     "Status",
     "Summary",

@@ -41,6 +41,11 @@ class Status(models.Model):
     market_seen_at = moment()
     market_full_since = moment()
     search_usage = models.JSONField(null=True, blank=True)
+    credit = models.FloatField(null=True, blank=True)
+    credit_at = moment()
+    reconciled_at = moment(help_text="When the ledger was last checked against Vast.ai's charges.")
+    last_runner_id = models.PositiveBigIntegerField(default=0)
+    watching_since = moment()
     monitored_at = moment()
     cycled_at = moment()
 

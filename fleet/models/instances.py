@@ -1,13 +1,20 @@
-"""Rentals, and what they cost."""
+"""One rental, from our intent to its end."""
 
 from datetime import datetime
+from uuid import uuid4
 
 from django.db import models
 
 from fleet.models.fields import choices, moment
 from fleet.models.machines import Machine, Record
 from fleet.rules.record import Config
-from fleet.rules.state import ENDED, Phase
+from fleet.rules.state import ENDED, Phase, Stage
+
+ROUND_TRIPS = 3
+
+
+def new_uuid() -> str:
+    return str(uuid4())
 
 
 class InstanceQuerySet(models.QuerySet["Instance"]):
@@ -56,6 +63,31 @@ class Instance(models.Model):
     fed_since = moment()
     launch_failed_at = moment()
 
+    uuid = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
+    runner_id = models.PositiveBigIntegerField(unique=True, null=True, blank=True)
+    reports = models.BooleanField(default=False, help_text="It was told where to report.")
+    stage = models.CharField(max_length=12, choices=choices(Stage), default=Stage.LOADING.value)
+    registered_at = moment()
+    param_done_at = moment()
+    bench_done_at = moment()
+    bench_rate = models.FloatField(null=True, blank=True)
+    bench_passed = models.BooleanField(null=True, blank=True)
+    min_rate = models.FloatField(default=0, help_text="The pass mark that its benchmark met or missed.")
+    report_at = moment()
+    progress = models.FloatField(null=True, blank=True)
+    progress_at = moment()
+    round_trips = models.JSONField(default=list, blank=True, help_text="The last three, in ms.")
+    cuzk = models.JSONField(null=True, blank=True, help_text="cuzk's status, as last reported.")
+    curio_version = models.CharField(max_length=100, blank=True)
+    curio_running = models.BooleanField(null=True, blank=True)
+    refusal = models.TextField(blank=True, help_text="Why we do not let it start Curio.")
+    problem = models.TextField(blank=True, help_text="What its supervisor says is wrong.")
+    restarts = models.PositiveIntegerField(default=0, help_text="How often we have asked it to restart Curio.")
+
+    leaving = models.CharField(max_length=10, blank=True, help_text="What follows its drain: stop or destroy.")
+    drain_until = moment()
+    cordoned_at = moment()
+    gpu_taken = models.BooleanField(default=False)
     probe = models.BooleanField(default=False)
     suspect = models.BooleanField(default=False)
     held = models.BooleanField(default=False)
@@ -90,26 +122,15 @@ class Instance(models.Model):
         """Vast.ai shows it holding no GPU, and not about to."""
         return self.intended == "stopped" and self.status in ("exited", "stopped", "loading", "created", "")
 
+    @property
+    def stage_since(self) -> datetime | None:
+        return self.bench_done_at or self.param_done_at or self.registered_at
+
+    @property
+    def latency_ms(self) -> float | None:
+        """One slow round trip is noise, so this is the best of three."""
+        return min(self.round_trips) if len(self.round_trips) >= ROUND_TRIPS else None
+
     def enter(self, phase: Phase, now: datetime) -> None:
         self.phase, self.phase_since, self.fed_since = phase, now, None
         self.ended_at = now if phase in ENDED else None
-
-
-class Spend(models.Model):
-    """One instance's dollars in one clock hour."""
-
-    instance = models.ForeignKey(Instance, models.PROTECT, related_name="spend")
-    hour = models.DateTimeField(db_index=True)
-    boot = models.FloatField(default=0)
-    work = models.FloatField(default=0, help_text="GPU rent after the boot, whether proving or idle.")
-    disk = models.FloatField(default=0)
-    bandwidth = models.FloatField(default=0)
-    busy = models.FloatField(default=0, help_text="The part of the GPU rent during which it was proving.")
-    proofs = models.PositiveIntegerField(default=0)
-
-    class Meta:
-        verbose_name_plural = "ledger"
-        constraints = [models.UniqueConstraint(fields=["instance", "hour"], name="one_row_an_hour")]
-
-    def __str__(self) -> str:
-        return f"{self.hour:%Y-%m-%d %H}:00"

@@ -3,7 +3,9 @@
 import difflib
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, Literal
+from ipaddress import ip_network
+from types import NoneType
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
@@ -63,6 +65,22 @@ class Policy(BaseModel):
         max_length=1024,
         pattern=r"^[\w./:@-]*$",
     )
+    allow_newer_curio: bool = setting(
+        False, "Let a worker start a Curio newer than the cluster's own nodes. That migrates their database."
+    )
+    max_latency_ms: float | None = setting(
+        500.0, "Replace a worker whose round trips to the cluster take longer. Empty is no limit.", "ms", gt=0, le=1e6
+    )
+    park_hours: float = setting(
+        12.0,
+        "Keep a released instance stopped, with its downloads, for at most this long. 0 is off.",
+        "h",
+        ge=0,
+        le=720,
+    )
+    legacy_networks: tuple[str, ...] = setting(
+        (), "Networks, like 10.0.0.0/8, from which old worker images may report with no token.", max_length=100
+    )
     nominal_rates: dict[str, float] = setting(
         NOMINAL_RATES, "What to expect of one GPU until it is measured, as name:rate.", "proofs/h", max_length=200
     )
@@ -79,7 +97,9 @@ class Policy(BaseModel):
         text = value.strip()
         if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
             text = text[1:-1].strip()
-        if field.default in (None, "") and text.lower() in ("", "none", "null", "unset"):
+        if text.lower() in ("", "none", "null", "unset") and NoneType in get_args(field.annotation):
+            return None
+        if text.lower() in ("none", "null", "unset") and field.default in ("", ()):
             return field.default
         return text if info.field_name in VERBATIM else text.lower().removeprefix("$")
 
@@ -91,6 +111,11 @@ class Policy(BaseModel):
         if unknown := [name for name in names if name not in known]:
             raise ValueError(f"{unknown[0]!r} is not a proof task; choose from {', '.join(PROOF_TASKS)}")
         return tuple(dict.fromkeys(known[name] for name in names))
+
+    @field_validator("legacy_networks", mode="before")
+    @classmethod
+    def _networks(cls, value: Any) -> Any:
+        return tuple(str(ip_network(str(network), strict=False)) for network in _listed(value))
 
     @field_validator("nominal_rates", mode="before")
     @classmethod

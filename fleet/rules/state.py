@@ -29,6 +29,16 @@ ENDED = (Phase.GONE, Phase.LOST)
 RUNNING = (Phase.UNCONFIRMED, Phase.BOOTING, Phase.WORKING)
 
 
+class Stage(StrEnum):
+    """How far its worker says that it has come. The names are the Go manager's, and the order is one-way."""
+
+    LOADING = "loading"
+    REGISTERED = "registered"
+    PARAMS_DONE = "params_done"
+    BENCH_DONE = "bench_done"
+    RUNNING = "running"
+
+
 class Stance(StrEnum):
     PREFER = "prefer"
     NEUTRAL = "neutral"
@@ -48,6 +58,7 @@ class InstanceState:
     dph: float
     disk_dph: float = 0
     pinned: bool = False
+    image: str = ""  # empty if we did not launch it
     mapped: bool = True  # we know its address in Curio
     probe: bool = False  # launched to test whether an outage is over
     suspect: bool = False  # it failed in an outage, and has not recovered
@@ -60,10 +71,13 @@ class InstanceState:
     message: str = ""
     mismatch: str = ""  # how it differs from the offer that we took
     ends_at: datetime | None = None
+    gpu_taken: bool = False
     # As Curio shows it.
+    live_at: datetime | None = None
     heartbeat_at: datetime | None = None
     proved_at: datetime | None = None
     fed_since: datetime | None = None  # it has had work in hand, or on offer, at every look since
+    owned: int = 0  # the tasks that it holds, apart from bg: ones
     protected: bool = False  # it holds a task that must never be interrupted
     intake: bool = False  # it runs the whole cluster's market intake
     recent_proofs: int = 0
@@ -71,7 +85,21 @@ class InstanceState:
     recent_faults: int = 0  # those that were this machine's own fault
     recent_outside_errors: int = 0  # failures of the input or the cluster
     last_error: str = ""
+    # As its worker reports it.
+    reports: bool = False  # it was told where to report
+    stage: Stage = Stage.LOADING
+    stage_since: datetime | None = None
+    report_at: datetime | None = None  # our supervisor's last heartbeat; old images send none
+    progress: float | None = None  # of the download, from 0 to 1
+    progress_at: datetime | None = None  # when that last grew
+    bench_rate: float | None = None
+    bench_passed: bool | None = None
+    latency_ms: float | None = None  # the best of its last three round trips
+    refusal: str = ""  # why we do not let it start Curio
+    curio_running: bool | None = None
     # What we have tried.
+    cordoned_at: datetime | None = None
+    drain_until: datetime | None = None
     remedies: int = 0  # 1 once Curio was restarted, 2 once it was rebooted
     remedied_at: datetime | None = None
 
@@ -102,6 +130,10 @@ class FleetState:
     other_rate: float = 0  # of live workers that are not ours
     awaiting: tuple[tuple[Config, float], ...] = ()  # launches and starts that wait for approval, with their prices
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
+    credit: float | None = None
+    watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since
+    proven_image: str = ""  # policy.image once it has proved; until then, the last one that did
+    canary_failure: str = ""
     spent_24h: float = 0
     bandwidth_24h: float = 0
     departures: int = 0  # live workers sent away in the last 15 minutes
