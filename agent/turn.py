@@ -94,6 +94,8 @@ class Turn:
             action = self.act(replace(Request.of(step), reason=preface + step.reason), asker)
             if step.kind in ADDS and action.rule in BARRING_RULES:
                 barred = True
+            elif step.kind == Kind.START and action.outcome == Outcome.FAILED:
+                gone = True
             elif step.kind == Kind.LAUNCH and action.outcome == Outcome.FAILED:
                 # A machine that refuses is avoided for a while. If it is not, the trouble is our account's.
                 gone = True

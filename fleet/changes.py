@@ -3,24 +3,28 @@
 from datetime import datetime
 
 import vast
+from fleet import drains as draining
 from fleet import ledger, records, rentals
+from fleet.drains import LEAVING
 from fleet.models import Instance, Outcome, locked
 from fleet.outside import Outside
-from fleet.rules.repair import REBOOTED
+from fleet.rules import drain
+from fleet.rules.repair import CURIO_RESTARTED, REBOOTED
 from fleet.rules.state import Phase
 from fleet.rules.steps import Cause, Kind, Step
 
-LEAVING = {Kind.STOP: Phase.STOPPING, Kind.DESTROY: Phase.DESTROYING}
 
-
-def intend(instance: Instance, step: Step, now: datetime) -> None:
+def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> None:
     """Store what is about to happen, so that a crash before the call loses nothing. Call inside `locked()`."""
     ledger.accrue(instance, now)
     if step.kind == Kind.RESTART:
-        instance.remedies, instance.remedied_at, instance.fed_since = REBOOTED, now, None
+        instance.remedies = REBOOTED if step.reboot else CURIO_RESTARTED
+        instance.remedied_at, instance.fed_since = now, None
+        instance.restarts += not step.reboot
     elif step.kind == Kind.START:
         instance.enter(Phase.BOOTING, now)
-        instance.resumed, instance.held, instance.probe = True, False, step.cause == Cause.PROBE
+        instance.resumed, instance.held, instance.probe = bool(instance.live_at), False, step.cause == Cause.PROBE
+        instance.drain_until, instance.curio_running, instance.round_trips = None, None, []
         instance.intended, instance.remedies, instance.remedied_at, instance.end_reason = "running", 0, None, ""
     else:
         if instance.phase == Phase.WORKING:
@@ -29,16 +33,26 @@ def intend(instance: Instance, step: Step, now: datetime) -> None:
             records.note_failure(instance, step.fault, now)
         instance.held = step.cause == Cause.HOLD
         instance.probe, instance.end_reason = False, step.reason
-        instance.enter(LEAVING[step.kind], now)
+        if instance.leaving and instance.leaving != step.kind:
+            rentals.settle(instance, Kind(instance.leaving), Outcome.FAILED, f"A {step.kind} took its place.", now)
+        instance.leaving = step.kind
+        if drains:
+            instance.drain_until = instance.drain_until or now + drain.deadline(step.cause)
+        stopped = step.kind == Kind.STOP and instance.halted
+        instance.enter(Phase.DRAINING if drains else Phase.STOPPED if stopped else LEAVING[step.kind], now)
     instance.save()
 
 
 def carry_out(outside: Outside, instance: Instance, kind: Kind) -> None:
-    {Kind.STOP: _stop, Kind.START: _start, Kind.RESTART: _reboot, Kind.DESTROY: _destroy}[kind](outside, instance)
+    if instance.phase == Phase.DRAINING:
+        draining.cordon(outside, instance)
+    else:
+        {Kind.STOP: _stop, Kind.START: _start, Kind.RESTART: _restart, Kind.DESTROY: _destroy}[kind](outside, instance)
 
 
 def pursue(outside: Outside) -> None:
-    """Repeat each stop and destroy that Vast.ai has not confirmed."""
+    """Finish drains, and repeat each stop and destroy that Vast.ai has not confirmed."""
+    draining.advance(outside)
     for kind, phase in LEAVING.items():
         for instance in Instance.objects.ours().filter(phase=phase):
             if kind == Kind.DESTROY or instance.intended != "stopped":
@@ -73,12 +87,17 @@ def _start(outside: Outside, instance: Instance) -> None:
         outside.vast.start(_id(instance))
     except vast.VastError as error:
         # The start may stay queued and bill later. It counts in full until the plan has cleared it away.
+        with locked():
+            Instance.objects.filter(pk=instance.pk).update(gpu_taken=isinstance(error, vast.GpuTaken))
         _settle(outside, instance, Kind.START, Outcome.FAILED, str(error))
     else:
         _settle(outside, instance, Kind.START, Outcome.DONE, "Vast.ai accepted the start.")
 
 
-def _reboot(outside: Outside, instance: Instance) -> None:
+def _restart(outside: Outside, instance: Instance) -> None:
+    if instance.remedies == CURIO_RESTARTED:
+        _settle(outside, instance, Kind.RESTART, Outcome.DONE, "Its supervisor is told to restart cuzk and Curio.")
+        return
     try:
         outside.vast.reboot(_id(instance))
     except vast.VastError as error:

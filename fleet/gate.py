@@ -4,7 +4,7 @@ Fetch; then, in one short transaction, check the lease, judge and store the inte
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import vast
@@ -13,9 +13,11 @@ from fleet.leases import Held
 from fleet.models import Action, Instance, Outcome, Summary, locked
 from fleet.models.fields import storable
 from fleet.outside import Outside
+from fleet.rules import drain, rollout
 from fleet.rules import gate as rules
 from fleet.rules.gate import Actor, Ruling
-from fleet.rules.state import FleetState
+from fleet.rules.policy import Policy
+from fleet.rules.state import FleetState, InstanceState, Phase
 from fleet.rules.steps import REMOVES, Cause, Kind, Step
 
 logger = logging.getLogger(__name__)
@@ -50,6 +52,8 @@ class Request:
     instance_id: int | None = None  # Vast.ai's
     offer: vast.Offer | None = None
     cause: Cause = Cause.ASKED
+    disk_gb: int | None = None  # the offer must have been priced with it
+    min_rate: float = 0  # can only raise the pass mark
 
     @classmethod
     def of(cls, step: Step) -> "Request":
@@ -89,11 +93,19 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
         if verdict.ruling != Ruling.ALLOW:
             return _log_untaken(action, request, now)
         if step.offer:
-            order = launch.reserve(step.offer, state.policy, now, probe=step.cause == Cause.PROBE)
+            order = launch.reserve(
+                step.offer,
+                _terms(request, state, action.actor),
+                now,
+                probe=step.cause == Cause.PROBE,
+                min_rate=request.min_rate,
+            )
             action.instance = order.instance
         elif step.instance:
             action.departed_at = now if step.kind in REMOVES and step.instance.is_live(now) else None
-            changes.intend(Instance.objects.get(pk=step.instance.key), step, now)
+            drains = _drains(step, step.instance, state, outside, insists=asker.override)
+            changes.intend(Instance.objects.get(pk=step.instance.key), step, now, drains=drains)
+            action.outcome = Outcome.DRAINING if drains else action.outcome
         if step.cause == Cause.SCOUT:
             status.market_seen_at = now
             status.save()
@@ -111,6 +123,26 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
 def _step(request: Request, state: FleetState) -> Step:
     instance = next((i for i in state.instances if i.id and i.id == request.instance_id), None)
     return Step(request.kind, request.cause, storable(request.reason, REASON_LIMIT), instance, request.offer)
+
+
+def _terms(request: Request, state: FleetState, actor: str) -> Policy:
+    """The policy as it applies to this one launch. An operator's own deploy can serve as a canary."""
+    policy, canary = state.policy, request.cause == Cause.ROLLOUT or actor == Actor.OPERATOR
+    return policy.model_copy(
+        update={
+            "image": rollout.image_for(state, canary=canary),
+            "disk_gb": request.disk_gb or policy.disk_gb,
+        }
+    )
+
+
+def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Outside, *, insists: bool) -> bool:
+    if step.kind not in REMOVES or instance.phase not in (Phase.WORKING, Phase.DRAINING):
+        return False
+    if insists and (instance.protected or instance.phase == Phase.DRAINING):
+        return False
+    others = replace(state, instances=tuple(other for other in state.instances if other is not instance))
+    return bool(drain.waits_for(instance, others, can_cordon=outside.web is not None))
 
 
 def _draft(request: Request, asker: Asker, now: datetime) -> Action:

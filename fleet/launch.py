@@ -21,7 +21,10 @@ from fleet.rules.state import Phase
 from fleet.rules.steps import Kind
 
 # Vast.ai skips the image's ENTRYPOINT, and runs this at every container start.
-ONSTART = "mkdir -p /var/log; nohup /usr/local/bin/entrypoint.sh >>/var/log/proofherd-worker.log 2>&1 &"
+ONSTART = (
+    'root="${PROOFHERD_ROOT:-}"; mkdir -p "$root/var/log"; '
+    'nohup "$root/usr/local/bin/entrypoint.sh" >>"$root/var/log/proofherd-worker.log" 2>&1 &'
+)
 CURIO_PORT = 12300
 REFUSED_FOR = timedelta(hours=1)
 
@@ -35,7 +38,7 @@ class Order:
     env: dict[str, str] = field(repr=False)
 
 
-def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool) -> Order:
+def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, min_rate: float) -> Order:
     """Call inside `locked()`."""
     token, address, record = f"phw_{secrets.token_urlsafe(32)}", _new_address(), Record.of(config_of(offer))
     Machine.objects.filter(pk=offer.machine_id).update(location=storable(offer.location, 100))
@@ -57,7 +60,8 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool) ->
         token_hash=digest(token),
         probe=probe,
         reports=bool(settings.PUBLIC_URL),
-        min_rate=policy.pass_mark(offer.dph),
+        min_rate=max(min_rate, policy.pass_mark(offer.dph)),
+        asked_rate=min_rate,
     )
     # The download is as good as spent, so the budget counts it from now.
     ledger.book(instance, now, bandwidth=download_cost(offer))

@@ -22,7 +22,12 @@ WATCHING = timedelta(minutes=12)
 def observe(outside: Outside) -> None:
     _list_instances(outside)
     _read_curio(outside)
-    Status.set(monitored_at=outside.clock.now())
+    with locked() as status:
+        now = outside.clock.now()
+        if not (status.monitored_at and status.watching_since) or abs(now - status.monitored_at) > WATCHING:
+            status.watching_since = now
+        status.monitored_at = now
+        status.save()
 
 
 def refresh(outside: Outside) -> None:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 import curio
 import vast
+from curio.web import Web
 from fleet import clock
 from fleet.models import Status
 from vast import Clock
@@ -22,6 +23,7 @@ class Outside:
     vast: vast.Client
     curio: curio.Reader
     clock: Clock
+    web: Web | None = None  # without it, supervisors drain their own workers
 
 
 class StoredUsage:
@@ -51,11 +53,13 @@ def require_settings() -> None:
 
 def from_settings() -> Outside:
     require_settings()
-    return _clients(settings.VAST_API_KEY, settings.VAST_URL, settings.CURIO_DSN or "", settings.CLOCK)
+    return _clients(
+        settings.VAST_API_KEY, settings.VAST_URL, settings.CURIO_DSN or "", settings.CURIO_WEB_URL, settings.CLOCK
+    )
 
 
 @cache  # One of each per process, so that pacing and connections outlast a pass.
-def _clients(key: str, url: str, dsn: str, given: Clock | None) -> Outside:
+def _clients(key: str, url: str, dsn: str, web_url: str, given: Clock | None) -> Outside:
     time = given or clock.configured()
     client = vast.Client(key, url, clock=time, budget=vast.Budget(StoredUsage()))
-    return Outside(client, curio.Reader(curio.Postgres(dsn)), time)
+    return Outside(client, curio.Reader(curio.Postgres(dsn)), time, Web(web_url) if web_url else None)

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from django.conf import settings
-
 from fleet.models import Instance, Record, Sample, Status, Worker, current_policy, locked
 from fleet.models.fields import storable
 from fleet.models.instances import ROUND_TRIPS
@@ -69,7 +67,8 @@ def bench_done(key: int, rate: float, now: datetime) -> bool:
         if not 0 <= rate <= most:
             raise BadReport(f"A rate is from 0 to {most:g} proofs per hour for this instance, not {rate:g}.")
         if instance.bench_rate is None and not is_killed(instance):
-            instance.bench_rate, instance.min_rate = rate, current_policy().pass_mark(instance.dph)
+            instance.bench_rate = rate
+            instance.min_rate = max(instance.asked_rate, current_policy().pass_mark(instance.dph))
             # One that is proving already is judged by its output.
             instance.bench_passed = bool(rate and rate >= instance.min_rate) or instance.proofs > 0
             instance.bench_done_at = now
@@ -90,7 +89,7 @@ def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
     with _reporting(key) as (instance, _):
         if instance.phase not in ENDED:
             _hear(instance, beat, now)
-    if instance.phase == Phase.DRAINING and not (settings.CURIO_WEB_URL and instance.cordoned_at):
+    if instance.phase == Phase.DRAINING and not instance.cordoned_at:
         return Orders("drain", instance.restarts, "This instance is being released.")
     if is_killed(instance):
         return Orders("hold", instance.restarts, "This instance has been given up.")

@@ -9,7 +9,7 @@ from fleet import history, ledger
 from fleet.models import Attempt, Instance, Machine, Record, Worker
 from fleet.models.fields import storable
 from fleet.rules import work
-from fleet.rules.health import Fault
+from fleet.rules.faults import Fault
 from fleet.rules.record import avoidance
 
 LONGEST_ATTEMPT = timedelta(hours=1)  # anything longer is a clock that jumped
@@ -97,12 +97,12 @@ def note_stay(instance: Instance, now: datetime) -> None:
 
 def note_failure(instance: Instance, fault: Fault, now: datetime) -> None:
     """It is being given up. The caller saves the instance."""
-    if not instance.proofs and (fault.blame or fault.shared):
-        instance.launch_failed_at = now
+    if not instance.proofs and fault.code not in ("contract", "taken", "stopped"):
+        instance.launch_failed_at, instance.doubts_image = now, fault.shared
     if not fault.blame:
         return
     record = Record.of(instance.config)
-    crashed = int(instance.live_at is not None)
+    crashed = int(instance.live_at is not None and fault.code != "benchmark")
     record.crashes += crashed
     record.failed_boots += 1 - crashed
     record.belief = record.belief.plus(now, crashes=crashed, failed_boots=1 - crashed)

@@ -9,7 +9,7 @@ import vast
 from fleet import ledger, records
 from fleet.models import Action, Instance, Machine, Outcome, Record
 from fleet.models.fields import storable
-from fleet.rules.health import STATUS_GRACE
+from fleet.rules.faults import STATUS_GRACE
 from fleet.rules.state import ENDED, Phase
 from fleet.rules.steps import Kind
 
@@ -121,7 +121,7 @@ def _advance(instance: Instance, now: datetime) -> None:
     elif instance.phase == Phase.STOPPED and instance.intended == "running":
         # A queued start, or someone at Vast.ai's console. Either way it may bill in full.
         instance.enter(Phase.BOOTING, now)
-        instance.resumed, instance.held = True, False
+        instance.resumed, instance.held = bool(instance.live_at), False
 
 
 def _missing(instance: Instance, confirmed: bool, now: datetime) -> None:
@@ -145,5 +145,4 @@ def _mismatch(instance: Instance, row: vast.Instance) -> str:
 def _book_traffic(instance: Instance, row: vast.Instance, now: datetime) -> None:
     """The expected download was booked at launch, so only traffic beyond it is new."""
     traffic = (row.downloaded_gb or 0) * (row.download_per_gb or 0) + (row.uploaded_gb or 0) * (row.upload_per_gb or 0)
-    if traffic > instance.bandwidth_dollars + 1e-6:
-        ledger.book(instance, now, bandwidth=traffic - instance.bandwidth_dollars)
+    ledger.meter(instance, row.id, traffic, now)

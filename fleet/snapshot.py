@@ -3,17 +3,28 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Max, Q
+from django.db.models import Count, Q
 from pydantic import TypeAdapter
 
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
 from fleet import ledger
-from fleet.models import Action, Attempt, Instance, Machine, Outcome, Record, Status, Worker, current_policy
+from fleet.models import (
+    Action,
+    Attempt,
+    Instance,
+    Machine,
+    Outcome,
+    PolicyVersion,
+    Record,
+    Status,
+    Worker,
+    current_policy,
+)
 from fleet.models.machines import parse_belief
 from fleet.rules.demand import Demand, DemandState
-from fleet.rules.health import RECENT
-from fleet.rules.limits import DEPARTURE_WINDOW
+from fleet.rules.faults import RECENT
+from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import UNKNOWN_GPU_RATE, Config, measured_rates
@@ -21,7 +32,6 @@ from fleet.rules.state import FleetState, InstanceState, Phase, Stage, Stance
 from fleet.rules.steps import ADDS, Cause, Kind
 
 STALE = timedelta(minutes=5)
-LAUNCH_MEMORY = timedelta(hours=24)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
 # Fields that mean the same on the row and to the rules.
@@ -59,11 +69,17 @@ def load(now: datetime) -> FleetState:
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
+    proven_image, canary_failure = _rollout(policy, instances)
     return FleetState(
         now=now,
         policy=policy,
         demand=demand,
+        read_at=now - age,
         instances=instances,
+        credit=status.credit,
+        watching_since=status.watching_since,
+        proven_image=proven_image,
+        canary_failure=canary_failure,
         records=records,
         measured=measured_rates(records),
         stances={machine.id: machine.stance_at(now) for machine in machines},
@@ -101,6 +117,7 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         id=row.vast_id,
         phase=Phase(row.phase),
         stage=Stage(row.stage),
+        download=row.bandwidth_dollars,
         image=row.image if row.offer_id else "",
         mapped=bool(row.curio_address),
         **{name: getattr(row, name) for name in COPIED},
@@ -108,6 +125,7 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
     view.heartbeat_at = row.heartbeat_at and row.heartbeat_at + age
     if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
         view.protected = any(task in worker.owned for task in PROTECTED_TASKS)
+        view.owned = sum(count for task, count in worker.owned.items() if not task.startswith("bg:"))
         view.intake = INTAKE_TASK in worker.owned
     return view
 
@@ -159,16 +177,21 @@ def _awaiting(now: datetime) -> tuple[tuple[Config, float], ...]:
 
 
 def _failed_launches(now: datetime) -> tuple[int, datetime | None]:
-    """A create that works ends a run of refused creates; only a worker that joins ends a run of failed boots."""
-    recent = Instance.objects.ours().filter(Q(created_at__gt=now - LAUNCH_MEMORY) | Q(live_at__gt=now - LAUNCH_MEMORY))
-    last = recent.exclude(offer_id=None).aggregate(
-        joined=Max("live_at", filter=Q(launch_failed_at=None)),
-        accepted=Max("id", filter=Q(shown_at__isnull=False), default=0),
-        tried=Max("created_at"),
-        failed=Max("launch_failed_at"),
-    )
-    refused = Q(shown_at=None, id__gt=last["accepted"])
-    never_worked = Q(shown_at__isnull=False, launch_failed_at__gt=last["joined"] or now - LAUNCH_MEMORY)
-    failed = recent.exclude(launch_failed_at=None).filter(refused | never_worked)
-    latest = max(filter(None, (last["tried"], last["failed"])), default=None)
-    return failed.count(), latest and min(latest, now)
+    recent = Instance.objects.filter(offer_id__isnull=False, created_at__gt=now - LAUNCH_MEMORY).order_by("id")
+    rows = recent.values_list("created_at", "shown_at", "registered_at", "live_at", "launch_failed_at")
+    count, latest = failed_in_a_row([Launch(*row) for row in rows])
+    return count, latest and min(latest, now)
+
+
+def _rollout(policy: Policy, instances: tuple[InstanceState, ...]) -> tuple[str, str]:
+    """The image that has proved, and why the canary of a newer one failed."""
+    if all(instance.image in ("", policy.image) for instance in instances):
+        return policy.image, ""
+    launched = Instance.objects.exclude(offer_id=None)
+    proven = launched.filter(proofs__gt=0)
+    if proven.filter(image=policy.image).exists():
+        return policy.image, ""
+    # Setting the image again, after any other, gives it another chance.
+    set_at = PolicyVersion.objects.filter(changes__contains="image=").values_list("created_at", flat=True).first()
+    failed = launched.filter(image=policy.image, doubts_image=True, launch_failed_at__gte=set_at).first()
+    return proven.values_list("image", flat=True).first() or "", f"{failed}: {failed.end_reason}" if failed else ""

@@ -61,5 +61,5 @@ def _joined(instance: Instance, now: datetime) -> None:
         if instance.offer_id:
             records.note_boot(instance, now)
     instance.enter(Phase.WORKING, now)
-    instance.resumed = False
+    instance.resumed = instance.gpu_taken = False
     rentals.settle(instance, Kind.START, Outcome.DONE, "Its worker is back.", now)

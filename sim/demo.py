@@ -16,6 +16,7 @@ from django.test import override_settings
 import curio
 import vast
 from agent import cycle
+from curio.web import Web
 from fleet import clock
 from fleet.models import change_policy
 from fleet.outside import Outside, StoredUsage
@@ -23,12 +24,13 @@ from sim.clock import ManualClock, ScaledClock
 from sim.curio_db import SqliteCluster, SqliteDatabase
 from sim.rig import outside_of
 from sim.simulator import Simulator, VastSettings
+from sim.supervisors import Supervisors
 
 POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo"}
 CURIO_FILE = "curio.sqlite3"
 CREDIT = 1_000_000  # Over ten years at the default daily_budget.
 HISTORY_STEP = timedelta(minutes=10)
-SYNC_SECONDS = 20  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
+SYNC_SECONDS = 40  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
 
 
 def make_history(length: timedelta, on_progress: Callable[[float], object]) -> Simulator:
@@ -38,13 +40,14 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> S
     simulator = Simulator(
         SqliteCluster(settings.HOME / CURIO_FILE), past, demand="daily", vast=VastSettings(credit=CREDIT)
     )
-    outside = outside_of(simulator)
+    outside, supervisors = outside_of(simulator), Supervisors(simulator)
     with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):
         change_policy(POLICY, "demo")
         while (left := end - past.now()) > timedelta():
             past.advance(min(left, HISTORY_STEP))
             simulator.sync()
             with transaction.atomic():  # Nothing else runs yet, and one commit is quicker than dozens.
+                supervisors.report()
                 cycle.run(outside, monitor_first=True)
             on_progress(min(1, 1 - (end - past.now()) / length))
     return simulator
@@ -55,11 +58,11 @@ def running(simulator: Simulator, speed: float) -> Iterator[None]:
     """Set its clock going and serve it on loopback, to the child processes that start inside this block."""
     start, real_start = simulator.clock.now(), time.time()
     simulator.clock = ScaledClock(start, real_start, speed)
-    stop = threading.Event()
+    stop, supervisors = threading.Event(), Supervisors(simulator)
 
     def keep_up() -> None:
         while not stop.wait(SYNC_SECONDS / speed):
-            simulator.sync()
+            supervisors.report()
 
     thread = threading.Thread(target=keep_up, daemon=True)
     with closing(simulator.db), simulator.serve() as url:
@@ -78,4 +81,4 @@ def connect() -> Outside:
     """What a child process gets in place of the real services."""
     shared = clock.configured()
     client = vast.Client(settings.VAST_API_KEY, settings.VAST_URL, clock=shared, budget=vast.Budget(StoredUsage()))
-    return Outside(client, curio.Reader(SqliteDatabase(settings.HOME / CURIO_FILE)), shared)
+    return Outside(client, curio.Reader(SqliteDatabase(settings.HOME / CURIO_FILE)), shared, Web(settings.VAST_URL))

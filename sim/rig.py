@@ -2,6 +2,7 @@
 
 import curio
 import vast
+from curio.web import Web
 from fleet.outside import Outside, StoredUsage
 from sim.simulator import Simulator
 
@@ -15,4 +16,5 @@ def outside_of(simulator: Simulator, url: str | None = None) -> Outside:
         budget=vast.Budget(StoredUsage()),
         transport=None if url else simulator.transport(),
     )
-    return Outside(client, curio.Reader(simulator.db.database()), simulator.clock)
+    web = Web(url or simulator.url, None if url else simulator.transport())
+    return Outside(client, curio.Reader(simulator.db.database()), simulator.clock, web)

@@ -13,6 +13,28 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name='Balance',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(db_index=True)),
+                ('credit', models.FloatField()),
+                ('others', models.FloatField(help_text='All that other instances had spent by then.')),
+                ('booked', models.JSONField(help_text='Our dollars in that clock hour so far, by part.')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Bill',
+            fields=[
+                ('vast_id', models.PositiveBigIntegerField(primary_key=True, serialize=False, verbose_name='instance id')),
+                ('total', models.FloatField(default=0)),
+                ('checked_at', models.DateTimeField(blank=True, help_text='When the total was last believed.', null=True)),
+                ('others', models.FloatField(default=0, help_text='What we saw it charged while it was not ours.')),
+                ('before', models.JSONField(blank=True, help_text='Its charges before it was adopted, by kind.', null=True)),
+                ('metered', models.FloatField(default=0, help_text='The cost of the traffic last booked from the list of instances.')),
+                ('dispute', models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Lease',
             fields=[
                 ('name', models.CharField(max_length=20, primary_key=True, serialize=False)),
@@ -114,6 +136,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='TopUp',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(db_index=True)),
+                ('amount', models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
             name='Worker',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -200,11 +230,14 @@ class Migration(migrations.Migration):
                 ('misses', models.PositiveIntegerField(default=0, help_text='Whole listings that lacked it, while unconfirmed.')),
                 ('curio_address', models.CharField(blank=True, max_length=300, null=True, unique=True)),
                 ('token_hash', models.CharField(editable=False, max_length=64, null=True, unique=True)),
+                ('token_used', models.BooleanField(default=False, help_text='From then on, nobody speaks for it without its token.')),
+                ('pinned_until_mapped', models.BooleanField(default=False, help_text='Its pin came from adoption, not an operator.')),
                 ('live_at', models.DateTimeField(blank=True, help_text='When its worker first joined the cluster.', null=True)),
                 ('heartbeat_at', models.DateTimeField(blank=True, null=True)),
                 ('proved_at', models.DateTimeField(blank=True, null=True)),
                 ('fed_since', models.DateTimeField(blank=True, null=True)),
                 ('launch_failed_at', models.DateTimeField(blank=True, null=True)),
+                ('doubts_image', models.BooleanField(default=False, help_text='It failed in a way that its image could cause.')),
                 ('uuid', models.CharField(default=fleet.models.instances.new_uuid, editable=False, max_length=64, unique=True)),
                 ('runner_id', models.PositiveBigIntegerField(blank=True, null=True, unique=True)),
                 ('reports', models.BooleanField(default=False, help_text='It was told where to report.')),
@@ -215,6 +248,7 @@ class Migration(migrations.Migration):
                 ('bench_rate', models.FloatField(blank=True, null=True)),
                 ('bench_passed', models.BooleanField(blank=True, null=True)),
                 ('min_rate', models.FloatField(default=0, help_text='The pass mark that its benchmark met or missed.')),
+                ('asked_rate', models.FloatField(default=0, help_text='A higher pass mark, asked for at its deploy.')),
                 ('report_at', models.DateTimeField(blank=True, null=True)),
                 ('progress', models.FloatField(blank=True, null=True)),
                 ('progress_at', models.DateTimeField(blank=True, null=True)),
@@ -268,6 +302,7 @@ class Migration(migrations.Migration):
                 ('disk', models.FloatField(default=0)),
                 ('bandwidth', models.FloatField(default=0)),
                 ('busy', models.FloatField(default=0, help_text='The part of the GPU rent during which it was proving.')),
+                ('corrected', models.FloatField(default=0, help_text="What Vast.ai's charges added to our estimate of the rent.")),
                 ('proofs', models.PositiveIntegerField(default=0)),
                 ('instance', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='spend', to='fleet.instance')),
             ],
@@ -283,7 +318,7 @@ class Migration(migrations.Migration):
                 ('kind', models.CharField(choices=[('launch', 'launch'), ('stop', 'stop'), ('start', 'start'), ('restart', 'restart'), ('destroy', 'destroy')], max_length=10)),
                 ('actor', models.CharField(choices=[('rules', 'rules'), ('monitor', 'monitor'), ('model', 'model'), ('operator', 'operator')], max_length=10)),
                 ('author', models.CharField(blank=True, help_text="The operator's or the model's name.", max_length=150)),
-                ('cause', models.CharField(choices=[('demand', 'demand'), ('minimum', 'minimum'), ('scout', 'scout'), ('probe', 'probe'), ('idle', 'idle'), ('surplus', 'surplus'), ('blocked', 'blocked'), ('fault', 'fault'), ('limit', 'limit'), ('hold', 'hold'), ('asked', 'asked')], max_length=12)),
+                ('cause', models.CharField(choices=[('demand', 'demand'), ('minimum', 'minimum'), ('scout', 'scout'), ('probe', 'probe'), ('idle', 'idle'), ('surplus', 'surplus'), ('blocked', 'blocked'), ('rollout', 'rollout'), ('fault', 'fault'), ('limit', 'limit'), ('hold', 'hold'), ('asked', 'asked')], max_length=12)),
                 ('reason', models.TextField()),
                 ('reasoning', models.TextField(blank=True, help_text='What the model said as it asked.')),
                 ('vast_id', models.PositiveBigIntegerField(blank=True, null=True, verbose_name='instance id')),

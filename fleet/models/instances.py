@@ -57,11 +57,14 @@ class Instance(models.Model):
 
     curio_address = models.CharField(max_length=300, unique=True, null=True, blank=True)
     token_hash = models.CharField(max_length=64, unique=True, null=True, editable=False)  # noqa: DJ001 (many have none)
+    token_used = models.BooleanField(default=False, help_text="From then on, nobody speaks for it without its token.")
+    pinned_until_mapped = models.BooleanField(default=False, help_text="Its pin came from adoption, not an operator.")
     live_at = moment(help_text="When its worker first joined the cluster.")
     heartbeat_at = moment()
     proved_at = moment()
     fed_since = moment()
     launch_failed_at = moment()
+    doubts_image = models.BooleanField(default=False, help_text="It failed in a way that its image could cause.")
 
     uuid = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
     runner_id = models.PositiveBigIntegerField(unique=True, null=True, blank=True)
@@ -73,6 +76,7 @@ class Instance(models.Model):
     bench_rate = models.FloatField(null=True, blank=True)
     bench_passed = models.BooleanField(null=True, blank=True)
     min_rate = models.FloatField(default=0, help_text="The pass mark that its benchmark met or missed.")
+    asked_rate = models.FloatField(default=0, help_text="A higher pass mark, asked for at its deploy.")
     report_at = moment()
     progress = models.FloatField(null=True, blank=True)
     progress_at = moment()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
+from fleet.rules import rollout
 from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
 from fleet.rules.planner import Plan
@@ -25,7 +26,7 @@ class Concern(NamedTuple):
 
 
 def concerns(state: FleetState, plan: Plan) -> list[Concern]:
-    return [*_outages(state, plan), *_money(state, plan)]
+    return [*_outages(state, plan), *_images(state), *_money(state, plan)]
 
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
@@ -55,6 +56,20 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
         if instance.pinned and (fault := health.faults.get(instance.key)) and fault.sure and not health.outage:
             text = f"Pinned {instance.name} {fault.text}, and bills ${instance.dph:.2f}/h until you unpin it."
             yield Concern(f"pinned:{instance.id}", Severity.WARNING, text)
+
+
+def _images(state: FleetState) -> Iterator[Concern]:
+    policy = state.policy
+    if state.canary_failure and rollout.on_trial(state):
+        text = (
+            f"The rollout of {policy.image} has stopped, because its canary failed ({state.canary_failure}) "
+            f"The fleet stays on {state.proven_image}. Set image to that, or to a mended one."
+        )
+        yield Concern("canary", Severity.WARNING, text)
+    refused = next((instance for instance in state.instances if instance.refusal), None)
+    if refused and not policy.allow_newer_curio:
+        text = f"The image {refused.refusal}. Upgrade the cluster first, change image, or set allow_newer_curio."
+        yield Concern("curio_version", Severity.CRITICAL, text)
 
 
 def _warming_up(state: FleetState) -> bool:

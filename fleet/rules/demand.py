@@ -39,6 +39,7 @@ class Demand:
     idle_long: bool = False  # idle for idle_minutes
     market_unseen: bool = False  # the market is enabled, and no worker is alive to fetch from it
     market_full: bool = False
+    unsubmitted: int = 0  # market jobs that have been won and not yet handed in
 
 
 def lookback(policy: Policy) -> timedelta:
@@ -97,6 +98,7 @@ def judge(reading: Reading, policy: Policy) -> Demand:
         idle_long=idle_long,
         market_unseen=market and MARKET_TASK not in served,
         market_full=market and reading.market.waiting >= MARKET_QUEUE_FULL,
+        unsubmitted=reading.market.unsubmitted,
     )
 
 

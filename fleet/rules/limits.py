@@ -1,8 +1,9 @@
 """The limits that planner and gate share, so that the one never plans what the other must refuse."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from fleet.rules.record import DOWNLOAD_GB
 from fleet.rules.state import FleetState, InstanceState
@@ -10,6 +11,7 @@ from vast import Offer
 
 DEPARTURE_WINDOW = timedelta(minutes=15)
 LAUNCH_LOOP = 3
+LAUNCH_MEMORY = timedelta(hours=24)
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(hours=4)
 ROUNDING = 1e-9
 
@@ -26,6 +28,12 @@ class Commitment:
     def of(cls, instances: Iterable[InstanceState]) -> "Commitment":
         prices = [instance.billing for instance in instances]
         return cls(len(prices), sum(prices))
+
+    @classmethod
+    def planned(cls, state: FleetState) -> "Commitment":
+        """With what waits for approval."""
+        paying = cls.of(state.instances)
+        return cls(paying.count + len(state.awaiting), paying.dph + sum(dph for _, dph in state.awaiting))
 
     def launching(self, offer: Offer) -> "Commitment":
         return Commitment(self.count + 1, self.dph + offer.dph, self.downloads + download_cost(offer))
@@ -54,6 +62,12 @@ class Commitment:
         return None
 
 
+def no_room(state: FleetState, dph: float, paying: Commitment | None = None) -> str | None:
+    """Why the plan could not add an instance at this price."""
+    paying = paying or Commitment.planned(state)
+    return Commitment(paying.count + 1, paying.dph + dph, paying.downloads).strain(state)
+
+
 def download_cost(offer: Offer) -> float:
     return DOWNLOAD_GB * offer.download_per_gb
 
@@ -63,6 +77,28 @@ def departures_left(state: FleetState, live: int) -> int:
     if state.demand.idle_long:
         return live
     return max(0, max(1, (live + state.departures) // 5) - state.departures)
+
+
+class Launch(NamedTuple):
+    at: datetime
+    accepted: datetime | None  # by Vast.ai
+    reported: datetime | None
+    joined: datetime | None
+    failed: datetime | None
+
+
+def failed_in_a_row(launches: Sequence[Launch]) -> tuple[int, datetime | None]:
+    """How many of these, oldest first, have failed since the last success, and when one was last tried or failed.
+
+    A failure is outweighed by a launch that got past the same point: accepted, then reporting, then in the cluster.
+    """
+    joined = max((launch.joined for launch in launches if launch.joined and not launch.failed), default=None)
+    count, accepted, reported = 0, False, False
+    for launch in reversed(launches):
+        if launch.failed and not (joined and joined >= launch.failed):
+            count += bool(launch.reported or launch.joined) or not (reported if launch.accepted else accepted)
+        accepted, reported = accepted or bool(launch.accepted), reported or bool(launch.reported)
+    return count, max((launch.failed or launch.at for launch in launches), default=None)
 
 
 def backoff_until(state: FleetState) -> datetime | None:

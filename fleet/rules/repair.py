@@ -1,11 +1,12 @@
 """The steps that cannot wait: mend or clear away what has failed, and get back under the limits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import timedelta
 
+from curio.types import HEARTBEAT_FRESH
 from fleet.rules.demand import DemandState
-from fleet.rules.health import RECENT, Fault, Health
+from fleet.rules.faults import RECENT, REPORT_LIMIT, Fault
+from fleet.rules.health import Health
 from fleet.rules.limits import Commitment
 from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase
 from fleet.rules.steps import Cause, Kind, Step
@@ -31,15 +32,15 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
         fault = health.faults.get(instance.key)
         if not fault or not fault.sure or (health.outage and instance in health.suspects):
             continue
-        if fault.shared and (health.outage or instance.suspect or instance in health.suspects):
-            fault = replace(fault, blame=False)
         if health.outage and instance.probe and instance.resumed and fault.shared:
             yield Step(Kind.STOP, Cause.HOLD, f"As a probe it {fault.text}; stopping keeps its disk.", instance)
+        elif fault.code == "stopped" and _parks(instance, state):
+            yield Step(Kind.STOP, Cause.HOLD, f"It {fault.text}, and is parked until it can be started.", instance)
         elif past_mending(instance, state, health):
             tried = ", and a reboot did not mend it" if instance.remedies >= REBOOTED else ""
             yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
         elif not _recovering(instance, state):
-            yield _restart(instance, fault)
+            yield _restart(instance, fault, state)
 
 
 def holds(state: FleetState, health: Health) -> Iterator[Step]:
@@ -88,11 +89,21 @@ def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]
         yield Step(Kind.DESTROY, Cause.LIMIT, f"{breach}, and this is the worst value: {value}.", worst)
 
 
+def _parks(instance: InstanceState, state: FleetState) -> bool:
+    """Vast.ai stopped it. A worker gets one more start, and with no credit nothing is the instance's fault."""
+    return instance.phase == Phase.WORKING or (state.credit is not None and state.credit <= 0)
+
+
 def _recovering(instance: InstanceState, state: FleetState) -> bool:
-    patience = PATIENCE.get(instance.remedies, timedelta())
-    return instance.remedied_at is not None and state.now - instance.remedied_at < patience
+    if not instance.remedied_at:
+        return False
+    # After a reboot the supervisor speaks long before Curio does, so its silence need not be sat out.
+    mute = instance.report_at is not None and instance.report_at <= instance.remedied_at
+    return state.now - instance.remedied_at < (REPORT_LIMIT if mute else PATIENCE[instance.remedies])
 
 
-def _restart(instance: InstanceState, fault: Fault) -> Step:
-    reason = f"It {fault.text}; a reboot is cheaper than a new boot."
-    return Step(Kind.RESTART, Cause.FAULT, reason, instance, fault=fault)
+def _restart(instance: InstanceState, fault: Fault, state: FleetState) -> Step:
+    listening = instance.report_at is not None and state.now - instance.report_at <= HEARTBEAT_FRESH
+    reboot = bool(instance.remedies) or not listening
+    reason = f"It {fault.text}; {'a reboot' if reboot else 'restarting Curio'} is cheaper than a new boot."
+    return Step(Kind.RESTART, Cause.FAULT, reason, instance, fault=fault, reboot=reboot)

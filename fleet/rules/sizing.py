@@ -8,6 +8,8 @@ from fleet.rules.state import FleetState
 
 # Under `follow`, clear a backlog over about this long: a boot takes half of it.
 CATCH_UP_HOURS = 3.0
+# Rates wobble. Between these shares of the wanted capacity, the fleet is left alone.
+GROW_BELOW, SHRINK_ABOVE = 0.98, 1.03
 MARKET_FULL_FOR = timedelta(minutes=15)
 
 

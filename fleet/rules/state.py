@@ -1,6 +1,6 @@
 """Everything that the rules may know, at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -57,6 +57,7 @@ class InstanceState:
     phase_since: datetime
     dph: float
     disk_dph: float = 0
+    download: float = 0  # what its boot's traffic cost
     pinned: bool = False
     image: str = ""  # empty if we did not launch it
     mapped: bool = True  # we know its address in Curio
@@ -93,6 +94,7 @@ class InstanceState:
     progress: float | None = None  # of the download, from 0 to 1
     progress_at: datetime | None = None  # when that last grew
     bench_rate: float | None = None
+    min_rate: float = 0
     bench_passed: bool | None = None
     latency_ms: float | None = None  # the best of its last three round trips
     refusal: str = ""  # why we do not let it start Curio
@@ -112,9 +114,11 @@ class InstanceState:
         """What it may cost per hour. Only a confirmed stop lowers it."""
         return self.disk_dph if self.phase == Phase.STOPPED else self.dph
 
+    def is_heard(self, now: datetime) -> bool:
+        return self.heartbeat_at is not None and now - self.heartbeat_at <= HEARTBEAT_FRESH
+
     def is_live(self, now: datetime) -> bool:
-        heard = self.heartbeat_at is not None and now - self.heartbeat_at <= HEARTBEAT_FRESH
-        return heard and self.phase == Phase.WORKING
+        return self.phase == Phase.WORKING and self.is_heard(now)
 
 
 @dataclass(slots=True)
@@ -122,6 +126,7 @@ class FleetState:
     now: datetime
     policy: Policy
     demand: Demand
+    read_at: datetime  # when Curio showed that
     instances: tuple[InstanceState, ...] = ()
     records: Mapping[Config, Record] = field(default_factory=dict)
     measured: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)  # see measured_rates
@@ -153,6 +158,9 @@ class FleetState:
         nominal = self.policy.nominal_rates.get(config.gpu_name)
         similar = similar_rate(nominal, config.num_gpus, *self.measured.get(config[1:], (0, 0)))
         return self.record(config).rate(similar, self.now, config.num_gpus)
+
+    def rate_of(self, instances: Iterable[InstanceState]) -> float:
+        return sum(self.rate(instance.config) for instance in instances)
 
     def running_cost(self, instance: InstanceState) -> float:
         """Dollars per proof from here on, since its boot is already paid for."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fleet.rules.health import Fault
+from fleet.rules.faults import Fault
 from fleet.rules.state import InstanceState
 from vast import Offer
 
@@ -28,6 +28,7 @@ class Cause(StrEnum):
     IDLE = "idle"
     SURPLUS = "surplus"
     BLOCKED = "blocked"
+    ROLLOUT = "rollout"
     FAULT = "fault"
     LIMIT = "limit"
     HOLD = "hold"

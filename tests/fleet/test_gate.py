@@ -196,7 +196,7 @@ def test_failing_launches_back_off_and_alert(make_herd):
     herd = demanding(make_herd)
     herd.sim.fail_next(Call.CREATE, Fail.NO_CREDIT, times=math.inf)
     herd.cycle()
-    assert len(herd.sim.calls_to(Call.CREATE)) == 3
+    assert len(herd.sim.calls_to(Call.CREATE)) == 1  # No other offer would fare better.
     herd.run(hours=3, every=10)
     assert len(herd.sim.calls_to(Call.CREATE)) <= 8
     assert "launch_loop" in herd.alerts

@@ -1,5 +1,6 @@
 """The real manager, on the test database, with a simulated Vast.ai and Curio around it."""
 
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -10,6 +11,7 @@ from sim.clock import ManualClock
 from sim.curio_db import SqliteCluster
 from sim.rig import outside_of
 from sim.simulator import Machine, Simulator, WorldSettings
+from sim.supervisors import Supervisors
 
 _current = []
 
@@ -20,19 +22,27 @@ def connect():
 
 
 class Herd:
-    def __init__(self, sim):
+    def __init__(self, sim, reports, web):
         self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim)
+        self.supervisors = Supervisors(sim) if reports else None
+        if not web:
+            self.outside = replace(self.outside, web=None)
+
+    def sync(self):
+        self.sim.sync()
+        if self.supervisors is not None:
+            self.supervisors.report()
 
     def policy(self, **changes):
         return change_policy(changes, "test")
 
     def cycle(self):
         """One monitor pass and one cycle, as `proofherd cycle` runs them. Returns the cycle's report."""
-        self.sim.sync()
+        self.sync()
         return import_module("agent.cycle").run(self.outside, monitor_first=True)
 
     def monitor(self):
-        self.sim.sync()
+        self.sync()
         return monitor.run(self.outside)
 
     def run(self, minutes=0, hours=0, every=5):
@@ -64,15 +74,20 @@ class Herd:
 
 @pytest.fixture
 def make_herd(db, tmp_path, settings):
-    """make_herd(demand=450, machines=24 sound RTX 4090s, policy={...}, **Simulator's arguments), in mode auto."""
+    """make_herd(demand=450, machines=24 sound RTX 4090s, policy={...}, **Simulator's arguments), in mode auto.
 
-    def make(demand=450, machines=None, policy=(), cluster_db=None, **options):
+    `reports=True` adds simulated supervisors, and `web=False` takes Curio's web RPC away.
+    """
+
+    def make(demand=450, machines=None, policy=(), cluster_db=None, reports=False, web=True, **options):
+        if reports:
+            settings.PUBLIC_URL = "http://127.0.0.1:1"
         options.setdefault("settings", WorldSettings(noise=False))
         machines = [Machine(id) for id in range(1, 25)] if machines is None else machines
         cluster_db = cluster_db or SqliteCluster(tmp_path / f"curio-{len(_current)}.db")
         clock = options.pop("clock", None) or ManualClock()
         settings.CLOCK, settings.CONNECT, settings.HOME = clock, f"{__name__}.connect", tmp_path
-        herd = Herd(Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options))
+        herd = Herd(Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options), reports, web)
         herd.policy(**{"mode": "auto", "image": "example/worker:1", **dict(policy)})
         _current.append(herd)
         return herd

@@ -1,0 +1,47 @@
+"""Curio's web RPC: the only way in which Proofherd ever changes a cluster."""
+
+from typing import Any
+
+import httpx
+
+from curio.database import CurioError
+
+PATH = "/api/webrpc/v0"
+TIMEOUT = 10.0
+
+
+class Web:
+    """Curio accepts a cordon for any id, even an unknown one, so confirm it by reading the node again."""
+
+    def __init__(self, url: str, transport: httpx.BaseTransport | None = None) -> None:
+        self._url = url.rstrip("/").removesuffix(PATH) + PATH
+        self._transport = transport
+
+    def cordon(self, node_id: int) -> None:
+        self._call("Cordon", node_id)
+
+    def uncordon(self, node_id: int) -> None:
+        self._call("Uncordon", node_id)
+
+    def nodes(self) -> int:
+        return len(self._listing("ClusterMachines"))
+
+    def open_asks(self) -> int:
+        return len(self._listing("PSListAsks"))
+
+    def _listing(self, method: str) -> list[Any]:
+        result = self._call(method)
+        return result if isinstance(result, list) else []
+
+    def _call(self, method: str, *params: int) -> Any:
+        body = {"jsonrpc": "2.0", "id": 1, "method": f"CurioWeb.{method}", "params": params}
+        try:
+            with httpx.Client(transport=self._transport, timeout=TIMEOUT) as client:
+                reply = client.post(self._url, json=body)
+            answer = reply.json() if reply.is_success else {"error": f"HTTP {reply.status_code}"}
+        except (httpx.HTTPError, ValueError) as error:
+            answer = {"error": type(error).__name__}
+        if not isinstance(answer, dict) or answer.get("error"):
+            cause = " ".join(str(answer.get("error") if isinstance(answer, dict) else answer).split())[:200]
+            raise CurioError(f"Curio's web RPC failed on {method} ({cause}): check CURIO_WEB_URL")
+        return answer.get("result")

@@ -1,0 +1,38 @@
+"""When a worker that is leaving may go."""
+
+from datetime import timedelta
+
+from fleet.rules.demand import DemandState
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import Cause
+
+DEADLINE = timedelta(minutes=20)
+OVER_LIMIT_DEADLINE = timedelta(minutes=5)
+# A node looks at its cordon flag every 30 seconds, and may claim a task until then.
+CORDON_POLL = timedelta(seconds=45)
+
+
+def deadline(cause: Cause) -> timedelta:
+    return OVER_LIMIT_DEADLINE if cause == Cause.LIMIT else DEADLINE
+
+
+def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, open_asks: int = 0) -> str:
+    """What keeps it; empty once it is drained. Tasks named bg: are not waited for, as one of them never yields."""
+    if instance.protected:
+        return "its deadline-bound work"
+    if instance.drain_until and state.now >= instance.drain_until:
+        return ""
+    if state.demand.state == DemandState.UNKNOWN:
+        return "word from Curio" if instance.live_at else ""
+    if not instance.is_heard(state.now) or (instance.drain_until and instance.curio_running is False):
+        return ""
+    if instance.owned:
+        return "its proofs"
+    if can_cordon and (not instance.cordoned_at or state.read_at - instance.cordoned_at < CORDON_POLL):
+        return "the cordon to take hold"
+    # With the last worker gone, finished proofs would never be submitted, and jobs won would miss their deadline.
+    return "the market's last jobs" if is_last(state) and (state.demand.unsubmitted or open_asks) else ""
+
+
+def is_last(state: FleetState) -> bool:
+    return not state.other_rate and not any(instance.is_live(state.now) for instance in state.instances)

@@ -1,0 +1,166 @@
+"""Each way in which one instance can fail."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from fleet.rules.demand import HOUR, DemandState
+from fleet.rules.record import PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS
+from fleet.rules.state import FleetState, InstanceState, Phase, Stage
+from fleet.rules.words import span
+
+# A container calls home within a minute of starting.
+REPORT_LIMIT = timedelta(minutes=10)
+STALL_LIMIT = timedelta(minutes=15)
+BENCHMARK_LIMIT = timedelta(minutes=60)
+JOIN_LIMIT = timedelta(minutes=30)
+BOOT_LIMIT = timedelta(hours=3)
+RESUME_LIMIT = timedelta(minutes=45)
+# A download goes on until finishing it would cost this many times a fresh boot elsewhere.
+SLOW_DOWNLOAD = 1.5
+# Vast.ai takes about a minute to show a start or a stop.
+STATUS_GRACE = timedelta(minutes=3)
+OFFLINE_LIMIT = timedelta(minutes=10)
+# Longer than it takes a heartbeat to go stale, so that an outage shows whole before anyone is restarted.
+SILENCE_LIMIT = timedelta(minutes=5)
+CONTRACT_MARGIN = timedelta(minutes=30)
+RECENT = timedelta(minutes=30)
+FAILING_TASKS = 4
+COLLAPSED_SHARE = 0.15
+HALTED = ("exited", "stopped", "frozen")
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    code: str
+    text: str  # follows "It", or the instance's name
+    blame: bool = True  # the machine's own doing, as far as this one instance shows
+    curable: bool = False  # a restart may mend it
+    shared: bool = True  # the tunnel, the database or the image could be the cause
+    sure: bool = True  # it has lasted long enough to act on
+
+
+def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
+    if instance.phase == Phase.UNCONFIRMED:
+        return None
+    if fault := _contract_fault(instance, state.now) or _reported_fault(instance, state):
+        return fault
+    # If Curio hears from it, Vast.ai's status is merely late.
+    if not instance.is_live(state.now) and (fault := _host_fault(instance, state.now)):
+        return fault
+    if state.demand.state == DemandState.UNKNOWN or not instance.mapped:
+        return None
+    return _boot_fault(instance, state) if instance.phase == Phase.BOOTING else _work_fault(instance, state)
+
+
+def download_left(instance: InstanceState) -> timedelta | None:
+    """At its pace so far."""
+    if instance.stage != Stage.REGISTERED or not (instance.progress and instance.progress_at and instance.stage_since):
+        return None
+    return (instance.progress_at - instance.stage_since) * min(1000, (1 - instance.progress) / instance.progress)
+
+
+def _contract_fault(instance: InstanceState, now: datetime) -> Fault | None:
+    if instance.mismatch:
+        return Fault("mismatch", f"is not what was offered: {instance.mismatch}", shared=False)
+    if instance.ends_at and instance.ends_at - now <= CONTRACT_MARGIN:
+        return Fault("contract", "is at the end of its contract", blame=False, shared=False)
+    return None
+
+
+def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
+    policy, rate = state.policy, instance.bench_rate or 0
+    if instance.bench_passed is False:
+        text = f"benchmarked at {rate:.0f} proofs/h, under the pass mark of {instance.min_rate:.0f}"
+        # Too dear for its speed is no fault, and no proof at all may be the image's.
+        return Fault("benchmark", text, blame=rate < policy.min_rate, shared=not rate)
+    if instance.refusal and not policy.allow_newer_curio:
+        return Fault("version", instance.refusal, blame=False)
+    if policy.max_latency_ms and (instance.latency_ms or 0) > policy.max_latency_ms:
+        text = f"is {instance.latency_ms:.0f} ms from the cluster, over max_latency_ms ({policy.max_latency_ms:g})"
+        return Fault("latency", text)
+    return None
+
+
+def _host_fault(instance: InstanceState, now: datetime) -> Fault | None:
+    """What Vast.ai's own row shows."""
+    lasted = now - max(instance.status_since or now, instance.phase_since, instance.remedied_at or instance.phase_since)
+    status, message = instance.status, instance.message.lower()
+    sure = lasted >= STATUS_GRACE
+    halted = status in HALTED and (sure or instance.phase == Phase.WORKING)
+    if instance.gpu_taken or (halted and instance.resumed and instance.intended == "running"):
+        return Fault("taken", "cannot start, since another renter has its GPU", blame=False, shared=False)
+    if halted and instance.intended != "running":
+        return Fault("stopped", "was stopped by Vast.ai", blame=False, shared=False, sure=sure)
+    if halted:
+        return Fault("exited", "has a container that is no longer running", curable=True, sure=sure)
+    if status in ("offline", "unknown"):
+        text = f"is on a host that has been offline for {span(lasted)}"
+        return Fault("offline", text, shared=False, sure=lasted >= OFFLINE_LIMIT)
+    if status == "created" and "oci runtime create failed" in message and sure:
+        return Fault("container", "could not start its container", shared=False)
+    if status in ("", "loading", "created") and instance.intended == "stopped":
+        ours = any(phrase in message for phrase in ("manifest", "access denied", "unauthorized"))
+        cause = "the registry does not serve it" if ours else "the host failed to fetch it"
+        return Fault("image", f"could not pull the image: {cause}", blame=not ours)
+    return None
+
+
+def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:
+    waited = state.now - instance.phase_since
+
+    def since(moment: datetime | None) -> timedelta:
+        """Time in which we could not have heard from it does not count."""
+        start = max(moment or state.now, state.watching_since or state.now, instance.phase_since)
+        return state.now - start
+
+    if instance.resumed:
+        late = waited >= RESUME_LIMIT
+    elif instance.stage == Stage.REGISTERED and instance.report_at:
+        return _download_fault(instance, since(instance.progress_at or instance.stage_since))
+    elif instance.stage == Stage.PARAMS_DONE:
+        text = f"has not finished its benchmark after {span(BENCHMARK_LIMIT)}"
+        return Fault("boot", text) if since(instance.stage_since) >= BENCHMARK_LIMIT else None
+    elif instance.stage in (Stage.BENCH_DONE, Stage.RUNNING) and instance.stage_since:
+        late = state.now - max(instance.stage_since, instance.phase_since) >= JOIN_LIMIT
+    else:
+        mute = instance.reports and instance.stage == Stage.LOADING and not instance.report_at
+        if mute and instance.status == "running" and since(instance.status_since) >= REPORT_LIMIT:
+            return Fault("mute", f"never started: no word from it {span(REPORT_LIMIT)} after its container came up")
+        late = waited >= BOOT_LIMIT
+    return Fault("boot", f"has not joined the cluster after {span(waited)}") if late else None
+
+
+def _download_fault(instance: InstanceState, still_for: timedelta) -> Fault | None:
+    done = f"{instance.progress or 0:.0%}"
+    if still_for >= STALL_LIMIT:
+        return Fault("stalled", f"has been stuck at {done} of its download for {span(still_for)}")
+    left, took = download_left(instance), (instance.progress_at or instance.phase_since) - instance.phase_since
+    if left is None or took < 2 * STALL_LIMIT:
+        return None
+    to_finish = instance.dph * (left / HOUR)
+    afresh = (instance.download + instance.dph * PRIOR_BOOT_HOURS) / PRIOR_BOOT_CHANCE
+    if to_finish > SLOW_DOWNLOAD * afresh:
+        text = (
+            f"downloads too slowly: the rest after {done} would cost ${to_finish:.2f}, and a fresh boot ${afresh:.2f}"
+        )
+        return Fault("slow", text)
+    return None
+
+
+def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
+    now = state.now
+    if instance.recent_errors >= FAILING_TASKS and instance.recent_errors > instance.recent_proofs:
+        text = f"failed {instance.recent_errors} tasks and finished {instance.recent_proofs} ({instance.last_error})"
+        return Fault("failing", text, blame=instance.recent_faults >= FAILING_TASKS, curable=True)
+    if not instance.is_live(now):
+        silence = now - (instance.heartbeat_at or instance.phase_since)
+        text = f"has sent Curio no heartbeat for {span(silence)}"
+        return Fault("silent", text, curable=True, sure=silence >= SILENCE_LIMIT)
+    if instance.fed_since and now - instance.fed_since >= RECENT:
+        # The believed rate falls along with the output, so the benchmark keeps the bar up.
+        expected = max(state.rate(instance.config), instance.bench_rate or 0) * (RECENT / HOUR)
+        if instance.recent_proofs < COLLAPSED_SHARE * expected:
+            text = f"finished {instance.recent_proofs} proofs in {span(RECENT)} of work, where {expected:.0f} were due"
+            own = not instance.recent_outside_errors and instance.recent_errors == instance.recent_faults
+            return Fault("collapsed", text, blame=own, curable=True)
+    return None

@@ -1,0 +1,75 @@
+"""Letting go of instances that work, but are no longer wanted."""
+
+from collections.abc import Iterator
+
+from fleet.rules import parking, rollout
+from fleet.rules.draft import Draft
+from fleet.rules.faults import RECENT
+from fleet.rules.limits import no_room
+from fleet.rules.sizing import SHRINK_ABOVE
+from fleet.rules.state import InstanceState, Phase, Stance
+from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.words import per_thousand, span
+
+
+def unwelcome(draft: Draft) -> Iterator[Step]:
+    state = draft.state
+    for instance in draft.counted():
+        if state.stance(instance.config.machine_id) == Stance.BLOCKED:
+            yield Step(Kind.DESTROY, Cause.BLOCKED, "Its machine is blocked.", instance)
+    # A rollout boots the new beside the old. Where the limits leave no room for that, the old makes way, one by one.
+    settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
+    if settled and rollout.wanted(state, draft.counted(), draft.plan.want.rate):
+        dearest = max(rollout.outdated(state), key=state.running_cost)
+        if no_room(state, dearest.dph):
+            yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
+
+
+def surplus(draft: Draft) -> Iterator[Step]:
+    """The dearest go, for as long as the rest suffice."""
+    state, wanted, health = draft.state, draft.plan.want, draft.plan.health
+    idle = state.demand.idle_long
+    if not wanted.shrink or (health.outage and not idle):
+        return
+    old = rollout.outdated(state)
+    canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
+
+    def keep_rank(instance: InstanceState) -> tuple[bool, bool, float]:
+        # The intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
+        return idle and not health.sound(instance, state), not instance.intake, state.running_cost(instance)
+
+    for instance in sorted(draft.counted(), key=keep_rank, reverse=True):
+        sound = health.sound(instance, state)
+        # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
+        watched = instance.remedied_at and state.now - instance.remedied_at < 1.5 * RECENT
+        if not idle and (not sound or watched or (old and instance not in old)):
+            continue
+        # What still boots may never work, so it justifies releasing only others that boot.
+        rest = [i for i in draft.counted() if i is not instance]
+        sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
+        rest_rate = state.other_rate + state.rate_of(sure)
+        if len(rest) < state.policy.min_instances or rest_rate < SHRINK_ABOVE * wanted.rate:
+            continue
+        if idle:
+            yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")
+        else:
+            flaw = "has the old image" if old else f"costs {per_thousand(state.running_cost(instance))}"
+            reason = (
+                f"The others give {rest_rate:.0f} proofs/h where {wanted.rate:.0f} are wanted, and this one {flaw}."
+            )
+            yield _release(draft, instance, Cause.SURPLUS, reason)
+
+
+def expired(draft: Draft) -> Iterator[Step]:
+    for instance in draft.state.instances:
+        idle = instance.phase == Phase.STOPPED and not draft.plan.step_for(instance)
+        if idle and (reason := parking.expiry(instance, draft.state)):
+            yield Step(Kind.DESTROY, Cause.IDLE, reason, instance)
+
+
+def _release(draft: Draft, instance: InstanceState, cause: Cause, reason: str) -> Step:
+    state = draft.state
+    worth = parking.worth(instance, state)
+    if worth and draft.plan.health.sound(instance, state) and parking.is_good_value(instance, state):
+        return Step(Kind.STOP, cause, f"{reason} It is parked with its downloads for up to {span(worth)}.", instance)
+    return Step(Kind.DESTROY, cause, reason, instance)
