@@ -5,10 +5,12 @@ from datetime import datetime, timedelta
 
 from django.db.models import F, Q, Sum
 
-from fleet.models import Instance, Record, Spend
+from fleet.models import Bill, Instance, Record, Spend
 from fleet.rules.state import Phase
 
 HOUR = timedelta(hours=1)
+DUST = 1e-6
+KINDS = ("boot", "work", "disk", "bandwidth")
 TOTAL = F("boot") + F("work") + F("disk") + F("bandwidth")
 
 
@@ -17,13 +19,29 @@ def hour_of(moment: datetime) -> datetime:
 
 
 def book(instance: Instance, at: datetime, **amounts: float) -> None:
-    row = {"instance": instance, "hour": hour_of(at)}
+    row = {"instance_id": instance.pk, "hour": hour_of(at)}
     if not Spend.objects.filter(**row).update(**{name: F(name) + amount for name, amount in amounts.items()}):
         Spend.objects.create(**row, **amounts)
-    if dollars := sum(amounts.get(name, 0) for name in ("boot", "work", "disk", "bandwidth")):
-        instance.dollars += dollars
-        instance.bandwidth_dollars += amounts.get("bandwidth", 0)
-        Record.objects.filter(instances=instance).update(dollars=F("dollars") + dollars)
+    add_to_totals(instance, sum(amounts.get(name, 0) for name in KINDS), amounts.get("bandwidth", 0))
+
+
+def add_to_totals(instance: Instance, dollars: float, bandwidth: float) -> None:
+    instance.dollars += dollars
+    instance.bandwidth_dollars += bandwidth
+    if dollars and instance.record_id:
+        Record.objects.filter(pk=instance.record_id).update(dollars=F("dollars") + dollars)
+
+
+def meter(instance: Instance, vast_id: int, traffic: float, now: datetime) -> None:
+    """`traffic` is the cost of all its bytes so far. Book what no estimate, charge or earlier reading has covered."""
+    if traffic > instance.bandwidth_dollars + DUST:
+        bill = Bill.objects.get_or_create(vast_id=vast_id)[0]
+        if (new := traffic - max(instance.bandwidth_dollars, bill.metered)) > DUST:
+            # An adopted instance's first reading is traffic from before it was ours.
+            if instance.offer_id or bill.metered or instance.bandwidth_dollars:
+                book(instance, now, bandwidth=new)
+            bill.metered = traffic
+            bill.save()
 
 
 def accrue(instance: Instance, now: datetime) -> None:
@@ -38,13 +56,16 @@ def accrue(instance: Instance, now: datetime) -> None:
 
 
 def last_day(now: datetime) -> tuple[float, float]:
-    """The last 24 hours' dollars, and the bandwidth among them."""
+    """The last 24 hours' dollars, and the bandwidth among them.
+
+    Rent counts at our own estimate, so that no charge row can trip the budget or loosen it.
+    """
     start = now - 24 * HOUR
     oldest = Q(hour=hour_of(start))
     sums = Spend.objects.filter(hour__gte=hour_of(start)).aggregate(
-        total=Sum(TOTAL, default=0),
+        total=Sum(TOTAL - F("corrected"), default=0),
         traffic=Sum("bandwidth", default=0),
-        oldest_rent=Sum(TOTAL - F("bandwidth"), filter=oldest, default=0),
+        oldest_rent=Sum(TOTAL - F("corrected") - F("bandwidth"), filter=oldest, default=0),
     )
     # Only part of the oldest hour's rent lies within the day.
     return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), sums["traffic"]

@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime, timedelta
 
-from fleet import alerts, approvals, changes, snapshot
+from fleet import alerts, approvals, billing, changes, snapshot
 from fleet.gate import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
 from fleet.models import Action, Instance, locked
@@ -37,6 +37,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     observe(outside)
     held.renew()
     changes.pursue(outside)
+    billing.keep_up(outside)
     approvals.expire(outside.clock.now())
     _track_health(outside.clock.now())
     state = snapshot.load(outside.clock.now())

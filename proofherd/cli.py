@@ -20,6 +20,7 @@ usage: proofherd COMMAND [options]
   policy [key=value ...]             Show or set the policy
   monitor                            Run one monitor pass
   cycle [--json]                     Run one monitor pass and one cycle
+  statement [YYYY-MM] [--json]       Show a month's money, from opening to closing credit
   bench [--json]                     Measure the rules on the simulator
   eval                               Measure the model on the simulator
   import_legacy FILE                 Bring in the Go manager's state.db
@@ -34,7 +35,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "import_legacy",
+    "cycle", "monitor", "policy", "token", "statement", "import_legacy",
     "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 

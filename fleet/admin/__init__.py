@@ -1,3 +1,3 @@
-from fleet.admin import control, logs, rentals
+from fleet.admin import control, logs, money, rentals, reports
 
-__all__ = ["control", "logs", "rentals"]
+__all__ = ["control", "logs", "money", "rentals", "reports"]

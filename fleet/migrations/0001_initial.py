@@ -85,6 +85,19 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Search',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('query', models.TextField()),
+                ('disk_gb', models.PositiveIntegerField()),
+                ('offer_ids', models.JSONField()),
+                ('at', models.DateTimeField()),
+            ],
+            options={
+                'verbose_name_plural': 'searches',
+            },
+        ),
+        migrations.CreateModel(
             name='Status',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),

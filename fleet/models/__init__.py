@@ -3,8 +3,8 @@ from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import Lease, PolicyVersion, Status, change_policy, current_policy, locked
 from fleet.models.instances import Instance
-from fleet.models.machines import Machine, Offer, Record
-from fleet.models.money import Spend
+from fleet.models.machines import Machine, Offer, Record, Search
+from fleet.models.money import Balance, Bill, Spend, TopUp
 from fleet.models.reports import LogLine, Sample
 from fleet.models.work import Attempt, Worker
 
@@ -12,6 +12,8 @@ __all__ = [
     "Action",
     "Alert",
     "Attempt",
+    "Balance",
+    "Bill",
     "Instance",
     "Lease",
     "LogLine",
@@ -22,10 +24,12 @@ __all__ = [
     "Record",
     "Role",
     "Sample",
+    "Search",
     "Spend",
     "Status",
     "Summary",
     "Token",
+    "TopUp",
     "Worker",
     "change_policy",
     "current_policy",

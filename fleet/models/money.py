@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from fleet.models.fields import moment
 from fleet.models.instances import Instance
 
 
@@ -15,6 +16,7 @@ class Spend(models.Model):
     disk = models.FloatField(default=0)
     bandwidth = models.FloatField(default=0)
     busy = models.FloatField(default=0, help_text="The part of the GPU rent during which it was proving.")
+    corrected = models.FloatField(default=0, help_text="What Vast.ai's charges added to our estimate of the rent.")
     proofs = models.PositiveIntegerField(default=0)
 
     class Meta:
@@ -23,3 +25,38 @@ class Spend(models.Model):
 
     def __str__(self) -> str:
         return f"{self.hour:%Y-%m-%d %H}:00"
+
+
+class Bill(models.Model):
+    """Vast.ai's running total for one instance on the account, ours or not."""
+
+    vast_id = models.PositiveBigIntegerField("instance id", primary_key=True)
+    total = models.FloatField(default=0)
+    checked_at = moment(help_text="When the total was last believed.")
+    others = models.FloatField(default=0, help_text="What we saw it charged while it was not ours.")
+    before = models.JSONField(null=True, blank=True, help_text="Its charges before it was adopted, by kind.")
+    metered = models.FloatField(default=0, help_text="The cost of the traffic last booked from the list of instances.")
+    dispute = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Bill of instance {self.vast_id}"
+
+
+class Balance(models.Model):
+    """The credit, read once an hour. A statement runs from one of these to another."""
+
+    at = models.DateTimeField(db_index=True)
+    credit = models.FloatField()
+    others = models.FloatField(help_text="All that other instances had spent by then.")
+    booked = models.JSONField(help_text="Our dollars in that clock hour so far, by part.")
+
+    def __str__(self) -> str:
+        return f"{self.at:%Y-%m-%d %H:%M}"
+
+
+class TopUp(models.Model):
+    at = models.DateTimeField(db_index=True)
+    amount = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"Top-up of {self.at:%Y-%m-%d %H:%M}"

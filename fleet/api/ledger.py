@@ -1,0 +1,53 @@
+"""The routes for the ledger and the statement."""
+
+from datetime import date
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Field, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import LimitOffsetPagination, paginate
+
+from fleet import clock, costs, statements
+
+router = Router(tags=["ledger"])
+
+
+class Pages(LimitOffsetPagination):
+    class Input(Schema):
+        limit: int = Field(100, ge=1, le=1000)
+        offset: int = Field(0, ge=0, le=10**9)
+
+
+class LedgerRow(Schema):
+    day: date | None = None
+    machine_id: int | None = None
+    instance_id: int | None = Field(None, validation_alias="vast_id")
+    label: str | None = None
+    boot: float = Field(validation_alias="boot_dollars")
+    proving: float = Field(validation_alias="proving_dollars")
+    idle: float = Field(validation_alias="idle_dollars")
+    disk: float = Field(validation_alias="disk_dollars")
+    bandwidth: float = Field(validation_alias="bandwidth_dollars")
+    total: float = Field(validation_alias="dollars")
+    proofs: int = Field(validation_alias="proof_count")
+
+
+@router.get("/ledger", response=list[LedgerRow])
+@paginate(Pages)
+def ledger(request: HttpRequest, by: costs.By = "day", since: date | None = None, until: date | None = None) -> Any:
+    """Dollars by day, machine or instance. `since` and `until` are UTC days, both included."""
+    if since and until and since > until:
+        raise HttpError(422, f"since ({since}) is after until ({until}).")
+    return costs.table(by, since, until)
+
+
+@router.get("/statement", response=statements.Statement)
+def statement(request: HttpRequest, month: str = "") -> statements.Statement:
+    """A month, like 2026-03, from opening to closing credit. The default is this month."""
+    try:
+        return statements.of(month, clock.now())
+    except statements.BadMonth as error:
+        raise HttpError(422, str(error)) from None
+    except statements.NoRecords as error:
+        raise HttpError(404, str(error)) from None

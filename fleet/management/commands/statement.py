@@ -1,0 +1,41 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from fleet import clock, statements
+
+
+class Command(BaseCommand):
+    help = "Show a month's money, from opening to closing credit. It makes no outside call."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("month", nargs="?", metavar="YYYY-MM", help="in UTC; the default is this month")
+        parser.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
+
+    def handle(self, *args: Any, month: str | None, as_json: bool, **options: Any) -> None:
+        try:
+            found = statements.of(month, clock.now())
+        except statements.BadMonth as error:
+            raise CommandError(str(error), returncode=2) from None
+        except statements.NoRecords as error:
+            raise CommandError(str(error)) from None
+        self.stdout.write(found.model_dump_json() if as_json else _text(found))
+
+
+def _text(found: statements.Statement) -> str:
+    rows = {
+        "Opening credit": found.opening_credit,
+        "Top-ups": found.top_ups,
+        **{f"Our instances: {part}": -dollars for part, dollars in found.ours.items()},
+        "Other instances": -found.other_instances,
+        "Unexplained": -found.unexplained,
+        "Closing credit": found.closing_credit,
+    }
+    unpriced = f" Cycles with no known price: {found.unpriced_cycles}." if found.unpriced_cycles else ""
+    lines = [
+        f"Statement for {found.month}, in dollars: {found.since:%Y-%m-%d %H:%M} to {found.until:%Y-%m-%d %H:%M} UTC",
+        found.note,
+        *(f"{name:<26}{dollars:>z12,.2f}" for name, dollars in rows.items()),
+        f"The model cost ${found.model_cost:,.2f}, which is not paid from the credit.{unpriced}",
+    ]
+    return "\n".join(filter(None, lines))
