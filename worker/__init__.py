@@ -1,1 +1,1 @@
-"""The supervisor that runs on a rented machine. It uses the standard library only."""
+"""The supervisor that runs on a rented machine. Standard library only, Python 3.10 or later."""
