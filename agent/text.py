@@ -1,20 +1,18 @@
 """Makes text from strangers, or from the model, safe to store and to show."""
 
 import re
-from urllib.parse import quote
 
 from django.conf import settings
 
 from fleet.models.fields import storable
+from fleet.scrub import hide
 
 LINE_LIMIT = 260
 JOINERS = "\u200c\u200d"  # Invisible, but emoji and some scripts need them.
 
 
 def scrub(text: str) -> str:
-    for secret in sorted(settings.SECRETS, key=len, reverse=True):
-        text = text.replace(secret, "[hidden]").replace(quote(secret, safe="", errors="replace"), "[hidden]")
-    return text
+    return hide(text, settings.SECRETS)
 
 
 def clean(text: str, limit: int) -> str:

@@ -4,7 +4,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 import vast
-from fleet.models import Offer, Record, current_policy, locked
+from fleet.models import Offer, Record, Search, current_policy, locked
+from fleet.models.fields import storable
 from fleet.outside import Outside
 from fleet.rules.policy import Policy, parse_filter
 
@@ -13,11 +14,15 @@ USABLE = timedelta(minutes=30)
 SEARCH_ROWS = 64
 PROVEN_MACHINES = 24
 PROVEN_PROOFS = 20
+# Browsing stops while this much quota is left, so that it never takes the plan's next searches.
+KEPT_FOR_PLANNING = 4 * (SEARCH_ROWS + PROVEN_MACHINES)
 
 
-def search(outside: Outside, query: vast.Query, *, urgent: bool = False, limit: int = SEARCH_ROWS) -> list[vast.Offer]:
+def search(
+    outside: Outside, query: vast.Query, *, urgent: bool = False, limit: int = SEARCH_ROWS, disk_gb: int = 0
+) -> list[vast.Offer]:
     """Raises VastError."""
-    disk = current_policy().disk_gb
+    disk = disk_gb or current_policy().disk_gb
     found = outside.vast.search(query, disk_gb=disk, limit=limit, urgent=urgent)
     now = outside.clock.now()
     rows = [
@@ -34,13 +39,39 @@ def search(outside: Outside, query: vast.Query, *, urgent: bool = False, limit: 
 def for_planning(outside: Outside) -> list[vast.Offer]:
     """What matches offer_filter. If the quota is short it falls back on the last search; else it raises VastError."""
     policy = current_policy()
-    query = parse_filter(policy.offer_filter)
     try:
-        found = {offer.id: offer for offer in search(outside, query)}
+        return _with_proven(outside, parse_filter(policy.offer_filter))
     except vast.QuotaExceeded:
         if earlier := stored(policy, outside.clock.now()):
             return earlier
         raise
+
+
+def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
+    """Offers for an operator, and a warning if they are not fresh. Raises VastError."""
+    policy, now = current_policy(), outside.clock.now()
+    text = str(query)
+    asked = {"query": storable(text, len(text)), "disk_gb": policy.disk_gb}
+    if earlier := Search.objects.filter(**asked, at__range=(now - FRESH, now)).first():
+        return [offer for offer in stored(policy, now) if offer.id in earlier.offer_ids], ""
+    ready = outside.vast.budget.usage(now).ready_at(SEARCH_ROWS + KEPT_FOR_PLANNING)
+    if ready <= now:
+        try:
+            found = _with_proven(outside, query)
+        except vast.QuotaExceeded as error:
+            ready = error.retry_at
+        else:
+            Search.objects.filter(at__lt=now - FRESH).delete()
+            Search.objects.create(**asked, offer_ids=[offer.id for offer in found], at=now)
+            return found, ""
+    warning = (
+        f"The search quota is short until {ready:%H:%M} UTC, so these are only offers that earlier searches found."
+    )
+    return [offer for offer in stored(policy, now) if query.matches(offer)], warning
+
+
+def _with_proven(outside: Outside, query: vast.Query) -> list[vast.Offer]:
+    found = {offer.id: offer for offer in search(outside, query)}
     # A capped search can hide the very machines that we know to be good.
     listed = {offer.machine_id for offer in found.values()}
     proven = Record.objects.filter(proofs__gte=PROVEN_PROOFS).exclude(machine__in=listed).order_by("-proofs")
@@ -55,9 +86,10 @@ def stored(policy: Policy, now: datetime) -> list[vast.Offer]:
     return [row.typed() for row in Offer.objects.filter(seen_at__gte=now - USABLE, disk_gb=policy.disk_gb)]
 
 
-def find(outside: Outside, offer_id: int) -> vast.Offer | None:
+def find(outside: Outside, offer_id: int, disk_gb: int = 0) -> vast.Offer | None:
     """One offer at its present price, or None if it is not on the market. Raises VastError."""
-    fresh = Offer.objects.filter(seen_at__gte=outside.clock.now() - FRESH, disk_gb=current_policy().disk_gb)
+    disk_gb = disk_gb or current_policy().disk_gb
+    fresh = Offer.objects.filter(seen_at__gte=outside.clock.now() - FRESH, disk_gb=disk_gb)
     if row := fresh.filter(id=offer_id).first():
         return row.typed()
-    return next(iter(search(outside, vast.Query.parse(f"id={offer_id}"), urgent=True, limit=1)), None)
+    return next(iter(search(outside, vast.Query.parse(f"id={offer_id}"), urgent=True, limit=1, disk_gb=disk_gb)), None)

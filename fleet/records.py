@@ -23,7 +23,7 @@ def credit(batch: history.Batch, now: datetime, *, watching: bool) -> None:
     by_address = defaultdict(list)
     for found in history.uncounted(batch.attempts.values()).values():
         just_now = watching and (found.id in batch.strays or found.end > now - CLOCK_DRIFT)
-        by_address[found.address].append(_row(found, now if just_now else min(found.end, now)))
+        by_address[found.address].append(row_of(found, now if just_now else min(found.end, now)))
     instances = Instance.objects.in_bulk(by_address, field_name="curio_address")
     for address, rows in by_address.items():
         busy = _added_busy_hours(address, rows)
@@ -39,6 +39,17 @@ def credit(batch: history.Batch, now: datetime, *, watching: bool) -> None:
 
 def credit_instance(instance: Instance, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
     record = Record.objects.get(instances=instance)
+    tally(instance, record, rows, busy, now)
+    record.save()
+    hours = Counter(ledger.hour_of(row.at) for row in rows if row.ok)
+    for hour, count in hours.items():
+        share = busy * count / hours.total()
+        ledger.book(instance, hour, proofs=count, busy=share * (instance.dph - instance.disk_dph))
+    instance.save(update_fields=["proofs", "proved_at"])
+
+
+def tally(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
+    """Add the rows to both, short of blame and the ledger. The caller saves all three."""
     proofs = [row for row in rows if row.ok]
     for row in rows:
         row.instance = instance
@@ -46,13 +57,8 @@ def credit_instance(instance: Instance, rows: Sequence[Attempt], busy: float, no
         record.tally(task, proofs=count, busy_hours=busy * count / len(proofs))
     record.failures = dict(Counter(record.failures) + Counter(row.blame for row in rows if row.blame))
     record.belief = record.belief.plus(now, proofs=len(proofs), busy_hours=busy)
-    record.save()
-    for hour, count in Counter(ledger.hour_of(row.at) for row in proofs).items():
-        share = busy * count / len(proofs)
-        ledger.book(instance, hour, proofs=count, busy=share * (instance.dph - instance.disk_dph))
     instance.proofs += len(proofs)
     instance.proved_at = max(filter(None, [instance.proved_at, *(row.at for row in proofs)]), default=None)
-    instance.save(update_fields=["proofs", "proved_at"])
 
 
 def settle_blame(since: datetime, now: datetime) -> None:
@@ -114,7 +120,7 @@ def note_failure(instance: Instance, fault: Fault, now: datetime) -> None:
     machine.save(update_fields=["failures", "avoid_until", "last_failure"])
 
 
-def _row(found: curio.Attempt, at: datetime) -> Attempt:
+def row_of(found: curio.Attempt, at: datetime) -> Attempt:
     return Attempt(
         id=found.id,
         task_id=found.task_id,

@@ -1,4 +1,4 @@
-"""Every error under /api/ has one shape: {"error": "text"}."""
+"""Every error of the API has one shape: {"error": "text"}."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from django.core import exceptions
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, errors
 
-from proofherd.logs import scrub
+from fleet.scrub import scrub
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -15,7 +15,7 @@ View = Callable[[HttpRequest], HttpResponse]
 def install(api: NinjaAPI) -> None:
     ours = (errors.HttpError, errors.ValidationError)
     djangos = (Http404, exceptions.PermissionDenied, exceptions.ValidationError, exceptions.RequestDataTooBig)
-    for kind in (*ours, *djangos):
+    for kind in (*ours, *djangos, exceptions.ImproperlyConfigured):
         api.add_exception_handler(kind, lambda request, error: _reply(*_explain(error)))
 
 
@@ -33,6 +33,8 @@ def _explain(error: object) -> tuple[int, str]:
             return 403, str(error) or "Your role may not do this."
         case exceptions.RequestDataTooBig():
             return 413, f"The body is over the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
+        case exceptions.ImproperlyConfigured():
+            return 503, str(error)
         case _:
             return 404, str(error) or "Not Found"
 
@@ -46,7 +48,9 @@ def middleware(get_response: View) -> View:
 
     def reshape(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
-        failed = request.path_info.startswith("/api/") and response.status_code >= 400
+        route = request.resolver_match
+        in_api = request.path_info.startswith("/api/") or (route and route.namespace == "api")
+        failed = in_api and response.status_code >= 400
         if failed and "json" not in response.get("Content-Type", ""):
             response.content = _reply(response.status_code, response.reason_phrase).content
             response["Content-Type"] = "application/json"

@@ -1,29 +1,17 @@
-"""Keeps secrets out of logs and error messages."""
+"""The manager's own log: scrubbed of secrets, and kept where every process can read it."""
 
 import logging
-import re
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, unquote
 
-HIDDEN = "[hidden]"
-MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and numbers.
-SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO)(_B64|_BASE64)?$")
-URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,512})(?=@)")
-LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^']*'|[^\s&"',]+)""")
+from fleet.scrub import scrub, secrets_in
 
+__all__ = ["DatabaseHandler", "ScrubbingFormatter", "scrub", "secrets_in"]
 
-def secrets_in(env: Mapping[str, str]) -> list[str]:
-    found = {value for name, value in env.items() if SECRET_NAME.search(name)}
-    found |= {unquote(match[2]) for value in env.values() for match in URL_PASSWORD.finditer(value)}
-    return sorted(secret for secret in found if len(secret) >= MIN_SECRET_LENGTH)
-
-
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        for form in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1]):
-            text = text.replace(form, HIDDEN)
-    return LABELLED.sub(rf"\1{HIDDEN}", URL_PASSWORD.sub(rf"\1{HIDDEN}", text))
+OUR_LOGGERS = ("proofherd", "fleet", "agent", "vast", "curio")
+MOST_WAITING = 200
 
 
 class ScrubbingFormatter(logging.Formatter):
@@ -35,3 +23,35 @@ class ScrubbingFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         return scrub(super().format(record), self.secrets)
+
+
+class DatabaseHandler(logging.Handler):
+    """Stores our own lines, and anyone's errors. A line never joins its caller's transaction, or fails the caller."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.waiting: deque[logging.LogRecord] = deque(maxlen=MOST_WAITING)
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        # Without the handler's lock: its holder would wait for the database, whose holder may be about to log.
+        wanted = record.levelno >= logging.ERROR or record.name.partition(".")[0] in OUR_LOGGERS
+        if wanted:
+            self.emit(record)
+        return wanted
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from django.db import connection, transaction
+
+        self.waiting.append(record)
+        if connection.in_atomic_block:
+            transaction.on_commit(self._store)  # After a rollback, it goes with the next line.
+        else:
+            self._store()
+
+    def _store(self) -> None:
+        with suppress(Exception):  # The database may be down, or not made yet. Standard error has the line too.
+            from fleet import clock, logs
+
+            while self.waiting:
+                record = self.waiting.popleft()
+                logs.append(None, "manager", f"{record.levelname} {record.name}: {self.format(record)}", clock.now())

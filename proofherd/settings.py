@@ -109,8 +109,11 @@ LOGGING: dict[str, Any] = {
             "secrets": SECRETS,
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "scrubbed"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "scrubbed"},
+        "database": {"()": logs.DatabaseHandler},
+    },
+    "root": {"handlers": ["stderr", "database"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.server": {"handlers": [], "level": "INFO", "propagate": True},

@@ -20,10 +20,10 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 urlpatterns = [
     path("admin/", admin.site.urls),
-    path("api/", api.urls),
     path("healthz", healthz, name="healthz"),
     path("login", LoginView.as_view(template_name="login.html"), name="login"),
     path("logout", LogoutView.as_view(), name="logout"),
     path("", include("fleet.urls")),
     path("", include("agent.urls")),
+    path("", api.urls),  # Last, since it would claim the front page.
 ]

@@ -8,6 +8,8 @@ from django.http import HttpRequest
 from fleet import clock
 from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, column
 from fleet.models import Instance, Machine, Offer, Record
+from fleet.rules.state import Stance
+from fleet.stances import set_stance
 from fleet.templatetags.figures import ago, hours, per_thousand
 
 
@@ -23,6 +25,11 @@ class InstanceAdmin(PartlyEditableAdmin):
     list_filter = ("phase", "ours", "pinned", "gpu_name")
     search_fields = ("vast_id", "machine__id", "label", "curio_address", "end_reason")
 
+    def save_model(self, request: HttpRequest, obj: Instance, form: Any, change: bool) -> None:
+        if form.has_changed():
+            obj.pinned_until_mapped = False  # The pin is the operator's own from now on.
+            obj.save(update_fields=[*form.changed_data, "pinned_until_mapped"])
+
 
 @admin.register(Machine)
 class MachineAdmin(PartlyEditableAdmin):
@@ -33,9 +40,15 @@ class MachineAdmin(PartlyEditableAdmin):
 
     def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
         if form.has_changed():
-            obj.stance_author, obj.stance_set_at = request.user.get_username(), clock.now()
-            obj.stance_by_operator = True
-            obj.save(update_fields=[*self.editable, "stance_author", "stance_set_at", "stance_by_operator"])
+            set_stance(
+                obj.pk,
+                Stance(obj.stance),
+                obj.stance_reason,
+                clock.now(),
+                author=request.user.get_username(),
+                by_operator=True,
+                expires_at=obj.stance_expires_at,
+            )
 
 
 @admin.register(Record)

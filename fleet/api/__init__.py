@@ -1,3 +1,11 @@
 from ninja import Router
 
 router = Router()
+router.add_router("", "fleet.api.ledger.router")
+router.add_router("", "fleet.api.machines.router")
+router.add_router("", "fleet.api.rentals.router")
+
+# The Go manager's operator routes. They give their whole paths, since not all are under /api.
+go = Router()
+for _subject in ("status", "market", "rentals", "machines"):
+    go.add_router("", f"fleet.api.{_subject}.go")

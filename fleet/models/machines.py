@@ -110,3 +110,18 @@ class Offer(models.Model):
 
     def typed(self) -> vast.Offer:
         return vast.parse_offer(self.row)
+
+
+class Search(models.Model):
+    """What an operator's query found, so that asking again costs no quota."""
+
+    query = models.TextField()
+    disk_gb = models.PositiveIntegerField()
+    offer_ids = models.JSONField()
+    at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "searches"
+
+    def __str__(self) -> str:
+        return self.query

@@ -1,0 +1,76 @@
+"""What the routers share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Annotated, Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja import Router
+from ninja.errors import HttpError
+from pydantic import BaseModel, ConfigDict, Field
+
+import curio
+import vast
+from fleet.models import Instance
+from fleet.models.fields import storable
+
+View = Callable[..., HttpResponse]
+LARGEST_ID = 2**63 - 1
+Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
+
+
+class Ok(BaseModel):
+    ok: bool = True
+
+
+def go_router(tag: str, **options: Any) -> Router:
+    """For the routes of the Go manager, whose clients expect 400 for a bad field."""
+    router = Router(tags=[tag], **options)
+    router.add_decorator(_bad_field_is_400, mode="view")
+    return router
+
+
+def _bad_field_is_400(view: View) -> View:
+    @wraps(view)
+    def run(request: HttpRequest, **path: Any) -> HttpResponse:
+        response = view(request, **path)
+        if response.status_code == 422:
+            response.status_code = 400
+        return response
+
+    return run
+
+
+def at_most(kib: int) -> Callable[[View], View]:
+    """Refuses a larger body by its stated length, without reading it."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def run(request: HttpRequest, **path: Any) -> HttpResponse:
+            length = str(request.META.get("CONTENT_LENGTH", ""))
+            if length.isdecimal() and float(length) > kib * 1024:
+                return JsonResponse({"error": f"The body is over the limit of {kib} KiB."}, status=413)
+            return view(request, **path)
+
+        return run
+
+    return decorate
+
+
+def instance_with(uuid: str) -> Instance:
+    if instance := Instance.objects.filter(uuid=storable(uuid, 100)).first():
+        return instance
+    raise HttpError(404, "No instance has that uuid.")
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    try:
+        yield
+    except (vast.VastError, curio.CurioError) as error:
+        raise HttpError(502, str(error)) from None

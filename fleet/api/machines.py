@@ -1,0 +1,145 @@
+"""Stances, and what machines have measured."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import F, Max, Window
+from django.db.models.functions import RowNumber
+from django.http import HttpRequest
+from ninja import Path, Query, Router
+from pydantic import BaseModel, Field, field_validator
+
+from fleet import clock, stances
+from fleet.api.common import Body, Id, Ok, go_router
+from fleet.auth import who
+from fleet.models import Machine, Record, Sample
+from fleet.rules.state import Stance
+
+SERIES = {Sample.Kind.BENCHMARK: "benchmarks", Sample.Kind.ROUND_TRIP: "round_trips"}
+
+router = Router(tags=["machines"])
+go = go_router("machines")
+
+
+class StanceIn(Body):
+    stance: Stance
+    reason: str = Field("", max_length=stances.REASON_LIMIT)
+    expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")
+
+    @field_validator("stance", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("expires_at")
+    @classmethod
+    def _to_come(cls, moment: datetime | None) -> datetime | None:
+        moment = moment and moment.replace(tzinfo=moment.tzinfo or UTC)
+        if moment and not clock.now() < moment < datetime(9999, 1, 1, tzinfo=UTC):
+            raise ValueError("it must be in the future, or left out")
+        return moment
+
+
+class StanceOut(BaseModel):
+    machine_id: int
+    stance: Stance
+    reason: str
+    author: str
+    expires_at: datetime | None
+
+
+class BadHostIn(Body):
+    machine_id: Id = Field(description="As a string or a number.")
+    reason: str = Field("", max_length=stances.REASON_LIMIT)
+
+    @field_validator("machine_id", mode="before")
+    @classmethod
+    def _not_a_truth(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, bool) else value
+
+
+class BadHostOut(BaseModel):
+    machine_id: str
+    reason: str
+    added_at: datetime | None
+    author: str
+    expires_at: datetime | None
+
+
+@router.put("/machines/{machine_id}/stance", response=StanceOut)
+def put_stance(request: HttpRequest, machine_id: Path[Id], body: StanceIn) -> StanceOut:
+    machine = _set(request, machine_id, body.stance, body.reason, body.expires_at)
+    return StanceOut(
+        machine_id=machine_id,
+        stance=body.stance,
+        reason=machine.stance_reason,
+        author=machine.stance_author,
+        expires_at=body.expires_at,
+    )
+
+
+@go.get("/bad-host", response=list[BadHostOut])
+def bad_hosts(request: HttpRequest) -> list[BadHostOut]:
+    """The machines whose stance is `blocked`."""
+    return [
+        BadHostOut(
+            machine_id=str(machine.id),
+            reason=machine.stance_reason,
+            added_at=machine.stance_set_at,
+            author=machine.stance_author,
+            expires_at=machine.stance_expires_at,
+        )
+        for machine in stances.blocked(clock.now()).order_by("-stance_set_at")
+    ]
+
+
+@go.post("/bad-host", response=Ok)
+def block(request: HttpRequest, body: BadHostIn) -> Ok:
+    """The plan then releases any instance on it that is not pinned."""
+    _set(request, body.machine_id, Stance.BLOCKED, body.reason)
+    return Ok()
+
+
+@go.delete("/bad-host/{machine_id}", response=Ok)
+def unblock(request: HttpRequest, machine_id: Path[Id]) -> Ok:
+    if stances.blocked(clock.now()).filter(id=machine_id).exists():
+        _set(request, machine_id, Stance.NEUTRAL, "Unblocked.")
+    return Ok()
+
+
+@go.get("/api/host-perf", response=list[dict[str, Any]])
+def host_perf(
+    request: HttpRequest, machine_id: Id | None = None, points: int = Query(50, ge=1, le=1000)
+) -> list[dict[str, Any]]:
+    """Per GPU configuration: the best benchmark ever, the latest one's date, and the last `points` of each series."""
+    samples = Sample.objects.filter(record__machine=machine_id) if machine_id else Sample.objects.all()
+    records = Record.objects.filter(id__in=samples.values("record")).defer("evidence")
+    perf = known_perf(list(records))
+    rows = {
+        record.pk: {**_perf(record), **perf.get(record.pk, {}), **{name: [] for name in SERIES.values()}}
+        for record in records
+    }
+    place = Window(RowNumber(), partition_by=[F("record"), F("kind")], order_by=["-at", "-id"])
+    for sample in samples.annotate(place=place).filter(place__lte=points, record__in=rows).order_by("at", "id"):
+        rows[sample.record_id][SERIES[Sample.Kind(sample.kind)]].append({"at": sample.at, "value": sample.value})
+    return sorted(rows.values(), key=lambda row: -row["bench_rate"])
+
+
+def known_perf(records: list[Record]) -> dict[int, dict[str, Any]]:
+    """The Go manager's `host_perf` row, for each of these records that has a benchmark."""
+    by_key = {record.pk: record for record in records}
+    benchmarks = Sample.objects.filter(record__in=by_key, kind=Sample.Kind.BENCHMARK)
+    return {
+        key: _perf(by_key[key], best, latest)
+        for key, best, latest in benchmarks.values_list("record").annotate(Max("value"), Max("at"))
+    }
+
+
+def _perf(record: Record, best: float = 0, latest: datetime | None = None) -> dict[str, Any]:
+    return {**record.config._asdict(), "bench_rate": best, "measured_at": latest}
+
+
+def _set(request: HttpRequest, machine_id: int, stance: Stance, reason: str, until: datetime | None = None) -> Machine:
+    return stances.set_stance(
+        machine_id, stance, reason, clock.now(), author=who(request).name, by_operator=True, expires_at=until
+    )

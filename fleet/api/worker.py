@@ -1,0 +1,145 @@
+"""The routes that rented machines call. This router stands alone, so it can be served without the others."""
+
+import math
+from dataclasses import asdict
+from typing import Any, Literal
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Header
+from ninja.decorators import decorate_view
+from ninja.errors import HttpError
+from pydantic import BaseModel, Field, field_validator
+
+from fleet import clock, logs, protocol
+from fleet.api import speaker
+from fleet.api.common import Body, Ok, at_most, go_router
+
+REPORT_KIB, LOG_KIB = 64, 256
+DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
+TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+
+router = go_router("worker", auth=speaker.WorkerAuth())
+small = decorate_view(at_most(REPORT_KIB))
+
+
+class RegisterIn(Body):
+    label: str = Field(min_length=1, description="`C.<instance id>`. A `min_rate` is ignored: the pass mark is ours.")
+
+
+class StageIn(Body):
+    uuid: str = Field(min_length=1)
+
+
+class BenchIn(StageIn):
+    rate: float = Field(strict=True, description="Proofs per hour.")
+
+
+class HeartbeatIn(Body):
+    progress: float | None = Field(None, ge=0, le=1, description="Of the parameter download.")
+    round_trip_ms: float | None = Field(None, ge=0, le=1e7, description="To the cluster; only when newly measured.")
+    cuzk: dict[str, Any] | None = None
+    curio_version: str | None = None
+    curio_running: bool | None = None
+    problem: str | None = None
+
+    @field_validator("cuzk")
+    @classmethod
+    def _fit_to_store(cls, status: Any) -> Any:
+        return _tame(status, DEEPEST_STATUS)
+
+
+class RunnerOut(BaseModel):
+    runner_id: int
+
+
+class RegisterOut(RunnerOut):
+    uuid: str
+
+
+class BenchOut(Ok):
+    passed: bool
+
+
+class OrdersOut(Ok):
+    curio: Literal["run", "hold", "drain"]
+    restarts: int
+    reason: str
+
+
+@router.post("/register", response=RegisterOut)
+@small
+def register(request: HttpRequest, body: RegisterIn) -> dict[str, object]:
+    """An instance always gets the same pair."""
+    instance = protocol.register(speaker.by_label(request, body.label).pk, clock.now())
+    logs.forget_old(clock.now())  # Each new log makes room for itself.
+    return {"uuid": instance.uuid, "runner_id": instance.runner_id}
+
+
+@router.post("/param-done", response=Ok)
+@small
+def param_done(request: HttpRequest, body: StageIn) -> Ok:
+    protocol.params_done(speaker.by_uuid(request, body.uuid).pk, clock.now())
+    return Ok()
+
+
+@router.post("/bench-done", response=BenchOut)
+@small
+def bench_done(request: HttpRequest, body: BenchIn) -> BenchOut:
+    """The first result stands."""
+    try:
+        return BenchOut(passed=protocol.bench_done(speaker.by_uuid(request, body.uuid).pk, body.rate, clock.now()))
+    except protocol.BadReport as error:
+        raise HttpError(400, str(error)) from None
+
+
+@router.post("/running", response=Ok)
+@small
+def running(request: HttpRequest, body: StageIn) -> Ok:
+    if not protocol.running(speaker.by_uuid(request, body.uuid).pk, clock.now()):
+        raise HttpError(404, "This instance has been given up.")
+    return Ok()
+
+
+@router.get("/runner-id", response=RunnerOut)
+def runner_id(request: HttpRequest, uuid: str) -> RunnerOut:
+    instance = speaker.by_uuid(request, uuid)
+    if instance.runner_id is None:
+        raise HttpError(404, "This instance has not registered.")
+    return RunnerOut(runner_id=instance.runner_id)
+
+
+@router.post("/heartbeat", response=OrdersOut)
+@small
+def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
+    """The reply says whether Curio may run. Restart cuzk and Curio whenever `restarts` grows."""
+    texts = {name: logs.clean(getattr(body, name) or "", STATUS_TEXT_LIMIT) for name in ("curio_version", "problem")}
+    beat = protocol.Heartbeat(**dict(body) | texts)
+    return OrdersOut(**asdict(protocol.heartbeat(speaker.by_token(request).pk, beat, clock.now())))
+
+
+@router.post("/api/log-push", response={204: None}, openapi_extra=TEXT_BODY)
+@decorate_view(at_most(LOG_KIB))
+def log_push(
+    request: HttpRequest,
+    uuid: str = Header(..., alias="X-Instance-UUID", min_length=1),
+    source: str = Header("", alias="X-Log-Source"),
+) -> HttpResponse:
+    instance = speaker.by_uuid(request, uuid)
+    logs.append(instance, source or "unknown", request.body.decode(errors="replace"), clock.now())
+    return HttpResponse(status=204)
+
+
+def _tame(value: Any, depth: int) -> Any:
+    """What cannot be stored becomes null. An oddity in cuzk's status must not cost a worker its heartbeat."""
+    match value:
+        case dict() if depth:
+            return {logs.clean(key, STATUS_TEXT_LIMIT): _tame(item, depth - 1) for key, item in value.items()}
+        case list() if depth:
+            return [_tame(item, depth - 1) for item in value]
+        case str():
+            return logs.clean(value, STATUS_TEXT_LIMIT)
+        case int():
+            return value if value.bit_length() <= 64 else None
+        case float() if math.isfinite(value):
+            return value
+    return None

@@ -1,0 +1,33 @@
+"""Finds secrets and hides them. It needs no Django, since the settings use it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, unquote
+
+HIDDEN = "[hidden]"
+MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and numbers.
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL)(_B64|_BASE64)?$")
+URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,512})(?=@)")
+LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^'\n]*'|[^\s&"',]+)""")
+OUR_TOKEN = re.compile(r"ph[wt]_[A-Za-z0-9_-]{16,}")
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    found = {value for name, value in env.items() if SECRET_NAME.search(name)}
+    found |= {unquote(match[2]) for value in env.values() for match in URL_PASSWORD.finditer(value)}
+    # Lotus's API info is `token:/address`, and the token may be printed alone.
+    found |= {value.partition(":/")[0] for name, value in env.items() if name.endswith("API_INFO")}
+    return sorted(secret for secret in found if len(secret) >= MIN_SECRET_LENGTH)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """Only what is certainly secret, so that it suits prose."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        for form in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1]):
+            text = text.replace(form, HIDDEN)
+    return OUR_TOKEN.sub(HIDDEN, text)
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Also whatever stands where a secret would, as in a URL or after `password=`."""
+    return LABELLED.sub(rf"\1{HIDDEN}", URL_PASSWORD.sub(rf"\1{HIDDEN}", hide(text, secrets)))
