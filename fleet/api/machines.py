@@ -1,12 +1,12 @@
 """Stances, and what machines have measured."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
 from django.db.models import F, Max, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest
-from ninja import Path, Query, Router
+from ninja import Path, Router
 from pydantic import BaseModel, Field, field_validator
 
 from fleet import clock, stances
@@ -109,7 +109,7 @@ def unblock(request: HttpRequest, machine_id: Path[Id]) -> Ok:
 
 @go.get("/api/host-perf", response=list[dict[str, Any]])
 def host_perf(
-    request: HttpRequest, machine_id: Id | None = None, points: int = Query(50, ge=1, le=1000)
+    request: HttpRequest, machine_id: Id | None = None, points: Annotated[int, Field(ge=1, le=1000)] = 50
 ) -> list[dict[str, Any]]:
     """Per GPU configuration: the best benchmark ever, the latest one's date, and the last `points` of each series."""
     samples = Sample.objects.filter(record__machine=machine_id) if machine_id else Sample.objects.all()

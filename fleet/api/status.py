@@ -2,13 +2,12 @@
 
 from collections import Counter
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from ninja import Query
 from ninja.errors import HttpError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fleet import clock, logs, protocol, snapshot
 from fleet.api.common import go_router, instance_with
@@ -72,12 +71,14 @@ def dashboard(request: HttpRequest) -> dict[str, Any]:
 
 
 @go.get("/api/instance-logs/{uuid}", response=list[LineOut])
-def instance_logs(request: HttpRequest, uuid: str, tail: int = Query(1000, ge=0), source: str = "") -> list[LineOut]:
+def instance_logs(
+    request: HttpRequest, uuid: str, tail: Annotated[int, Field(ge=0)] = 1000, source: str = ""
+) -> list[LineOut]:
     return _lines(logs.tail(instance_with(uuid), tail, source))
 
 
 @go.get("/api/manager-logs", response=list[LineOut])
-def manager_logs(request: HttpRequest, tail: int = Query(500, ge=0)) -> list[LineOut]:
+def manager_logs(request: HttpRequest, tail: Annotated[int, Field(ge=0)] = 500) -> list[LineOut]:
     return _lines(logs.tail(None, tail))
 
 

@@ -113,7 +113,7 @@ def runner_id(request: HttpRequest, uuid: str) -> RunnerOut:
 def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
     """The reply says whether Curio may run. Restart cuzk and Curio whenever `restarts` grows."""
     texts = {name: logs.clean(getattr(body, name) or "", STATUS_TEXT_LIMIT) for name in ("curio_version", "problem")}
-    beat = protocol.Heartbeat(**dict(body) | texts)
+    beat = protocol.Heartbeat(**dict(body.model_copy(update=texts)))
     return OrdersOut(**asdict(protocol.heartbeat(speaker.by_token(request).pk, beat, clock.now())))
 
 
@@ -121,8 +121,8 @@ def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
 @decorate_view(at_most(LOG_KIB))
 def log_push(
     request: HttpRequest,
-    uuid: str = Header(..., alias="X-Instance-UUID", min_length=1),
-    source: str = Header("", alias="X-Log-Source"),
+    uuid: str = Header(..., alias="X-Instance-UUID", min_length=1),  # type: ignore[type-arg]
+    source: str = Header("", alias="X-Log-Source"),  # type: ignore[type-arg]
 ) -> HttpResponse:
     instance = speaker.by_uuid(request, uuid)
     logs.append(instance, source or "unknown", request.body.decode(errors="replace"), clock.now())
