@@ -137,7 +137,7 @@ def _terms(request: Request, state: FleetState, actor: str) -> Policy:
 
 
 def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Outside, *, insists: bool) -> bool:
-    if step.kind not in REMOVES or instance.phase not in (Phase.WORKING, Phase.DRAINING):
+    if step.kind not in REMOVES or step.cause == Cause.HOLD or instance.phase not in (Phase.WORKING, Phase.DRAINING):
         return False
     if insists and (instance.protected or instance.phase == Phase.DRAINING):
         return False

@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
 
 from fleet import clock
-from fleet.models.fields import moment
+from fleet.models.fields import SavesChanges, moment
 from fleet.rules.policy import Policy, PolicyError
 
 
@@ -27,7 +27,7 @@ class PolicyVersion(models.Model):
         return self.changes or "no change"
 
 
-class Status(models.Model):
+class Status(SavesChanges):
     """One row: what the monitor last saw."""
 
     listed_at = moment()
@@ -61,7 +61,8 @@ class Status(models.Model):
 
     @classmethod
     def set(cls, **values: Any) -> None:
-        cls.objects.update_or_create(pk=1, defaults=values)
+        if not cls.objects.filter(pk=1).update(**values):
+            cls.objects.update_or_create(pk=1, defaults=values)
 
 
 class Lease(models.Model):

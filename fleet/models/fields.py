@@ -1,9 +1,37 @@
 """Small pieces that the models share."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from django.db import models
+
+
+class SavesChanges(models.Model):
+    """For wide rows that several processes write: `save` sends only the fields that were assigned a new value."""
+
+    _loaded: dict[str, Any] | None = None
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
+        row = super().from_db(*args, **kwargs)
+        row._loaded = dict(row.__dict__)
+        return row
+
+    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
+        super().refresh_from_db(*args, **kwargs)
+        self._loaded = None
+
+    def save(self, *args: Any, **options: Any) -> None:
+        loaded, values = self._loaded, self.__dict__
+        if loaded is not None and options.get("update_fields") is None:
+            names = (field.attname for field in self._meta.concrete_fields)
+            options["update_fields"] = [name for name in names if values.get(name) != loaded.get(name)]
+        super().save(*args, **options)
+        if loaded is not None:
+            loaded.update({name: values.get(name) for name in options["update_fields"]})
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:

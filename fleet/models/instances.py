@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from django.db import models
 
-from fleet.models.fields import choices, moment
+from fleet.models.fields import SavesChanges, choices, moment
 from fleet.models.machines import Machine, Record
 from fleet.rules.record import Config
 from fleet.rules.state import ENDED, Phase, Stage
@@ -25,7 +25,7 @@ class InstanceQuerySet(models.QuerySet["Instance"]):
         return self.filter(ours=True)
 
 
-class Instance(models.Model):
+class Instance(SavesChanges):
     vast_id = models.PositiveBigIntegerField("instance id", unique=True, null=True, blank=True)
     label = models.CharField(max_length=256, blank=True, db_index=True)
     ours = models.BooleanField(default=True, help_text="Other instances on the account are shown, and never touched.")
@@ -133,7 +133,7 @@ class Instance(models.Model):
     @property
     def latency_ms(self) -> float | None:
         """One slow round trip is noise, so this is the best of three."""
-        return min(self.round_trips) if len(self.round_trips) >= ROUND_TRIPS else None
+        return float(min(self.round_trips)) if len(self.round_trips) >= ROUND_TRIPS else None
 
     def enter(self, phase: Phase, now: datetime) -> None:
         self.phase, self.phase_since, self.fed_since = phase, now, None

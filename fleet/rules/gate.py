@@ -141,9 +141,10 @@ def _confirmed(case: Case) -> str | None:
 
 def _no_wipe_out(case: Case) -> str | None:
     state, step, removed = case.state, case.step, case.removed
-    if step.cause in (Cause.LIMIT, Cause.HOLD) or state.demand.idle_long:
+    if step.cause in (Cause.LIMIT, Cause.HOLD):
         return None
-    if case.plan.health.outage and (not probe_due(state) if step.kind in ADDS else step.cause == Cause.ASKED):
+    held = case.plan.health.outage and not state.demand.idle_long
+    if held and (not probe_due(state) if step.kind in ADDS else step.cause == Cause.ASKED):
         return (
             "Most of the fleet has failed together, which points to the tunnel, the database or the image. "
             "It is held until those workers recover or a probe proves."

@@ -40,7 +40,7 @@ def test_one_cycle_makes_up_for_an_offer_that_has_gone(wanting, monkeypatch):
 
 
 def test_an_account_that_cannot_pay_is_asked_once(wanting):
-    wanting.sim.set_credit(0)
+    wanting.sim.fail_next(Call.CREATE, Fail.SPEND_LIMIT, times=9)
     assert [action.outcome for action in wanting.cycle().actions] == ["failed"]
 
 

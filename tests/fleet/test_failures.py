@@ -175,9 +175,10 @@ def test_a_curio_newer_than_the_clusters_is_refused_unless_the_policy_allows(boo
     assert_replaced(booting, "could migrate their database")
 
     booting.policy(allow_newer_curio=True)
-    booting.supervisors[FIRST + 1].version = "1.29.0"
-    booting.run(minutes=80, every=10)
-    assert booting.sim.live == [FIRST + 1]
+    [successor] = booting.sim.rented
+    booting.supervisors[successor].version = "1.29.0"
+    booting.run(minutes=65)
+    assert booting.instance(successor).stage == "running"
 
 
 @pytest.mark.parametrize("workers", [2, 4])

@@ -192,6 +192,13 @@ def test_the_last_live_worker_stays_while_work_waits(make_herd):
     assert "overrode rule 6" in overridden.verdict
 
 
+def test_the_last_live_worker_stays_for_a_burst_in_an_idle_spell_too(make_herd):
+    herd = make_herd(demand=0, policy={"min_instances": 1}).boot()
+    herd.sim.add_burst(200)
+    herd.monitor()
+    assert ask(herd, Kind.DESTROY, herd.sim.live[0], OPERATOR).rule == 6
+
+
 def test_failing_launches_back_off_and_alert(make_herd):
     herd = demanding(make_herd)
     herd.sim.fail_next(Call.CREATE, Fail.NO_CREDIT, times=math.inf)

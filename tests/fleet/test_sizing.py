@@ -1,5 +1,7 @@
 """Demand in, rentals out, through the real cycle."""
 
+import pytest
+
 from fleet.models import Alert, Instance
 from sim.simulator import Call, ClusterSettings, Machine
 
@@ -23,7 +25,7 @@ def test_it_rents_up_to_the_target_waits_for_the_boots_and_releases_after_an_idl
     assert herd.run(minutes=50, every=10) == []
     herd.run(hours=1, every=10)
     assert herd.sim.live == []
-    assert herd.sim.dph <= 10 * 0.06  # disks at most
+    assert herd.sim.dph == pytest.approx(10 * 0.06)  # parked: their disks alone
 
 
 def test_follow_rents_for_the_flow_and_not_for_the_target(make_herd):
@@ -100,7 +102,7 @@ def test_follow_grows_while_the_markets_queue_stays_full(make_herd):
 
 def test_the_plan_takes_a_proven_machine_over_a_cheaper_one_with_errors(make_herd):
     machines = [Machine(1, price=0.50), Machine(2, price=0.43)]
-    herd = make_herd(demand=0, machines=machines, policy={"min_instances": 2})
+    herd = make_herd(demand=0, machines=machines, policy={"min_instances": 2, "park_hours": 0})
     herd.cycle()
     herd.run(minutes=70, every=10)
     addresses = dict(Instance.objects.values_list("machine", "curio_address"))

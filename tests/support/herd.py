@@ -57,7 +57,8 @@ class Herd:
         """From nothing to a working fleet, for machines with the default one-hour boot."""
         self.sim.advance(hours=1)
         self.cycle()
-        self.run(minutes=80, every=10)
+        self.run(minutes=65, every=65)
+        self.run(minutes=15, every=7.5)
         return self
 
     @property
