@@ -1,0 +1,3 @@
+from agent.models.cycles import Cycle, Memory
+
+__all__ = ["Cycle", "Memory"]

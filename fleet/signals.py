@@ -1,0 +1,4 @@
+
+# An operator has said something that the agent should hear and answer. Sent with `text`, `author` and `now`, and with
+# `alert` for feedback on an alert or `action` for a rejected approval.
+operator_spoke = Signal()
