@@ -1,3 +1,6 @@
+"""How `fleet` tells `agent` things, since it may not import it."""
+
+from django.dispatch import Signal
 
 # An operator has said something that the agent should hear and answer. Sent with `text`, `author` and `now`, and with
 # `alert` for feedback on an alert or `action` for a rejected approval.
