@@ -1,8 +1,9 @@
-"""Both are logs. Nobody may edit the agent's words, or they would no longer be its own."""
+"""These are logs. Nobody may edit the agent's words, or they would no longer be its own."""
 
 from django.contrib import admin
 
-from agent.models import Cycle, Memory
+from agent import diagnosis_admin  # noqa: F401 (it adds its action on import)
+from agent.models import Compaction, Cycle, Memory, Message
 from fleet.admin.base import ReadOnlyAdmin
 
 
@@ -11,6 +12,20 @@ class CycleAdmin(ReadOnlyAdmin):
     list_display = ["started_at", "model", "model_calls", "input_tokens", "output_tokens", "cost", "answer", "error"]
     search_fields = ["news", "answer", "error"]
     date_hierarchy = "started_at"
+
+
+@admin.register(Message)
+class MessageAdmin(ReadOnlyAdmin):
+    list_display = ["id", "created_at", "voice", "author", "text", "calls", "cycle"]
+    list_filter = ["voice"]
+    list_select_related = ["cycle"]
+    search_fields = ["text", "author"]
+
+
+@admin.register(Compaction)
+class CompactionAdmin(ReadOnlyAdmin):
+    list_display = ["created_at", "through", "text", "error"]
+    search_fields = ["text", "operator_words"]
 
 
 @admin.register(Memory)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 import vast
 from agent import section, summary
+from agent.diagnosis import Diagnoser
 from agent.loop import Message, Tool, ToolError
 from agent.text import clean, one_line
 from agent.turn import Turn
@@ -63,6 +64,10 @@ class Change(Arguments):
     reason: Reason
 
 
+class Diagnose(Arguments):
+    instance_id: Id = Field(description="From the summary's Instances.")
+
+
 class Follow(Arguments):
     reason: str = Field("", description="Why you agree, in one sentence.")
 
@@ -88,15 +93,18 @@ class Toolbox:
     def __init__(self, turn: Turn) -> None:
         self.turn, self.shown = turn, turn.needs
         self.said = ""
+        self.diagnoser = Diagnoser(turn)
         self.searches = self.unknown_offers = 0
 
     def tools(self) -> list[Tool]:
         stop, start, destroy = (partial(self.change, kind) for kind in (Kind.STOP, Kind.START, Kind.DESTROY))
+        restart = partial(self.change, Kind.RESTART)
         changing: list[tuple[str, str, type[Arguments], Any]] = [
             ("follow_plan", "Carry out the summary's whole plan. The usual choice.", Follow, self.follow_plan),
             ("launch_instance", "Rent one offer. It bills at once, and boots for 1 to 2 hours.", Launch, self.launch),
             ("stop_instance", "Stop an instance. Its disk is kept, and still bills.", Change, stop),
             ("start_instance", "Start a stopped instance. It works within minutes.", Change, start),
+            ("restart_instance", "Restart Curio on a faulty instance; the next time, reboot it.", Change, restart),
             ("destroy_instance", "Release an instance for good.", Change, destroy),
             ("raise_alert", "Tell the operator of a problem that no alert covers yet.", Raise, self.raise_alert),
             ("rewrite_section", "Replace your own section of the summary.", Rewrite, self.rewrite_section),
@@ -105,6 +113,7 @@ class Toolbox:
         return [
             Tool("get_perf", "The summary as it stands now, or one machine's record.", Perf, self.get_perf),
             Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
+            Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", Diagnose, self.diagnose),
             *(Tool(*tool, changes=True) for tool in changing),
         ]
 
@@ -146,6 +155,9 @@ class Toolbox:
             return offers.search(self.turn.outside, query, limit=SEARCH_ROWS)
         except (vast.QueryError, vast.VastError) as error:
             raise ToolError(one_line(str(error), RESULT_LINE)) from None
+
+    def diagnose(self, arguments: Diagnose) -> str:
+        return self.diagnoser.run(arguments.instance_id)
 
     def follow_plan(self, arguments: Follow) -> str:
         self.turn.look()  # What the model has already done by hand must not be done twice.

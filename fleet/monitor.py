@@ -3,7 +3,8 @@
 import logging
 from datetime import datetime, timedelta
 
-from fleet import alerts, approvals, billing, changes, snapshot
+from fleet import alerts, approvals, billing, changes, overrides, snapshot
+from fleet.diagnosis import explain_stall
 from fleet.gate import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
 from fleet.models import Action, Instance, locked
@@ -34,6 +35,7 @@ def run(outside: Outside) -> list[Action]:
 
 
 def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
+    overrides.expire(outside.clock.now())
     observe(outside)
     held.renew()
     changes.pursue(outside)
@@ -42,7 +44,10 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     _track_health(outside.clock.now())
     state = snapshot.load(outside.clock.now())
     now_planned = plan(state)
-    alerts.sync(concerns(state, now_planned), "monitor", state.now)
+    told = [
+        explain_stall(c, state, now_planned.health) if c.key == "stalled" else c for c in concerns(state, now_planned)
+    ]
+    alerts.sync(told, "monitor", state.now)
     for step in now_planned.steps:
         if step.urgent and not state.policy.paused:
             actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))

@@ -8,10 +8,11 @@ from pydantic import TypeAdapter
 
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
-from fleet import ledger
+from fleet import ledger, stances
 from fleet.models import (
     Action,
     Attempt,
+    Diagnosis,
     Instance,
     Machine,
     Outcome,
@@ -23,12 +24,13 @@ from fleet.models import (
 )
 from fleet.models.machines import parse_belief
 from fleet.rules.demand import Demand, DemandState
+from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import UNKNOWN_GPU_RATE, Config, measured_rates
-from fleet.rules.state import FleetState, InstanceState, Phase, Stage, Stance
+from fleet.rules.state import Diagnosed, FleetState, InstanceState, Phase, Stage, Stance, Verdict
 from fleet.rules.steps import ADDS, Cause, Kind
 
 STALE = timedelta(minutes=5)
@@ -53,6 +55,7 @@ def load(now: datetime) -> FleetState:
     age = now - status.read_at if status.read_at and demand.state != DemandState.UNKNOWN else timedelta()
     instances = tuple(_instance(row, workers.pop(row.curio_address or "", None), age, now) for row in rows)
     _add_recent_work(instances, now)
+    _add_diagnoses(instances, now)
 
     records = {
         Config(machine, gpu, count): parse_belief(evidence)
@@ -61,6 +64,7 @@ def load(now: datetime) -> FleetState:
         )
     }
     machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now))
+    rented = {row.machine_id for row in rows}
     spent, bandwidth = ledger.last_day(now)
     unbooked = sum(
         view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
@@ -82,7 +86,7 @@ def load(now: datetime) -> FleetState:
         canary_failure=canary_failure,
         records=records,
         measured=measured_rates(records),
-        stances={machine.id: machine.stance_at(now) for machine in machines},
+        stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
         other_rate=_other_rate(workers, policy, now - age),
         awaiting=_awaiting(now),
@@ -149,6 +153,14 @@ def _add_recent_work(instances: tuple[InstanceState, ...], now: datetime) -> Non
             tasks[view.key, "faults"].add(attempt.task_id)
         view.recent_errors, view.recent_faults = len(tasks[view.key, "errors"]), len(tasks[view.key, "faults"])
         view.last_error = attempt.cause or "an error that we do not know"
+
+
+def _add_diagnoses(instances: tuple[InstanceState, ...], now: datetime) -> None:
+    fresh = Diagnosis.objects.filter(created_at__range=(now - VALID_FOR, now)).order_by("id")
+    rows = fresh.values_list("instance", "verdict", "borne_out", "created_at")
+    latest = {key: Diagnosed(Verdict(verdict), borne_out, at) for key, verdict, borne_out, at in rows}
+    for view in instances:
+        view.diagnosis = latest.get(view.key)
 
 
 def _other_rate(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> float:

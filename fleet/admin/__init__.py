@@ -1,3 +1,3 @@
-from fleet.admin import control, logs, money, rentals, reports
+from fleet.admin import control, diagnoses, logs, money, rentals, reports
 
-__all__ = ["control", "logs", "money", "rentals", "reports"]
+__all__ = ["control", "diagnoses", "logs", "money", "rentals", "reports"]

@@ -1,10 +1,12 @@
 from fleet.models.access import Role, Token
 from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
-from fleet.models.control import Lease, PolicyVersion, Status, change_policy, current_policy, locked
+from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
+from fleet.models.diagnoses import Diagnosis
 from fleet.models.instances import Instance
 from fleet.models.machines import Machine, Offer, Record, Search
 from fleet.models.money import Balance, Bill, Spend, TopUp
+from fleet.models.notes import Note
 from fleet.models.reports import LogLine, Sample
 from fleet.models.work import Attempt, Worker
 
@@ -14,12 +16,15 @@ __all__ = [
     "Attempt",
     "Balance",
     "Bill",
+    "Diagnosis",
     "Instance",
     "Lease",
     "LogLine",
     "Machine",
+    "Note",
     "Offer",
     "Outcome",
+    "Override",
     "PolicyVersion",
     "Record",
     "Role",

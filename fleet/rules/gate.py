@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from fleet.rules.diagnosis import proven_fault
 from fleet.rules.limits import Commitment, backoff_until, departures_left
 from fleet.rules.planner import Plan, plan
 from fleet.rules.ranking import forbidden
-from fleet.rules.repair import probe_due
+from fleet.rules.repair import REBOOTED, probe_due, recovering, restart
 from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Stance
 from fleet.rules.steps import ADDS, REMOVES, Cause, Kind, Step
 
@@ -60,7 +61,8 @@ def check(
 ) -> Verdict:
     """`ask` holds a launch for approval whatever the mode."""
     fresh = plan(state)
-    case = Case(_with_cause(step, fresh), actor, state, fresh)
+    step = _with_cause(step, fresh)
+    case = Case(_with_diagnosis(step, state, fresh) if actor == Actor.MODEL else step, actor, state, fresh)
     overridden = []
     for number, rule in RULES.items():
         if objection := rule(case):
@@ -83,6 +85,14 @@ def _with_cause(step: Step, fresh: Plan) -> Step:
     if planned and (planned.kind == step.kind or gentler or harder):
         return replace(planned, kind=step.kind, reason=step.reason)
     return replace(step, cause=Cause.ASKED, fault=None)
+
+
+def _with_diagnosis(step: Step, state: FleetState, fresh: Plan) -> Step:
+    """Its cause stays `asked`, so that a diagnosis lifts rule 8 and no other."""
+    if step.kind in ADDS or step.cause != Cause.ASKED or not step.instance:
+        return step
+    fault = proven_fault(step.instance, state, fresh.health)
+    return replace(step, fault=fault, reboot=restart(step.instance, fault, state).reboot) if fault else step
 
 
 def _by_mode(case: Case, ask: bool) -> Verdict:
@@ -166,8 +176,22 @@ def _no_launch_loop(case: Case) -> str | None:
 
 
 def _evidence(case: Case) -> str | None:
-    if case.step.kind not in ADDS and case.step.cause == Cause.ASKED and case.actor != Actor.OPERATOR:
-        return f"The plan does not {case.step.kind} it, and no diagnosis from the last 15 minutes supports that."
+    step, instance = case.step, case.step.instance
+    if step.kind in ADDS or step.cause != Cause.ASKED or case.actor == Actor.OPERATOR or not instance:
+        return None
+    if not step.fault:
+        return (
+            f"The plan does not {step.kind} it, and no diagnosis from the last 15 minutes supports that. "
+            "It takes a verdict of machine at fault that the facts still bear out."
+        )
+    if step.kind == Kind.STOP or not step.fault.curable:
+        return None
+    if recovering(instance, case.state):
+        return "It has just been restarted. Give it time to recover, then diagnose it again."
+    if step.kind == Kind.DESTROY and instance.remedies < REBOOTED:
+        return "A restart of Curio, then a reboot, come before paying for a new boot. Restart it first."
+    if step.kind == Kind.RESTART and instance.remedies >= REBOOTED:
+        return "A reboot did not mend it, so another will not. It may be destroyed."
     return None
 
 

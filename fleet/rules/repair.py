@@ -24,7 +24,7 @@ def past_mending(instance: InstanceState, state: FleetState, health: Health) -> 
         return False
     if not fault.curable or instance in health.suspects:
         return True
-    return instance.remedies >= REBOOTED and not _recovering(instance, state)
+    return instance.remedies >= REBOOTED and not recovering(instance, state)
 
 
 def repairs(state: FleetState, health: Health) -> Iterator[Step]:
@@ -39,8 +39,8 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
         elif past_mending(instance, state, health):
             tried = ", and a reboot did not mend it" if instance.remedies >= REBOOTED else ""
             yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
-        elif not _recovering(instance, state):
-            yield _restart(instance, fault, state)
+        elif not recovering(instance, state):
+            yield restart(instance, fault, state)
 
 
 def holds(state: FleetState, health: Health) -> Iterator[Step]:
@@ -94,7 +94,7 @@ def _parks(instance: InstanceState, state: FleetState) -> bool:
     return instance.phase == Phase.WORKING or (state.credit is not None and state.credit <= 0)
 
 
-def _recovering(instance: InstanceState, state: FleetState) -> bool:
+def recovering(instance: InstanceState, state: FleetState) -> bool:
     if not instance.remedied_at:
         return False
     # After a reboot the supervisor speaks long before Curio does, so its silence need not be sat out.
@@ -102,7 +102,7 @@ def _recovering(instance: InstanceState, state: FleetState) -> bool:
     return state.now - instance.remedied_at < (REPORT_LIMIT if mute else PATIENCE[instance.remedies])
 
 
-def _restart(instance: InstanceState, fault: Fault, state: FleetState) -> Step:
+def restart(instance: InstanceState, fault: Fault, state: FleetState) -> Step:
     listening = instance.report_at is not None and state.now - instance.report_at <= HEARTBEAT_FRESH
     reboot = bool(instance.remedies) or not listening
     reason = f"It {fault.text}; {'a reboot' if reboot else 'restarting Curio'} is cheaper than a new boot."

@@ -46,6 +46,21 @@ class Stance(StrEnum):
     BLOCKED = "blocked"
 
 
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    BOOTING = "still_booting"
+    MACHINE = "machine_at_fault"
+    CLUSTER = "cluster_at_fault"
+    UNCLEAR = "unclear"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosed:
+    verdict: Verdict
+    borne_out: bool
+    at: datetime
+
+
 @dataclass(slots=True, eq=False)
 class InstanceState:
     """One of our rentals. The rules never change it."""
@@ -104,6 +119,7 @@ class InstanceState:
     drain_until: datetime | None = None
     remedies: int = 0  # 1 once Curio was restarted, 2 once it was rebooted
     remedied_at: datetime | None = None
+    diagnosis: Diagnosed | None = None  # the latest, while it is fresh
 
     @property
     def name(self) -> str:
@@ -154,10 +170,12 @@ class FleetState:
     def record(self, config: Config) -> Record:
         return self.records.get(config, NO_RECORD)
 
-    def rate(self, config: Config) -> float:
+    def similar_rate(self, config: Config) -> float:
         nominal = self.policy.nominal_rates.get(config.gpu_name)
-        similar = similar_rate(nominal, config.num_gpus, *self.measured.get(config[1:], (0, 0)))
-        return self.record(config).rate(similar, self.now, config.num_gpus)
+        return similar_rate(nominal, config.num_gpus, *self.measured.get(config[1:], (0, 0)))
+
+    def rate(self, config: Config) -> float:
+        return self.record(config).rate(self.similar_rate(config), self.now, config.num_gpus)
 
     def rate_of(self, instances: Iterable[InstanceState]) -> float:
         return sum(self.rate(instance.config) for instance in instances)

@@ -1,0 +1,57 @@
+"""An operator asks what is wrong with an instance."""
+
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from ninja import Field, Path, Router, Schema
+from ninja.errors import HttpError
+
+from agent.diagnosis import for_operator
+from fleet.api.common import Id
+from fleet.auth import who
+from fleet.diagnosis import NotDiagnosable
+from fleet.models import Diagnosis, Instance
+from fleet.outside import connect
+from fleet.rules.gate import Actor
+from fleet.rules.state import Verdict
+
+LISTED = 50
+
+router = Router(tags=["fleet"])
+
+
+class DiagnosisOut(Schema):
+    id: int
+    instance_id: int = Field(validation_alias="instance.vast_id")
+    created_at: datetime
+    actor: Actor
+    author: str
+    verdict: Verdict
+    reason: str
+    judge: str
+    borne_out: bool
+    finding: str
+    evidence: str
+    model_error: str
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+@router.post("/instances/{instance_id}/diagnose", response=DiagnosisOut)
+def diagnose(request: HttpRequest, instance_id: Path[Id]) -> Diagnosis:
+    """Changes nothing in the fleet. A repeat within 5 minutes gives the stored diagnosis."""
+    try:
+        return for_operator(connect(), instance_id, who(request).name)
+    except NotDiagnosable as error:
+        raise HttpError(404, str(error)) from None
+
+
+@router.get("/instances/{instance_id}/diagnoses", response=list[DiagnosisOut])
+def diagnoses(request: HttpRequest, instance_id: Path[Id]) -> QuerySet[Diagnosis]:
+    """The latest 50, newest first."""
+    if instance := Instance.objects.filter(vast_id=instance_id).first():
+        return instance.diagnoses.all()[:LISTED]
+    raise HttpError(404, f"We know of no instance {instance_id}.")

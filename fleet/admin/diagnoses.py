@@ -1,0 +1,21 @@
+"""Verdicts on instances."""
+
+from django.contrib import admin
+from django.utils.html import format_html
+
+from fleet.admin.base import ReadOnlyAdmin
+from fleet.models import Diagnosis
+
+
+@admin.register(Diagnosis)
+class DiagnosisAdmin(ReadOnlyAdmin):
+    list_display = ("created_at", "instance", "verdict", "borne_out", "reason", "judge", "actor")
+    list_filter = ("verdict", "borne_out", "actor")
+    list_select_related = ("instance",)
+    search_fields = ("instance__vast_id", "instance__machine__id", "reason")
+    exclude = ("evidence",)
+    readonly_fields = ("shown_evidence",)
+
+    @admin.display(description="evidence")
+    def shown_evidence(self, diagnosis: Diagnosis) -> str:
+        return format_html('<pre style="white-space: pre-wrap">{}</pre>', diagnosis.evidence)
