@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from agent import knowledge
 from agent.models import Cycle, Memory
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
-from fleet.models import Action, Alert, Instance, Outcome, PolicyVersion
+from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
 from fleet.rules.gate import Actor
 from fleet.rules.steps import ADDS, Kind
 from fleet.snapshot import TAKEN
@@ -26,6 +27,7 @@ class Attention:
         self.seen = set(memory.seen) & set(self.facts)
         # None: the model agreed, and only the mode holds it back.
         self.since: dict[str, str | None] = memory.needs
+        self.excuses: dict[str, str] = memory.excuses
 
     def news(self) -> list[str]:
         """Empty in a quiet cycle."""
@@ -39,7 +41,7 @@ class Attention:
             return news or ["Nothing new. This is the regular check."]
         return news
 
-    def answered(self, actions: Iterable[Action]) -> None:
+    def answered(self, actions: Iterable[Action], said: str) -> None:
         """The model has had its turn, and asked for these."""
         self.seen = set(self.facts)
         for need in self.shown:
@@ -48,20 +50,25 @@ class Attention:
             need = GROW if action.kind in ADDS else f"remove instance {action.vast_id}"
             if action.outcome in TAKEN:
                 self.seen.discard(need)  # It has made a start, so ask again about whatever is left.
+                self.excuses.pop(need, None)
             elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
                 self.since[need] = None
+        if knowledge.cited(said, self.turn.state.now):
+            self.excuses |= dict.fromkeys(self.shown & self.turn.needs, said)
 
     def overdue(self) -> set[str]:
         now = self.turn.state.now
         timed = {need: since for need in self.turn.needs if (since := self.since.get(need))}
-        return {need for need, since in timed.items() if abs(now - datetime.fromisoformat(since)) >= PATIENCE}
+        late = {need for need, since in timed.items() if abs(now - datetime.fromisoformat(since)) >= PATIENCE}
+        return {need for need in late if not knowledge.cited(self.excuses.get(need, ""), now)}
 
     def save(self) -> None:
         """Forget the needs that have passed. A failed search does not end the need to grow."""
         turn = self.turn
         lasting = set() if turn.state.policy.paused else turn.needs | ({GROW} if turn.plan.needs_offers else set())
         needs = {need: since for need, since in self.since.items() if need in lasting}
-        Memory.objects.filter(pk=1).update(seen=sorted(self.seen - (self.shown - lasting)), needs=needs)
+        excuses = {need: said for need, said in self.excuses.items() if need in lasting}
+        Memory.objects.update(seen=sorted(self.seen - (self.shown - lasting)), needs=needs, excuses=excuses)
 
 
 def _facts(turn: Turn) -> dict[str, str]:
@@ -71,6 +78,10 @@ def _facts(turn: Turn) -> dict[str, str]:
     facts |= {need: f"The plan would {need}." for need in sorted(turn.needs)}
     if version := PolicyVersion.objects.first():
         facts[f"policy {version.pk}"] = f"The operator set {version.changes}."
+    for entry in knowledge.directives(state.now):
+        facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
+    for note in Note.objects.in_force(state.now).filter(by_operator=True):
+        facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}."
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
     for instance in state.instances:

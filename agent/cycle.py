@@ -1,18 +1,20 @@
 """One turn of the agent: snapshot, plan, summary, the model or the rules, and the gate."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from django.conf import settings
 
-from agent import llm, prompt
+from agent import account, conversation, knowledge, prompt
 from agent.attention import MODEL_SOURCE, PATIENCE, Attention
-from agent.loop import Loop, ModelError
+from agent.history import History
+from agent.loop import Loop, Message, ModelError
 from agent.models import Cycle
 from agent.summary import AGENT_SOURCE
+from agent.text import one_line
 from agent.tools import Toolbox
-from agent.turn import Turn
+from agent.turn import RULES, Turn
 from fleet import alerts, monitor, observe
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Alert, Status
@@ -25,44 +27,54 @@ logger = logging.getLogger(__name__)
 
 # Code cannot tell when the cause of the model's alert has gone, so it lapses unless it is raised again.
 AGENT_ALERT_LASTS = timedelta(hours=24)
+MOST_ROUNDS = 3  # A message sent during a cycle starts another at once.
 
 
 @dataclass
 class Report:
     actions: list[Action] = field(default_factory=list)
     ran: bool = False  # False if another cycle was under way
-    cycle: Cycle | None = None  # if the model was called
+    cycles: list[Cycle] = field(default_factory=list)  # those that called the model
+
+    @property
+    def cycle(self) -> Cycle | None:
+        return self.cycles[-1] if self.cycles else None
 
     @property
     def model_calls(self) -> int:
-        return self.cycle.model_calls if self.cycle else 0
+        return sum(cycle.model_calls for cycle in self.cycles)
 
 
 def run(outside: Outside, *, monitor_first: bool = False) -> Report:
     report = Report()
-    with lease("cycle") as held:
-        if not held:
-            return report
-        report.ran = True
-        try:
-            if monitor_first:
-                report.actions += monitor.run(outside)
-            observe.refresh(outside)
-            _take(Turn(outside, held, report.actions), report)
-            Status.set(cycled_at=outside.clock.now())
-        except LeaseLost as error:
-            logger.warning("%s", error)
+    for _ in range(MOST_ROUNDS):
+        with lease("cycle") as held:
+            if not held:
+                break
+            report.ran = True
+            try:
+                if monitor_first:
+                    report.actions += monitor.run(outside)
+                    monitor_first = False
+                observe.refresh(outside)
+                _take(Turn(outside, held, report.actions), report)
+                Status.set(cycled_at=outside.clock.now())
+            except LeaseLost as error:
+                logger.warning("%s", error)
+                break
+        # Asked with the lease given up, since a message's own tick may have found it taken.
+        if (report.cycle and report.cycle.error) or not conversation.unread().exists():
+            break
     return report
 
 
 def _take(turn: Turn, report: Report) -> None:
-    before = len(turn.actions)
+    before = len(turn.actions), len(report.cycles)
     _keep_alerts(turn)
     turn.summarise()
     attention = Attention(turn)
-    if not turn.state.policy.paused:
-        _decide(turn, attention, report)
-    if report.cycle or len(turn.actions) > before:
+    _decide(turn, attention, report)
+    if (len(turn.actions), len(report.cycles)) != before:
         turn.look()
         _keep_alerts(turn)
         turn.summarise()
@@ -70,47 +82,79 @@ def _take(turn: Turn, report: Report) -> None:
 
 
 def _decide(turn: Turn, attention: Attention, report: Report) -> None:
+    paused = turn.state.policy.paused
     if not settings.MODEL:
-        turn.carry_out(turn.needs)
+        account.give(turn, attention.facts)
+        conversation.answer_without_model(turn.state.now)
+        turn.carry_out(() if paused else turn.needs)
         return
-    if news := attention.news():
-        before = len(turn.actions)
-        report.cycle = cycle = Cycle.objects.create(
+    asked = ["The operator is waiting for your answer."] if conversation.wants_answer() else []
+    if news := asked if paused else asked + attention.news():
+        cycle = Cycle.objects.create(
             started_at=turn.state.now, model=settings.MODEL, news=prompt.listed(news), summary=turn.summary
         )
-        _consult(turn, cycle)
-        turn.look()  # Time has passed, and the model may have acted.
+        report.cycles.append(cycle)
+        _consult(turn, attention, cycle, [item for item in news if item not in attention.facts.values()])
         if cycle.error:
-            text = f"The model cannot be used, so the rules carry out the plan: {cycle.error}"
-            logger.warning("%s", text)
-            alerts.sync([Concern("model_down", Severity.WARNING, text)], MODEL_SOURCE, turn.state.now)
-            turn.summarise()
-            cycle.actions.add(*turn.carry_out(turn.needs))
+            _stand_in(turn, cycle)
             return
         alerts.sync([], MODEL_SOURCE, turn.state.now)
-        attention.answered(turn.actions[before:])
-    if overdue := attention.overdue():
-        turn.carry_out(overdue, preface=f"The model left this undone for {span(PATIENCE)}, so the rules take it. ")
+    else:
+        account.give(turn, attention.facts)
+    if not turn.state.policy.paused and (overdue := attention.overdue()):
+        preface = f"The model left this undone for {span(PATIENCE)}, so the rules take it. "
+        taken = turn.carry_out(overdue, preface=preface)
+        if last := Cycle.objects.first():
+            last.actions.add(*taken)
 
 
-def _consult(turn: Turn, cycle: Cycle) -> None:
+def _stand_in(turn: Turn, cycle: Cycle) -> None:
+    """The model is down. The rules cannot read directives, so with any in force a launch needs a click."""
+    now = turn.state.now
+    directed = bool(knowledge.directives(now))
+    held = ", and launches wait for approval since the rules cannot read directives" if directed else ""
+    text = f"The model cannot be used, so the rules carry out the plan{held}: {cycle.error}"
+    logger.warning("%s", text)
+    alerts.sync([Concern("model_down", Severity.WARNING, text)], MODEL_SOURCE, now)
+    if not turn.state.policy.paused:
+        turn.summarise()
+        cycle.actions.add(*turn.carry_out(turn.needs, replace(RULES, needs_approval=directed)))
+
+
+def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str]) -> None:
     """Give the model its turn, and record it however it ends."""
-    before, toolbox = len(turn.actions), Toolbox(turn)
-    client = llm.Client(turn.held.renew, turn.outside.clock.sleep)
-    messages = prompt.opening(cycle.news, cycle.summary.text if cycle.summary else "")
-    loop = Loop(client, toolbox.tools(), messages, on_reply=toolbox.hear, fatal=(LeaseLost,))
+    before, toolbox, client = len(turn.actions), Toolbox(turn), turn.client
+    start, last = conversation.next_place(), Cycle.objects.exclude(pk=cycle.pk).first()
+    # An outage must not fill the conversation with the same remarks.
+    repeated = last and last.error and last.news == cycle.news
+    account.give(turn, attention.facts, cycle, () if repeated else remarks)
+    asked = conversation.take_in(cycle)
+    history = History(turn, cycle, start)
+
+    def keep(message: Message) -> None:
+        cycle.actions.add(*turn.actions[before:])
+        history.add(message)
+
+    loop = Loop(history.ask, toolbox.tools(), history.messages, toolbox.hear, on_message=keep, fatal=(LeaseLost,))
     try:
         loop.run()
+        if asked and not history.answer:
+            loop.add(Message("user", prompt.ANSWER_NOW))
+            loop.run(most=1)
     except ModelError as error:
         cycle.error = str(error)
-    except LeaseLost as error:
-        cycle.error = str(error)
+    except BaseException as error:
+        cycle.error = one_line(str(error) or type(error).__name__)
         raise
     finally:
         cycle.model_calls, cycle.tool_calls, cycle.answer = client.calls, loop.tool_calls, toolbox.said
         cycle.input_tokens, cycle.output_tokens, cycle.cost = client.input_tokens, client.output_tokens, client.cost
         cycle.save()
         cycle.actions.add(*turn.actions[before:])
+    turn.look()  # Time has passed, and the model may have acted.
+    conversation.settle(asked, history.answer, cycle, turn.state.now)
+    if not cycle.error:
+        attention.answered(turn.actions[before:], "\n".join(history.said))
 
 
 def _keep_alerts(turn: Turn) -> None:

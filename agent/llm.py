@@ -1,23 +1,35 @@
-"""Calls the model through litellm, which takes seconds to import and so is loaded only for a call."""
+"""Calls the model through litellm. Every request passes the size check here."""
 
-import logging
+import json
 import os
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from django.conf import settings
+from pydantic import BaseModel
 
+from agent import tokens
 from agent.loop import Call, Message, ModelError, Tool
+from agent.provider import litellm
 from agent.text import clean, one_line, scrub
 
-TIMEOUT_SECONDS = 120  # well inside the lease's term
 RETRY_SECONDS = 2
-MOST_OUTPUT_TOKENS = 4096
 TEXT_LIMIT, ERROR_LIMIT = 8000, 400
 PASSING = (408, 429, 500, 502, 503, 504, 529)
 SCHEMA_WORDS = ("type", "description", "enum")  # what every provider understands
+TOO_LONG = re.compile(r"context[ _]?(window|length|size)|prompt is too long", re.I)
+PER_REQUEST = 200  # tokens that a provider adds, to explain tools
+
+
+class TooLong(ModelError):
+    """The request does not fit, by our count or by the provider's."""
+
+
+def size(messages: Sequence[Message], tools: Sequence[Tool]) -> int:
+    return PER_REQUEST + tokens.size(messages) + sum(tokens.count(json.dumps(_schema(tool))) for tool in tools)
 
 
 @dataclass(slots=True)
@@ -33,16 +45,22 @@ class Client:
 
     def __call__(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Message:
         """Raises ModelError, and whatever `before_call` does."""
-        request = {"messages": [_sent(message) for message in messages], "tools": [_schema(tool) for tool in tools]}
+        limits = tokens.Limits.of_model()
+        request = {"messages": _sent_all(_fitted(messages, tools, limits)), "max_tokens": limits.reply}
+        if tools:
+            request["tools"] = [_schema(tool) for tool in tools]
         self.calls += 1
         retried = False
         while True:
             self.before_call()
             try:
-                return self._read(_litellm().completion(**request, **_options()))
+                return self._read(litellm().completion(**request, **_options()))
             except Exception as error:  # Providers and their adapters fail in every way there is.
+                text = one_line(str(error) or type(error).__name__, ERROR_LIMIT)
+                if isinstance(error, litellm().ContextWindowExceededError) or TOO_LONG.search(text):
+                    raise TooLong(text) from None
                 if retried or getattr(error, "status_code", None) not in PASSING:
-                    raise ModelError(one_line(str(error) or type(error).__name__, ERROR_LIMIT)) from None
+                    raise ModelError(text) from None
             retried = True
             self.sleep(RETRY_SECONDS)
 
@@ -60,18 +78,18 @@ class Client:
         return Message("assistant", clean(message.content or "", TEXT_LIMIT), tuple(calls))
 
 
-@cache
-def _litellm() -> Any:
-    # Or it downloads a price list, and reads any .env that it finds.
-    os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")
-    os.environ.update(LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
-    import litellm
-
-    switches = {"telemetry": False, "suppress_debug_info": True, "disable_hf_tokenizer_download": True}
-    for name, value in switches.items():
-        setattr(litellm, name, value)
-    logging.getLogger("LiteLLM").handlers.clear()  # Its lines then pass through our log, which is scrubbed.
-    return litellm
+def _fitted(messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.Limits) -> list[Message]:
+    """Without secrets, and within the limit. The system prompt is never cut."""
+    system: list[Message] = []
+    rest: list[Message] = []
+    for message in messages:
+        text, calls = scrub(message.text), tuple(replace(c, arguments=scrub(c.arguments)) for c in message.calls)
+        text = tokens.cut(text, limits.scaled(tokens.RESULT)) if message.role == "tool" else text
+        (system if message.role == "system" else rest).append(replace(message, text=text, calls=calls))
+    fitted = system + tokens.squeeze(rest, limits.request - size(system, tools))
+    if (total := size(fitted, tools)) > limits.request:
+        raise TooLong(f"the request has {total:,} tokens, and the limit is {limits.request:,}")
+    return fitted
 
 
 def _options() -> dict[str, Any]:
@@ -82,19 +100,36 @@ def _options() -> dict[str, Any]:
         "model": settings.MODEL,
         "api_key": key or None,
         "api_base": settings.MODEL_URL or None,
-        "timeout": TIMEOUT_SECONDS,
-        "max_tokens": MOST_OUTPUT_TOKENS,
+        "timeout": settings.MODEL_TIMEOUT,
         "max_retries": 0,
         "drop_params": True,
     }
 
 
+def _sent_all(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """Some chat templates insist that the user and the assistant take turns."""
+    sent: list[dict[str, Any]] = []
+    for message in messages:
+        after = sent[-1]["role"] if sent and message.role == "user" else ""
+        if after == "user":
+            sent[-1]["content"] += f"\n\n{message.text}"
+            continue
+        if after == "tool":
+            sent.append({"role": "assistant", "content": "…"})  # It fits in the tokens counted for each message.
+        sent.append(_sent(message))
+    if "claude" in settings.MODEL.lower():  # Anthropic caches only up to a mark. Others need none.
+        turn = max((index for index, one in enumerate(sent) if one["role"] == "user"), default=0)
+        for index in (0, max(0, turn - 1), -1):
+            sent[index]["cache_control"] = {"type": "ephemeral"}
+    return sent
+
+
 def _sent(message: Message) -> dict[str, Any]:
-    sent: dict[str, Any] = {"role": message.role, "content": scrub(message.text)}
+    sent: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.calls:
         sent["content"] = sent["content"] if message.text.strip() else None
         sent["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": scrub(call.arguments)}}
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in message.calls
         ]
     if message.call_id:
@@ -103,11 +138,16 @@ def _sent(message: Message) -> dict[str, Any]:
 
 
 def _schema(tool: Tool) -> dict[str, Any]:
-    full = tool.arguments.model_json_schema()
+    parameters = json.loads(_parameters(tool.arguments))  # A copy, since litellm changes what it is given.
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+@cache
+def _parameters(arguments: type[BaseModel]) -> str:
+    full = arguments.model_json_schema()
     properties = {
         name: {word: field[word] for word in SCHEMA_WORDS if word in field}
         for name, field in full["properties"].items()
     }
-    parameters = {"type": "object", "properties": properties, "required": full.get("required", [])}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return json.dumps({"type": "object", "properties": properties, "required": full.get("required", [])})

@@ -60,33 +60,39 @@ class Loop:
     tools: Sequence[Tool]
     messages: list[Message]
     on_reply: Callable[[Message], object] = lambda reply: None  # before its calls are run
+    on_message: Callable[[Message], object] = lambda message: None  # each one that is added
     fatal: tuple[type[Exception], ...] = ()  # these end the loop; a tool's other exceptions become results
     tool_calls: int = 0
     _results: dict[tuple[str, str], str] = field(default_factory=dict)
 
-    def run(self) -> None:
+    def run(self, most: int = MOST_MODEL_CALLS) -> None:
         """Until the model calls no tool, or a cap is reached. Raises ModelError."""
-        for turn in range(MOST_MODEL_CALLS):
+        for turn in range(most):
             reply = self.model(self.messages, self.tools)
             if not reply.calls and not reply.text.strip():
                 if self.tool_calls:
                     return  # Some models have nothing to add to their calls.
                 if turn:
                     raise ModelError("its replies were empty")
-                self.messages += [Message("assistant", "(empty)"), Message("user", NUDGE)]
+                self.add(Message("user", NUDGE))
                 continue
             calls = self._with_ids(reply.calls)
-            self.messages.append(replace(reply, calls=tuple(map(_well_formed, calls))))
+            self.add(replace(reply, calls=tuple(map(_well_formed, calls))))
             self.on_reply(reply)
             for call in calls:
-                self.messages.append(Message("tool", _cut(self._answer(call)), call_id=call.id))
+                self.add(Message("tool", _cut(self._answer(call)), call_id=call.id))
             if not calls or self.tool_calls >= MOST_TOOL_CALLS:
                 return
 
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.on_message(message)
+
     def _with_ids(self, calls: Sequence[Call]) -> list[Call]:
-        used, named = {"", *(call.id for message in self.messages for call in message.calls)}, []
+        used, named = {call.id for message in self.messages for call in message.calls}, []
         for call in calls:
-            named.append(replace(call, id=uuid.uuid4().hex[:9]) if call.id.strip() in used else call)
+            sound = re.fullmatch(r"[!-~]+", call.id) and call.id not in used
+            named.append(call if sound else replace(call, id=uuid.uuid4().hex[:9]))
             used.add(named[-1].id)
         return named
 
@@ -145,4 +151,6 @@ def _well_formed(call: Call) -> Call:
 
 
 def _cut(result: str) -> str:
+    if not result.strip():
+        return "(Nothing.)"
     return result if len(result) <= RESULT_LIMIT else f"{result[:RESULT_LIMIT]}\n(The rest is left out.)"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import vast
-from agent import summary
+from agent import llm, summary
 from fleet import gate, offers, snapshot
 from fleet.gate import Asker, Request
 from fleet.leases import Held
@@ -33,6 +33,7 @@ class Turn:
     def __init__(self, outside: Outside, held: Held, actions: list[Action]) -> None:
         self.outside, self.held, self.actions = outside, held, actions
         self.summary: Summary | None = None
+        self.client = llm.Client(held.renew, outside.clock.sleep)  # Whatever it uses is counted to the cycle.
         self.search_error = ""
         self._offers: list[vast.Offer] | None = None
         self.look()

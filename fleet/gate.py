@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import vast
-from fleet import changes, launch, observe, snapshot
+from fleet import changes, launch, lineage, observe, snapshot
 from fleet.leases import Held
 from fleet.models import Action, Instance, Outcome, Summary, locked
 from fleet.models.fields import storable
@@ -110,6 +110,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
             status.market_seen_at = now
             status.save()
         action.save()
+        lineage.link(action)
 
     if order:
         launch.create(outside, order)
@@ -181,4 +182,5 @@ def _log_untaken(action: Action, request: Request, now: datetime) -> Action:
         earlier.count, earlier.updated_at, earlier.verdict = earlier.count + 1, now, action.verdict
         action = earlier
     action.save()
+    lineage.link(action)
     return action

@@ -14,7 +14,7 @@ from dotenv.parser import parse_stream
 DEFAULT_HOME = "~/.proofherd"
 MAX_ENV_FILE_BYTES = 1_000_000
 OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "REDIS_URL")
-MODEL_VARIABLES = ("PROOFHERD_MODEL", "PROOFHERD_MODEL_KEY", "PROOFHERD_MODEL_URL")
+MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
 
 
 def clean(value: str) -> str:

@@ -41,6 +41,15 @@ def key(env: Mapping[str, str], name: str) -> str:
     return value
 
 
+def whole(env: Mapping[str, str], name: str, unit: str, least: int, most: int) -> int | None:
+    value = re.sub(r"[,_ ]", "", env.get(name, ""))
+    if not value:
+        return None
+    if not re.fullmatch(r"[0-9]{1,12}", value) or not least <= int(value) <= most:
+        raise ImproperlyConfigured(f"{name} must be a whole number of {unit}, from {least:,} to {most:,}.")
+    return int(value)
+
+
 def database(env: Mapping[str, str], home: Path) -> dict[str, Any]:
     if address := env.get("DATABASE_URL"):
         return _postgres(address)

@@ -16,8 +16,13 @@ PUBLIC_URL: str = parsing.url(_env, "PROOFHERD_PUBLIC_URL")
 MODEL: str = _env.get("PROOFHERD_MODEL", "")
 MODEL_KEY: str = parsing.key(_env, "PROOFHERD_MODEL_KEY")
 MODEL_URL: str = parsing.url(_env, "PROOFHERD_MODEL_URL")
+MODEL_WINDOW: int = parsing.whole(_env, "PROOFHERD_MODEL_WINDOW", "tokens", 4096, 10**8) or 0
+# A call must end within the cycle's lease of 5 minutes.
+MODEL_TIMEOUT: int = parsing.whole(_env, "PROOFHERD_MODEL_TIMEOUT", "seconds", 1, 280) or 120
 WORKER_ENV: dict[str, str] = parsing.worker_env(_env)
 REDIS_URL: str = parsing.redis_url(_env)
+
+CELERY_APP: str = "proofherd.celery.app"  # through which a message wakes the agent
 
 # The demo replaces these three.
 CLOCK: Any = None

@@ -10,6 +10,7 @@ from ninja.errors import HttpError
 from ninja.pagination import LimitOffsetPagination, paginate
 
 import vast
+from agent.api import conversation
 from fleet import approvals, clock, reports, snapshot
 from fleet.auth import who
 from fleet.gate import NotWaiting
@@ -20,6 +21,7 @@ from fleet.rules.gate import Actor
 from fleet.rules.steps import Cause, Kind
 
 router = Router(tags=["agent"])
+router.add_router("", conversation.router)
 
 
 class Pages(LimitOffsetPagination):
@@ -54,6 +56,16 @@ class ActionOut(Schema):
     decided_by: str
     expires_at: datetime | None
     count: int
+    follows: list[int]  # earlier actions
+    messages: list[int]  # the reasoning behind it, at /agent/messages?action=ID
+
+    @staticmethod
+    def resolve_follows(action: Action) -> list[int]:
+        return [earlier.pk for earlier in action.follows.all()]
+
+    @staticmethod
+    def resolve_messages(action: Action) -> list[int]:
+        return sorted(message.pk for cycle in action.cycles.all() for message in cycle.messages.all())
 
 
 class AlertOut(Schema):
@@ -79,7 +91,8 @@ def perf(request: HttpRequest) -> dict[str, object]:
 @paginate(Pages)
 def actions(request: HttpRequest, outcome: Outcome | None = None) -> QuerySet[Action]:
     """Newest first."""
-    return Action.objects.filter(outcome=outcome) if outcome else Action.objects.all()
+    found = Action.objects.prefetch_related("follows", "cycles__messages")
+    return found.filter(outcome=outcome) if outcome else found
 
 
 @router.post("/agent/actions/{action_id}/approve", response=ActionOut)

@@ -1,3 +1,5 @@
+from agent.models.conversation import Compaction, Message, Voice
 from agent.models.cycles import Cycle, Memory
+from agent.models.knowledge import Decision, Knowledge, Proposal
 
-__all__ = ["Cycle", "Memory"]
+__all__ = ["Compaction", "Cycle", "Decision", "Knowledge", "Memory", "Message", "Proposal", "Voice"]

@@ -44,6 +44,7 @@ class Action(models.Model):
     reason = models.TextField()
     reasoning = models.TextField(blank=True, help_text="What the model said as it asked.")
     summary = models.ForeignKey(Summary, models.PROTECT, null=True, blank=True)
+    follows = models.ManyToManyField("self", symmetrical=False, related_name="followed_by", blank=True)
 
     instance = models.ForeignKey(Instance, models.PROTECT, related_name="actions", null=True, blank=True)
     vast_id = models.PositiveBigIntegerField("instance id", null=True, blank=True)

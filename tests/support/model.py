@@ -74,8 +74,9 @@ class ScriptedModel(ThreadingHTTPServer):
 
     @property
     def results(self):
-        """The tool results in the latest request."""
-        return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
+        """The tool results of the latest turn."""
+        turn = itertools.takewhile(lambda message: message["role"] != "user", self.requests[-1]["messages"][::-1])
+        return [message["content"] for message in turn if message["role"] == "tool"][::-1]
 
     def answer(self, path, request):
         self.requests.append(request)
@@ -112,6 +113,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+@pytest.fixture(autouse=True)
+def _no_waking(settings):
+    """A message leaves no tick in a broker, unless a test asks for it."""
+    settings.CELERY_APP = ""
 
 
 @pytest.fixture

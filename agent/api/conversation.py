@@ -1,0 +1,58 @@
+"""The conversation."""
+
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from ninja import Query, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import paginate
+
+from agent import conversation
+from agent.models import Message, Voice
+from fleet import clock
+from fleet.api.common import Id
+from fleet.api.ledger import Pages
+from fleet.auth import who
+
+router = Router(tags=["agent"])
+
+
+class MessageIn(Schema):
+    text: str
+
+
+class Narrowing(Schema):
+    voice: Voice | None = None
+    action: Id | None = None
+
+
+class MessageOut(Schema):
+    id: int
+    created_at: datetime
+    voice: Voice
+    author: str
+    text: str
+    about: str
+    calls: list[dict[str, str]]
+    call_id: str
+    cycle_id: int | None
+    answer_id: int | None
+    waiting: bool
+
+
+@router.post("/agent/messages", response=MessageOut)
+def say(request: HttpRequest, body: MessageIn) -> Message:
+    """At most 4,000 characters. It wakes the agent, and is `waiting` until `answer_id` names the reply."""
+    try:
+        return conversation.say(body.text, who(request).name, clock.now())
+    except conversation.BadMessage as error:
+        raise HttpError(422, str(error)) from None
+
+
+@router.get("/agent/messages", response=list[MessageOut])
+@paginate(Pages)
+def messages(request: HttpRequest, only: Query[Narrowing]) -> QuerySet[Message]:
+    """Newest first. `action` gives the reasoning behind that action."""
+    found = Message.objects.filter(cycle__actions=only.action) if only.action else Message.objects.all()
+    return found.filter(voice=only.voice) if only.voice else found
