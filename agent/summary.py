@@ -49,7 +49,7 @@ def write(state: FleetState, plan: Plan) -> Summary:
     return latest
 
 
-def render(state: FleetState, plan: Plan) -> str:
+def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
     machines = reports.machines(state)
     best, worst = _best_and_worst(machines)
     unlisted = len(machines) - len(best) - len(worst)

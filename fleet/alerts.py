@@ -1,26 +1,42 @@
-"""Raising and resolving alerts: one per cause."""
+"""Raising, acknowledging, snoozing and resolving alerts: one per cause."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db.models import Q
 
+from fleet.entries import NAME_LIMIT, Invalid, Refused, checked
 from fleet.models import Alert, locked
 from fleet.models.fields import storable
-from fleet.rules.concerns import Concern
+from fleet.rules.concerns import Concern, Severity
+from fleet.signals import operator_spoke
 
 # A cause that returns this soon is the same trouble, not news.
 RELAPSE = timedelta(hours=1)
-TEXT_LIMIT = 2000
+TEXT_LIMIT = FEEDBACK_LIMIT = 2000
+LONGEST_SNOOZE = timedelta(days=30)
+GRAVITY = list(Severity)
 
 
 def raise_alert(concern: Concern, source: str, now: datetime) -> Alert:
     with locked():
         recent = Alert.objects.filter(Q(resolved_at=None) | Q(resolved_at__gt=now - RELAPSE), key=concern.key)
-        alert = recent.first() or Alert(key=concern.key, source=source, created_at=now, count=0)
+        alert = recent.first() or _new(concern.key, source, now)
+        if alert.known_severity and GRAVITY.index(concern.severity) > GRAVITY.index(Severity(alert.known_severity)):
+            alert.acknowledged_at = alert.snoozed_until = None
+            alert.acknowledged_by = alert.snoozed_by = alert.known_severity = ""
         alert.severity, alert.text = concern.severity, storable(concern.text, TEXT_LIMIT)
         alert.count, alert.seen_at, alert.resolved_at = alert.count + 1, now, None
         alert.save()
+    return alert
+
+
+def _new(key: str, source: str, now: datetime) -> Alert:
+    """An acknowledgement was for the last time. A snooze is for the cause, until its end."""
+    alert, last = Alert(key=key, source=source, created_at=now, count=0), Alert.objects.filter(key=key).first()
+    if last and last.snoozed_until and last.snoozed_until > now:
+        alert.snoozed_until, alert.snoozed_by = last.snoozed_until, last.snoozed_by
+        alert.known_severity = last.known_severity
     return alert
 
 
@@ -28,3 +44,31 @@ def sync(concerns: Iterable[Concern], source: str, now: datetime) -> None:
     """Make these the source's open alerts, and resolve its others."""
     keys = [raise_alert(concern, source, now).key for concern in concerns]
     Alert.objects.open().filter(source=source).exclude(key__in=keys).update(resolved_at=now)
+
+
+def acknowledge(alert: Alert, author: str, now: datetime, feedback: str = "") -> Alert:
+    """Raises Invalid. The same feedback twice in a row is heard once."""
+    feedback, author = checked(feedback, FEEDBACK_LIMIT, "feedback", optional=True), author[:NAME_LIMIT]
+    with locked():
+        alert.refresh_from_db()
+        news = feedback and feedback != alert.feedback
+        alert.acknowledged_at, alert.acknowledged_by, alert.known_severity = now, author, alert.severity
+        alert.feedback = feedback or alert.feedback
+        alert.save()
+        if news:
+            operator_spoke.send(Alert, text=feedback, author=author, now=now, alert=alert)
+    return alert
+
+
+def snooze(alert: Alert, author: str, now: datetime, duration: timedelta) -> Alert:
+    """It needs no attention for this long, unless it gets graver. No time at all wakes it. Raises Refused."""
+    if not timedelta() <= duration <= LONGEST_SNOOZE:
+        raise Invalid(f"A snooze lasts from no time to {LONGEST_SNOOZE.days} days.")
+    with locked():
+        alert.refresh_from_db()
+        if alert.resolved_at and duration:
+            raise Refused(f"Alert {alert.pk} is already resolved.")
+        alert.snoozed_until, alert.snoozed_by = now + duration, author[:NAME_LIMIT]
+        alert.known_severity = alert.severity
+        alert.save()
+    return alert

@@ -2,15 +2,20 @@
 
 from datetime import datetime
 
+from django.db import transaction
+
 from fleet import offers
+from fleet.entries import checked
 from fleet.gate import Asker, NotWaiting, Request, act
 from fleet.models import Action, Outcome
 from fleet.outside import Outside
 from fleet.rules.gate import Actor
 from fleet.rules.steps import Cause, Kind
+from fleet.signals import operator_spoke
 
 # The click was for one price.
 PRICE_TOLERANCE = 1.05
+WHY_LIMIT = 1000
 
 
 def approve(outside: Outside, action: Action, name: str) -> Action:
@@ -29,7 +34,12 @@ def approve(outside: Outside, action: Action, name: str) -> Action:
 
 
 def reject(action: Action, name: str, why: str, now: datetime) -> Action:
-    return _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
+    """The agent hears of it. Raises NotWaiting and Invalid."""
+    why = checked(why, WHY_LIMIT, "reason", optional=True)
+    with transaction.atomic():
+        _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
+        operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
+    return action
 
 
 def expire(now: datetime) -> None:

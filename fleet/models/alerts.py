@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 
 from fleet.models.fields import choices, moment
@@ -7,6 +9,9 @@ from fleet.rules.concerns import Severity
 class AlertQuerySet(models.QuerySet["Alert"]):
     def open(self) -> "AlertQuerySet":
         return self.filter(resolved_at=None)
+
+    def needing_attention(self, now: datetime) -> "AlertQuerySet":
+        return self.open().filter(acknowledged_at=None).exclude(snoozed_until__gt=now)
 
 
 class Alert(models.Model):
@@ -20,6 +25,12 @@ class Alert(models.Model):
     created_at = models.DateTimeField()
     seen_at = models.DateTimeField()
     resolved_at = moment()
+    acknowledged_at = moment()
+    acknowledged_by = models.CharField(max_length=150, blank=True)
+    feedback = models.TextField(blank=True, help_text="The latest. Each is also kept as knowledge.")
+    snoozed_until = moment()
+    snoozed_by = models.CharField(max_length=150, blank=True)
+    known_severity = models.CharField(max_length=10, blank=True, help_text="When it was acknowledged or snoozed.")
 
     objects = AlertQuerySet.as_manager()
 
@@ -31,3 +42,6 @@ class Alert(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+    def needs_attention(self, now: datetime) -> bool:
+        return not (self.resolved_at or self.acknowledged_at or (self.snoozed_until and self.snoozed_until > now))

@@ -27,6 +27,24 @@ class PolicyVersion(models.Model):
         return self.changes or "no change"
 
 
+class Override(models.Model):
+    """A temporary value of one setting. See fleet.overrides."""
+
+    setting = models.CharField(max_length=40)
+    value = models.TextField(help_text="For offer_filter, the conditions added.")
+    before = models.TextField(blank=True, help_text="The value under it.")
+    author = models.CharField(max_length=150)
+    expires_at = moment()
+    ended_at = moment(help_text="When it was undone, or an operator set that setting.")
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = "temporary policy change"
+
+    def __str__(self) -> str:
+        return f"{self.setting}: {self.value}"
+
+
 class Status(SavesChanges):
     """One row: what the monitor last saw."""
 
@@ -91,7 +109,14 @@ def current_policy() -> Policy:
 
 
 def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
-    """Make all the changes, or none and raise PolicyError."""
+    """Make all the changes, or none and raise PolicyError. No temporary change's end will undo them."""
+    with locked():
+        policy = store_policy(changes, author)
+        Override.objects.filter(setting__in=list(changes), ended_at=None).update(ended_at=clock.now())
+    return policy
+
+
+def store_policy(changes: Mapping[str, Any], author: str) -> Policy:
     with locked():
         before = {**Policy().model_dump(mode="json"), **_stored()}
         policy = Policy().changed({**before, **changes})

@@ -1,0 +1,79 @@
+"""Standing words on the whole fleet, and proposals to enforce them."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from django.db import models
+
+from fleet.models import Alert, Override
+from fleet.models.fields import choices, moment
+from fleet.models.notes import Entry
+
+
+class KnowledgeQuerySet(models.QuerySet["Knowledge"]):
+    def current(self, now: datetime) -> "KnowledgeQuerySet":
+        """In force, or waiting for room."""
+        return self.filter(models.Q(expires_at=None) | models.Q(expires_at__gt=now), retired_at=None)
+
+    def in_force(self, now: datetime) -> "KnowledgeQuerySet":
+        return self.current(now).filter(waiting=False)
+
+
+class Knowledge(Entry):
+    """An operator's directive, or a lesson of the agent's."""
+
+    expires_at = moment()
+    alert = models.ForeignKey(Alert, models.SET_NULL, null=True, blank=True, related_name="knowledge")
+    about = models.TextField(blank=True, help_text="How that alert began when the feedback was given.")
+    waiting = models.BooleanField(default=False, help_text="Feedback that waits for room among the directives.")
+    retired_at = moment()
+    retired_by = models.CharField(max_length=150, blank=True)
+
+    objects = KnowledgeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name_plural = "knowledge"
+
+    def __str__(self) -> str:
+        return f"{'directive' if self.by_operator else 'lesson'} {self.pk}"
+
+    def state(self, now: datetime) -> str:
+        if self.retired_at:
+            return "retired"
+        if self.expires_at and self.expires_at <= now:
+            return "expired"
+        return "waiting" if self.waiting else "in_force"
+
+
+class Decision(StrEnum):
+    PENDING = "pending"
+    CONFIRMED = "confirmed"
+    DECLINED = "declined"
+    WITHDRAWN = "withdrawn"  # replaced, out of time, or its directive changed
+
+
+class Proposal(models.Model):
+    """The agent's way to enforce a directive. It changes nothing until an operator confirms it."""
+
+    directive = models.ForeignKey(Knowledge, models.PROTECT, related_name="proposals")
+    setting = models.CharField(max_length=40, help_text="A setting of the policy, or stance.")
+    value = models.TextField()
+    machine_id = models.PositiveBigIntegerField(null=True, blank=True)
+    expires_at = moment(help_text="The change ends then, or with its directive if that is sooner.")
+    created_at = models.DateTimeField()
+    decision = models.CharField(max_length=10, choices=choices(Decision), default=Decision.PENDING.value)
+    decided_by = models.CharField(max_length=150, blank=True)
+    decided_at = moment()
+    change = models.TextField(help_text="In words, as of when it was proposed or confirmed.")
+    override = models.OneToOneField(Override, models.PROTECT, null=True, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"proposal {self.pk}"
+
+    @property
+    def ends_at(self) -> datetime | None:
+        return min(filter(None, (self.expires_at, self.directive.expires_at, self.directive.retired_at)), default=None)

@@ -1,0 +1,53 @@
+"""Checks on what people and the agent write. Each refusal's text is fit to show them."""
+
+import re
+from datetime import UTC, datetime
+
+from django.conf import settings
+
+from fleet.scrub import hide, secrets_in
+
+AGENT = "agent"
+NAME_LIMIT = 150
+LARGEST_ID = 2**63 - 1
+LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC)
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Refused(Exception):
+    """It cannot be done as things stand."""
+
+
+class Invalid(Refused):
+    """It could never be done as it was asked."""
+
+
+def checked(text: str, limit: int, noun: str, *, optional: bool = False) -> str:
+    """The text exactly as written, less any of our own secrets."""
+    if len(text) > limit:
+        raise Invalid(f"The {noun} has {len(text):,} characters; the limit is {limit:,}.")
+    if found := UNSTORABLE.search(text):
+        raise Invalid(f"The {noun} has a character that cannot be stored: U+{ord(found[0]):04X}.")
+    if not any(letter.isprintable() for letter in "".join(text.split())):
+        if optional:
+            return ""
+        raise Invalid(f"The {noun} is empty.")
+    return hide(text, {*settings.SECRETS, *secrets_in(settings.WORKER_ENV)})
+
+
+def check_machine_id(machine_id: int) -> None:
+    if not 1 <= machine_id <= LARGEST_ID:
+        raise Invalid(f"A machine id is a whole number from 1 to {LARGEST_ID}.")
+
+
+def to_come(moment: datetime | None, now: datetime) -> datetime | None:
+    """An expiry, in UTC unless it says otherwise."""
+    moment = moment and moment.replace(tzinfo=moment.tzinfo or UTC)
+    if moment and not now < moment < LAST_MOMENT:
+        raise Invalid("The expiry must be in the future, and before the year 9999.")
+    return moment and moment.astimezone(UTC)
+
+
+def gist(text: str) -> str:
+    """The same for two texts that differ only in case, spacing or a closing mark."""
+    return " ".join(text.casefold().split()).rstrip(".!。")

@@ -1,0 +1,54 @@
+"""Adds conditions to a query's text without loosening it.
+
+Joining the texts would not do: of two clauses with one field and operator, the parser keeps only the later.
+"""
+
+from vast import Query, QueryError
+from vast.query import VALUE, Condition
+
+EXCLUDING = ("neq", "notin")
+
+
+def narrowed(text: str, more: str) -> str:
+    """`text` itself if it already says as much. Raises QueryError."""
+    query, added = Query.parse(text), Query.parse(more)
+    if added.wildcards or not added.conditions:
+        raise QueryError("Give conditions to add, like geolocation!=CN.")
+    if warnings := added.warnings:
+        raise QueryError(warnings[0])
+    kept = list(query.conditions)
+    for new in added.conditions:
+        rivals = [old for old in kept if old.name == new.name and _family(old) == _family(new)]
+        if not _implied(new, rivals):
+            kept = [*(old for old in kept if old not in rivals), _merged(new, rivals)]
+    if tuple(kept) == query.conditions:
+        return text
+    result = str(Query(tuple(kept), query.wildcards))
+    if not all(_implied(old, list(Query.parse(result).conditions)) for old in query.conditions + added.conditions):
+        raise QueryError("That cannot be joined to offer_filter without loosening it. An operator can edit the filter.")
+    return result
+
+
+def _family(condition: Condition) -> str:
+    return "notin" if condition.op in EXCLUDING else condition.op
+
+
+def _implied(new: Condition, others: list[Condition]) -> bool:
+    rivals = [old for old in others if old.name == new.name and _family(old) == _family(new)]
+    if new.op in EXCLUDING:
+        return set(new.values) <= {value for old in rivals for value in old.values}
+    return any(old == new or all(new.holds(value) for value in old.values) for old in rivals)
+
+
+def _merged(new: Condition, rivals: list[Condition]) -> Condition:
+    if not rivals or new.op not in EXCLUDING:
+        return new
+    words = dict.fromkeys(word for condition in (*rivals, new) for word in _words(condition))
+    return Query.parse(f"{new.name} notin [{','.join(words)}]").conditions[0]
+
+
+def _words(condition: Condition) -> list[str]:
+    """Its values as they were typed, and so in the query's units."""
+    text = condition.text
+    tails = (VALUE.fullmatch(text, at) for at in range(len(text)))
+    return [word.strip() for word in next((tail[1] for tail in tails if tail), "").strip("[]").split(",")]
