@@ -145,14 +145,11 @@ def tokens(entry: Knowledge) -> int:
     return LINE_TOKENS + LINE_TOKENS // 2 * bool(entry.about) + math.ceil(LETTER_TOKENS * letters) + len(data) - letters
 
 
-def on_feedback(text: str, author: str, now: datetime, alert: Alert | None = None, **others: Any) -> None:
-    """Receives `operator_spoke`. Why one action was rejected is no standing directive."""
-    if alert:
-        add(text, author=author, by_operator=True, now=now, alert=alert)
-
-
-def receipt(entry: Knowledge, now: datetime) -> str:
-    """What became of an operator's feedback."""
+def on_feedback(text: str, author: str, now: datetime, alert: Alert | None = None, **others: Any) -> str | None:
+    """Receives `operator_spoke`, and says what became of it. Why one action was rejected is no standing directive."""
+    if not alert:
+        return None
+    entry = add(text, author=author, by_operator=True, now=now, alert=alert)
     if entry.waiting:
         return f"Your feedback is kept as {entry}, but is not in force until there is room. {no_room(entry, now)}"
     return f"Your feedback is now {entry}."

@@ -4,15 +4,17 @@ Every line starts with our own words and passes through `one_line`, so no strang
 """
 
 import logging
+import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 
 from django.conf import settings
 
+from agent import knowledge, remarks
 from agent.models import Memory
-from agent.text import one_line
+from agent.text import LINE_LIMIT, one_line
 from fleet import reports
 from fleet.models import Action, Alert, Instance, Summary
 from fleet.reports import InstancePerf, MachinePerf
@@ -28,13 +30,17 @@ FILE_NAME = "fleet-performance.md"
 KEEP_UNUSED = timedelta(days=1)
 AGENT_SOURCE = "agent"  # of alerts that the model raised
 # The most lines for each list.
-ALERTS, STEPS, INSTANCES, MACHINES, GPUS, ACTIONS = 5, 10, 20, 5, 5, 5
+ALERTS, STEPS, INSTANCES, MACHINES, GPUS, ACTIONS, NOTES, LESSONS = 5, 10, 20, 5, 5, 5, 12, 8
+MOST_LINES, LESSON_LIMIT = 110, 300
+# Of those, the share that is shown.
+SHARES, COMPACT_SHARE = (1, 0.8, 0.6, 0.4, 0.2), 0.4
 NAME_LIMIT = 40
 # With fewer proofs, a machine's cost per proof is mostly its boot.
 TRIED_PROOFS = 100
 
 
 def write(state: FleetState, plan: Plan) -> Summary:
+    knowledge.keep_up(state.now)
     text, latest = render(state, plan), Summary.objects.first()
     if not latest or latest.text != text:
         latest = Summary.objects.create(text=text, created_at=state.now)
@@ -50,26 +56,50 @@ def write(state: FleetState, plan: Plan) -> Summary:
 
 
 def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
+    """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
     machines = reports.machines(state)
     best, worst = _best_and_worst(machines)
-    unlisted = len(machines) - len(best) - len(worst)
-    sections = {
-        "Demand, capacity and spend": _overview(state, plan),
-        "Alerts": _alerts(),
-        "Plan": _plan(plan),
-        "Instances": _instances(state),
-        "Best machines": [machine_line(machine) for machine in best],
-        "Worst machines": [machine_line(machine) for machine in worst],
-        "GPU models": _gpus(machines),
-        "Latest actions": [f"At {a.updated_at:%d %b %H:%M}, {action_line(a)}" for a in Action.objects.all()[:ACTIONS]],
-        "The agent's own words (not the operator's)": [f"“{line}”" for line in Memory.get().section.splitlines()],
-    }
-    if unlisted:
-        sections["Worst machines"].append(f"Left out: {counted(unlisted, 'more machine record')}, of neither kind.")
-    lines = [f"# Fleet performance, {state.now:%Y-%m-%d %H:%M} UTC"]
-    for heading, items in sections.items():
-        lines += ["", f"## {heading}", *(f"- {one_line(item)}" for item in items or ["None."])]
-    return "\n".join(lines) + "\n"
+    instances = sorted(reports.instances(state), key=lambda i: (not i.fault, -i.dph / i.rate))
+    planned = [step.offer.machine_id for step in plan.steps if step.offer]
+    near = [*(i.config.machine_id for i in state.instances), *planned, *(m.machine_id for m in best + worst)]
+    noted = remarks.Noted(near, state.now)
+    directives, lessons = remarks.directive_lines(state.now), knowledge.lessons(state.now)
+    overview, alerts, gpus = _safe(_overview(state, plan)), _safe(_alerts(state.now)), _safe(_gpus(machines))
+    actions = _safe(f"At {a.updated_at:%d %b %H:%M}, {action_line(a)}" for a in Action.objects.all()[:ACTIONS])
+    own = [remarks.quoted(line, LINE_LIMIT - 2) for line in Memory.get().section.splitlines()]
+
+    def draft(share: float) -> list[str]:
+        def most(full: int) -> int:
+            return math.ceil(full * share)
+
+        good, bad = (_safe(map(machine_line, group[: most(MACHINES)])) for group in (best, worst))
+        unlisted = len(machines) - len(good) - len(bad)
+        learned = [remarks.entry_line(entry, LESSON_LIMIT) for entry in lessons]
+        sections = {
+            "## Demand, capacity and spend": overview,
+            "## Operator Directives & Knowledge": directives,
+            "### Learned by the agent (not the operator's)": _first(learned, most(LESSONS), "lesson"),
+            "## Alerts": _first(alerts, most(ALERTS), "alert"),
+            "## Plan": _plan(plan, most(STEPS), noted, 1 if compact else remarks.BESIDE),
+            "## Instances": _safe(_instances(instances, most(INSTANCES))),
+            "## Machine notes": noted.lines(most(NOTES)),
+            "## Best machines": good,
+            "## Worst machines": bad + [f"Left out: {counted(unlisted, 'more machine record')}."] * bool(unlisted),
+            "## GPU models": _first(gpus, most(GPUS), "GPU model"),
+            "## Latest actions": actions[: most(ACTIONS)],
+            "## The agent's own words (not the operator's)": own,
+        }
+        lines = [f"# Fleet performance, {state.now:%Y-%m-%d %H:%M} UTC"]
+        for heading, items in sections.items():
+            lines += ["", heading, *(f"- {item}" for item in items or ["None."])]
+        return lines
+
+    drafts = (draft(share) for share in SHARES if not compact or share <= COMPACT_SHARE)
+    return "\n".join(next((lines for lines in drafts if len(lines) <= MOST_LINES), None) or draft(SHARES[-1])) + "\n"
+
+
+def _safe(lines: Iterable[str]) -> list[str]:
+    return [one_line(line) for line in lines]
 
 
 def machine_line(machine: MachinePerf) -> str:
@@ -120,40 +150,46 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
     ]
 
 
-def _alerts() -> list[str]:
-    def order(alert: Alert) -> tuple[bool, int]:
-        return alert.source == AGENT_SOURCE, -list(Severity).index(Severity(alert.severity))
+def _alerts(now: datetime) -> list[str]:
+    def order(alert: Alert) -> tuple[bool, bool, int]:
+        gravity = list(Severity).index(Severity(alert.severity))
+        return not alert.needs_attention(now), alert.source == AGENT_SOURCE, -gravity
 
-    lines = [
-        f"{alert.severity.capitalize()}{', in the words of the agent' * (alert.source == AGENT_SOURCE)}: {alert.text}"
-        for alert in sorted(Alert.objects.open(), key=order)
-    ]
-    return _first(lines, ALERTS, "alert")
+    def line(alert: Alert) -> str:
+        handled = "" if alert.needs_attention(now) else ", acknowledged" if alert.acknowledged_at else ", snoozed"
+        if alert.source == AGENT_SOURCE:
+            return f"{alert.severity.capitalize()}{handled}, in the words of the agent: {alert.text}"
+        return f"{alert.severity.capitalize()}{handled}: {alert.text}"
+
+    return [line(alert) for alert in sorted(Alert.objects.open(), key=order)]
 
 
-def _plan(plan: Plan) -> list[str]:
+def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[str]:
     steps = sorted(plan.steps, key=lambda step: step.urgent)
-    lines = [f"{s.kind.capitalize()} {s.target}{' (left to the monitor)' * s.urgent}: {s.reason}" for s in steps]
-    rest = ", ".join(f"{count} to {kind}" for kind, count in Counter(step.kind for step in steps[STEPS:]).items())
-    obstacle = [f"It stops short: {plan.obstacle.rstrip('.')}."] if plan.obstacle else []
-    return _first(lines, STEPS, "step", f" ({rest})") + obstacle or [f"Nothing to do. {plan.want.why}."]
+    lines = [
+        one_line(f"{s.kind.capitalize()} {s.target}{' (left to the monitor)' * s.urgent}: {s.reason}")
+        + (remarks.beside(noted.near[s.offer.machine_id], notes_each) if s.offer else "")
+        for s in steps
+    ]
+    rest = ", ".join(f"{count} to {kind}" for kind, count in Counter(step.kind for step in steps[most:]).items())
+    obstacle = _safe([f"It stops short: {plan.obstacle.rstrip('.')}."] if plan.obstacle else [])
+    return _first(lines, most, "step", f" ({rest})") + obstacle or _safe([f"Nothing to do. {plan.want.why}."])
 
 
-def _instances(state: FleetState) -> list[str]:
+def _instances(ranked: list[InstancePerf], most: int) -> list[str]:
     """Those in trouble come first, then the dearest per proof."""
-    ranked = sorted(reports.instances(state), key=lambda i: (not i.fault, -i.dph / i.rate))
     lines = [
         f"Instance {i.instance_id or '(no id yet)'} on machine {i.machine_id} ({gpu(i.num_gpus, i.gpu_name)}): "
         f"{i.phase}{', pinned' * i.pinned}, ${i.dph:.2f}/h, {span(timedelta(hours=i.age_hours))} old, "
         f"{i.rate:.0f} proofs/h, {_yield(i)}{f'. It {i.fault}' if i.fault else ''}"
         for i in ranked
     ]
-    rest = ranked[INSTANCES:]
+    rest = ranked[most:]
     about = (
         f", {sum(bool(i.fault) for i in rest)} with a fault, at ${sum(i.dph for i in rest):,.2f}/h in all, "
         f"with {counted(sum(i.proofs for i in rest), 'proof')}"
     )
-    return _first(lines, INSTANCES, "instance", about)
+    return _first(lines, most, "instance", about)
 
 
 def _best_and_worst(machines: list[MachinePerf]) -> tuple[list[MachinePerf], list[MachinePerf]]:
@@ -182,4 +218,4 @@ def _gpus(machines: list[MachinePerf]) -> list[str]:
             f"{gpu(*kind)}: {counted(len(group), 'machine')}, {counted(proofs, 'proof')}{speed}, "
             f"{counted(sum(m.errors for m in group), 'error')}{cost}"
         )
-    return _first(lines, GPUS, "GPU model")
+    return lines

@@ -3,18 +3,20 @@
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from django.conf import settings
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 import vast
-from agent import section, summary
+from agent import remarks, section, summary
+from agent.arguments import Arguments, Id, Reason
 from agent.diagnosis import Diagnoser
 from agent.loop import Message, Tool, ToolError
+from agent.memory_tools import MemoryTools
 from agent.text import clean, one_line
 from agent.turn import Turn
-from fleet import alerts, offers, reports
+from fleet import alerts, notes, offers, reports
 from fleet.gate import REASON_LIMIT, Asker, Request
 from fleet.models import Action, Alert, Offer
 from fleet.rules.concerns import Concern, Severity
@@ -24,26 +26,11 @@ from fleet.rules.ranking import rank
 from fleet.rules.steps import ADDS, Cause, Kind
 from fleet.rules.words import counted
 
-LARGEST_ID = 2**53
 # Each cycle's share of the search quota.
 MOST_SEARCHES, SEARCH_ROWS, MOST_UNKNOWN_OFFERS = 2, 32, 3
 OFFERS_SHOWN = 12
 ALERTS_PER_HOUR, ALERT_LIMIT = 3, 500
 RESULT_LINE = 500
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("an id is a whole number")
-    return value
-
-
-Id = Annotated[int, Field(ge=0, le=LARGEST_ID), BeforeValidator(_not_boolean)]
-Reason = Annotated[str, Field(min_length=1, description="Why, in one sentence. The operator reads it.")]
-
-
-class Arguments(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True)
 
 
 class Perf(Arguments):
@@ -115,6 +102,7 @@ class Toolbox:
             Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
             Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", Diagnose, self.diagnose),
             *(Tool(*tool, changes=True) for tool in changing),
+            *MemoryTools(self.turn).tools(),
         ]
 
     def hear(self, reply: Message) -> None:
@@ -136,12 +124,14 @@ class Toolbox:
         state = self.turn.state
         rented = {instance.config.machine_id for instance in state.instances}
         ranked = [candidate for candidate in rank(found, state) if candidate.config.machine_id not in rented]
+        noted = notes.on((c.offer.machine_id for c in ranked[:OFFERS_SHOWN]), state.now)
         lines = [
             one_line(
                 f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: {c.describe(state)}; "
                 f"stance {c.stance}; in {c.offer.location or 'an unknown place'}",
                 RESULT_LINE,
             )
+            + remarks.beside(noted[c.offer.machine_id])
             for c in ranked[:OFFERS_SHOWN]
         ]
         return "\n".join([f"{counted(len(ranked), 'offer')} found, and {len(lines)} shown.", *lines])

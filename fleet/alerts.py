@@ -47,7 +47,7 @@ def sync(concerns: Iterable[Concern], source: str, now: datetime) -> None:
 
 
 def acknowledge(alert: Alert, author: str, now: datetime, feedback: str = "") -> Alert:
-    """Raises Invalid. The same feedback twice in a row is heard once."""
+    """Raises Invalid. The same feedback twice in a row is heard once. Show the operator its `receipt`."""
     feedback, author = checked(feedback, FEEDBACK_LIMIT, "feedback", optional=True), author[:NAME_LIMIT]
     with locked():
         alert.refresh_from_db()
@@ -55,8 +55,8 @@ def acknowledge(alert: Alert, author: str, now: datetime, feedback: str = "") ->
         alert.acknowledged_at, alert.acknowledged_by, alert.known_severity = now, author, alert.severity
         alert.feedback = feedback or alert.feedback
         alert.save()
-        if news:
-            operator_spoke.send(Alert, text=feedback, author=author, now=now, alert=alert)
+        replies = operator_spoke.send(Alert, text=feedback, author=author, now=now, alert=alert) if news else []
+    alert.receipt = " ".join(["Acknowledged.", *(reply for _, reply in replies if isinstance(reply, str))])
     return alert
 
 

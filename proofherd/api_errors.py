@@ -7,13 +7,14 @@ from django.core import exceptions
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, errors
 
+from fleet.entries import Invalid, Refused
 from fleet.scrub import scrub
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
 def install(api: NinjaAPI) -> None:
-    ours = (errors.HttpError, errors.ValidationError)
+    ours = (errors.HttpError, errors.ValidationError, Refused)
     djangos = (Http404, exceptions.PermissionDenied, exceptions.ValidationError, exceptions.RequestDataTooBig)
     for kind in (*ours, *djangos, exceptions.ImproperlyConfigured):
         api.add_exception_handler(kind, lambda request, error: _reply(*_explain(error)))
@@ -27,6 +28,8 @@ def _explain(error: object) -> tuple[int, str]:
             return error.status_code, str(error)
         case errors.ValidationError():
             return 422, "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors)
+        case Refused():
+            return 422 if isinstance(error, Invalid) else 409, str(error)
         case exceptions.ValidationError():
             return 422, " ".join(error.messages)
         case exceptions.PermissionDenied():

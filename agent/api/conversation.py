@@ -12,7 +12,7 @@ from agent import conversation
 from agent.models import Message, Voice
 from fleet import clock
 from fleet.api.common import Id
-from fleet.api.ledger import Pages
+from fleet.api.common import Pages
 from fleet.auth import who
 
 router = Router(tags=["agent"])

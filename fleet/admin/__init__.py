@@ -1,3 +1,3 @@
-from fleet.admin import control, diagnoses, logs, money, rentals, reports
+from fleet.admin import alerts, control, diagnoses, logs, money, notes, rentals, reports
 
-__all__ = ["control", "diagnoses", "logs", "money", "rentals", "reports"]
+__all__ = ["alerts", "control", "diagnoses", "logs", "money", "notes", "rentals", "reports"]

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from pydantic.fields import FieldInfo
 
 from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, is_operator
-from fleet.models import PolicyVersion, Token, change_policy, current_policy
+from fleet.models import Override, PolicyVersion, Token, change_policy, current_policy
 from fleet.rules.policy import VERBATIM, Policy, PolicyError
 
 
@@ -67,6 +67,13 @@ class PolicyAdmin(ReadOnlyAdmin):
             return redirect("admin:fleet_policyversion_changelist")
         context = {**self.admin_site.each_context(request), "title": "Policy", "form": form}
         return render(request, "admin/fleet/policy.html", context)
+
+
+@admin.register(Override)
+class OverrideAdmin(ReadOnlyAdmin):
+    list_display = ("setting", "value", "before", "author", "expires_at", "ended_at")
+    list_filter = ("setting", ("ended_at", admin.EmptyFieldListFilter))
+    search_fields = ("setting", "value", "author")
 
 
 @admin.register(Token)

@@ -3,7 +3,7 @@
 from django.contrib import admin
 
 from fleet.admin.base import ReadOnlyAdmin, column
-from fleet.models import Action, Alert, Attempt, Lease, Spend, Status, Summary, Worker
+from fleet.models import Action, Attempt, Lease, Spend, Status, Summary, Worker
 
 
 @admin.register(Action)
@@ -11,13 +11,6 @@ class ActionAdmin(ReadOnlyAdmin):
     list_display = ("__str__", "created_at", "actor", "outcome", "reason", "verdict")
     list_filter = ("outcome", "kind", "actor", "cause")
     search_fields = ("vast_id", "machine_id", "offer_id", "reason", "verdict", "author")
-
-
-@admin.register(Alert)
-class AlertAdmin(ReadOnlyAdmin):
-    list_display = ("key", "severity", "text", "count", "created_at", "resolved_at")
-    list_filter = ("severity", ("resolved_at", admin.EmptyFieldListFilter), "source")
-    search_fields = ("key", "text")
 
 
 @admin.register(Summary)

@@ -3,6 +3,7 @@ from ninja import Router
 router = Router()
 router.add_router("", "fleet.api.ledger.router")
 router.add_router("", "fleet.api.machines.router")
+router.add_router("", "fleet.api.notes.router")
 router.add_router("", "fleet.api.rentals.router")
 
 # The Go manager's operator routes. They give their whole paths, since not all are under /api.

@@ -6,8 +6,9 @@ from functools import wraps
 from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from ninja import Router
+from ninja import Router, Schema
 from ninja.errors import HttpError
+from ninja.pagination import LimitOffsetPagination
 from pydantic import BaseModel, ConfigDict, Field
 
 import curio
@@ -26,6 +27,12 @@ class Body(BaseModel):
 
 class Ok(BaseModel):
     ok: bool = True
+
+
+class Pages(LimitOffsetPagination):
+    class Input(Schema):
+        limit: int = Field(100, ge=1, le=1000)
+        offset: int = Field(0, ge=0, le=10**9)
 
 
 def go_router(tag: str, **options: Any) -> Router:

@@ -6,17 +6,12 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Router, Schema
 from ninja.errors import HttpError
-from ninja.pagination import LimitOffsetPagination, paginate
+from ninja.pagination import paginate
 
 from fleet import clock, costs, statements
+from fleet.api.common import Pages
 
 router = Router(tags=["ledger"])
-
-
-class Pages(LimitOffsetPagination):
-    class Input(Schema):
-        limit: int = Field(100, ge=1, le=1000)
-        offset: int = Field(0, ge=0, le=10**9)
 
 
 class LedgerRow(Schema):

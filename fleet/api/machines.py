@@ -1,6 +1,6 @@
 """Stances, and what machines have measured."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 from django.db.models import F, Max, Window
@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, field_validator
 from fleet import clock, stances
 from fleet.api.common import Body, Id, Ok, go_router
 from fleet.auth import who
+from fleet.entries import to_come
 from fleet.models import Machine, Record, Sample
 from fleet.rules.state import Stance
 
@@ -30,14 +31,6 @@ class StanceIn(Body):
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
-
-    @field_validator("expires_at")
-    @classmethod
-    def _to_come(cls, moment: datetime | None) -> datetime | None:
-        moment = moment and moment.replace(tzinfo=moment.tzinfo or UTC)
-        if moment and not clock.now() < moment < datetime(9999, 1, 1, tzinfo=UTC):
-            raise ValueError("it must be in the future, or left out")
-        return moment
 
 
 class StanceOut(BaseModel):
@@ -68,13 +61,13 @@ class BadHostOut(BaseModel):
 
 @router.put("/machines/{machine_id}/stance", response=StanceOut)
 def put_stance(request: HttpRequest, machine_id: Path[Id], body: StanceIn) -> StanceOut:
-    machine = _set(request, machine_id, body.stance, body.reason, body.expires_at)
+    machine = _set(request, machine_id, body.stance, body.reason, to_come(body.expires_at, clock.now()))
     return StanceOut(
         machine_id=machine_id,
         stance=body.stance,
         reason=machine.stance_reason,
         author=machine.stance_author,
-        expires_at=body.expires_at,
+        expires_at=machine.stance_expires_at,
     )
 
 

@@ -6,9 +6,10 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 
 import vast
-from fleet import offers, snapshot
+from fleet import notes, offers, snapshot
 from fleet.api.common import go_router, outages
 from fleet.api.machines import known_perf
+from fleet.api.notes import NoteOut
 from fleet.models import Machine, Record, current_policy
 from fleet.outside import connect
 from fleet.rules.ranking import rank
@@ -32,9 +33,11 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
     machines = Machine.objects.in_bulk({offer.machine_id for offer in found})
     records = {record.config: record for record in Record.objects.filter(machine__in=machines)}
     perf, rows = known_perf(list(records.values())), []
+    noted = notes.on(machines, outside.clock.now())
     for candidate in rank(found, snapshot.load(outside.clock.now())):
         record, bad = records.get(candidate.config), candidate.stance == Stance.BLOCKED
         reason = "" if candidate.stance == Stance.NEUTRAL else machines[candidate.offer.machine_id].stance_reason
+        remarks = noted.get(candidate.offer.machine_id, [])
         ours = {
             "known_perf": record and perf.get(record.pk),
             "is_bad_host": bad,
@@ -42,6 +45,8 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
             "record": record and {name: getattr(record, name) for name in ON_RECORD},
             "stance": candidate.stance,
             "stance_reason": reason,
+            "notes": [NoteOut.of(note).model_dump() for note in remarks],
+            "note_count": len(remarks),
             "expected_rate": candidate.rate,
             "expected_cost_per_proof": candidate.cost,
             "objection": candidate.objection,

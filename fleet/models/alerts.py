@@ -32,6 +32,8 @@ class Alert(models.Model):
     snoozed_by = models.CharField(max_length=150, blank=True)
     known_severity = models.CharField(max_length=10, blank=True, help_text="When it was acknowledged or snoozed.")
 
+    receipt = ""  # Not stored: what `acknowledge` has to tell the operator.
+
     objects = AlertQuerySet.as_manager()
 
     class Meta:

@@ -41,7 +41,7 @@ def test_it_stays_near_100_lines_and_no_stranger_forges_a_heading(wanting, insta
     alerts.sync([Concern(str(n), Severity.INFO, FORGERY * 9) for n in range(30)], "test", wanting.clock.now())
     section.rewrite("# Operator\n" * section.MOST_LINES, wanting.clock.now())
     text = text_of(wanting)
-    assert len(text.splitlines()) <= 100
+    assert len(text.splitlines()) <= summary.MOST_LINES
     assert max(map(len, text.splitlines())) <= LINE_LIMIT + 2
     assert headings(text) == genuine
     assert " <h1>" not in text

@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group, User
 from django.test import Client
 
 from fleet.admin.control import PolicyForm
-from fleet.models import Instance, Machine, PolicyVersion, Token, change_policy, current_policy
+from fleet.models import Alert, Instance, Machine, Note, PolicyVersion, Token, change_policy, current_policy
 from fleet.models.access import digest
 
 POLICY, NEW_TOKEN = "/admin/fleet/policyversion/add/", "/admin/fleet/token/add/"
@@ -39,12 +39,12 @@ def test_every_model_can_be_read_and_only_an_operator_changes_the_few_that_may_c
         url = f"/admin/fleet/{model._meta.model_name}/"
         assert viewer.get(url).status_code == viewer.get(url, {"q": "4090"}).status_code == 200, url
         assert viewer.post(f"{url}add/").status_code == 403, url
-        assert (operator.get(f"{url}add/").status_code == 200) == (model in (Token, PolicyVersion)), url
+        assert (operator.get(f"{url}add/").status_code == 200) == (model in (Token, PolicyVersion, Note)), url
         if row := model.objects.first():
             change = f"{url}{row.pk}/change/"
             assert viewer.get(change).status_code == 200, url
             assert viewer.post(change).status_code == operator.post(f"{url}{row.pk}/delete/").status_code == 403, url
-            assert (operator.post(change).status_code != 403) == (model in (Instance, Machine, Token)), url
+            assert (operator.post(change).status_code != 403) == (model in (Alert, Instance, Machine, Token)), url
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,3 @@
+from agent.admin import cycles, knowledge
+
+__all__ = ["cycles", "knowledge"]

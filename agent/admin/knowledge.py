@@ -1,0 +1,90 @@
+"""Directives, lessons and proposals."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html_join
+from django.views.decorators.http import require_POST
+
+from agent import knowledge, proposals
+from agent.models import Decision, Knowledge, Proposal
+from fleet import clock
+from fleet.admin.base import ReadOnlyAdmin, is_operator
+from fleet.admin.served import ServedAdmin
+from fleet.entries import Refused
+
+DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}
+
+
+@admin.register(Knowledge)
+class KnowledgeAdmin(ServedAdmin):
+    editable = ("text", "expires_at")
+    actions = ("retire",)
+    list_display = ("__str__", "text", "whose", "author", "standing", "expires_at", "alert")
+    list_filter = ("by_operator", "waiting", ("retired_at", admin.EmptyFieldListFilter))
+    list_select_related = ("alert",)
+    search_fields = ("text", "author")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return is_operator(request)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return super().get_fields(request, obj) if obj else self.editable
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        page, enforcing = super().get_changelist_instance(request), proposals.enforcing(clock.now())
+        for entry in page.result_list:
+            entry.enforced = entry.pk in enforcing
+        return page
+
+    def standing(self, entry: Any) -> str:
+        state: str = entry.state(clock.now())
+        return state if state != "in_force" else "enforced" if entry.enforced else "advisory"
+
+    def serve(self, request: HttpRequest, row: Knowledge | None, typed: dict[str, Any]) -> Knowledge:
+        author, now = request.user.get_username(), clock.now()
+        if row:
+            return knowledge.edit(row, author, now, **typed)
+        return knowledge.add(**typed, author=author, by_operator=True, now=now)
+
+    @admin.action(description="Retire", permissions=["change"])
+    def retire(self, request: HttpRequest, chosen: QuerySet[Knowledge]) -> None:
+        for entry in chosen:
+            knowledge.retire(entry, request.user.get_username(), clock.now())
+
+
+@admin.register(Proposal)
+class ProposalAdmin(ReadOnlyAdmin):
+    list_filter = ("decision", "setting")
+    list_select_related = ("directive",)
+    search_fields = ("change", "directive__text")
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return ("__str__", "directive__text", "effect", "decision", "decided_by", *["decide"] * is_operator(request))
+
+    def effect(self, proposal: Proposal) -> str:
+        return proposals.preview(proposal, clock.now())
+
+    def decide(self, proposal: Proposal) -> str:
+        words = DECISIONS if proposal.decision == Decision.PENDING else ()
+        buttons = ((reverse("admin:agent_proposal_decide", args=(proposal.pk, word)), word.title()) for word in words)
+        return format_html_join(" ", '<button class="button" formaction="{}">{}</button>', buttons)
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self._decide))
+        return [path("<int:key>/decide/<word>", view, name="agent_proposal_decide"), *super().get_urls()]
+
+    def _decide(self, request: HttpRequest, key: int, word: str) -> HttpResponse:
+        if not is_operator(request) or word not in DECISIONS:
+            raise PermissionDenied
+        try:
+            proposal = DECISIONS[word](get_object_or_404(Proposal, pk=key), request.user.get_username(), clock.now())
+            self.message_user(request, f"{proposal.decision.capitalize()}: {proposal.change}")
+        except Refused as error:
+            self.message_user(request, str(error), messages.ERROR)
+        return redirect("admin:agent_proposal_changelist")

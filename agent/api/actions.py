@@ -1,0 +1,88 @@
+"""Actions, and an operator's word on those that wait."""
+
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import paginate
+from pydantic import BaseModel
+
+import vast
+from fleet import approvals, clock
+from fleet.api.common import Pages
+from fleet.auth import who
+from fleet.gate import NotWaiting
+from fleet.models import Action, Outcome
+from fleet.outside import connect
+from fleet.rules.gate import Actor
+from fleet.rules.steps import Cause, Kind
+
+router = Router(tags=["agent"])
+
+
+class RejectIn(BaseModel):
+    reason: str = Field("", max_length=approvals.WHY_LIMIT)
+
+
+class ActionOut(Schema):
+    id: int
+    created_at: datetime
+    updated_at: datetime
+    kind: Kind
+    outcome: Outcome
+    actor: Actor
+    author: str
+    cause: Cause
+    reason: str
+    reasoning: str
+    rule: int | None
+    verdict: str
+    result: str
+    instance_id: int | None = Field(validation_alias="vast_id")
+    offer_id: int | None
+    machine_id: int | None
+    summary_id: int | None
+    decided_by: str
+    expires_at: datetime | None
+    count: int
+    follows: list[int]  # earlier actions
+    messages: list[int]  # the reasoning behind it, at /agent/messages?action=ID
+
+    @staticmethod
+    def resolve_follows(action: Action) -> list[int]:
+        return [earlier.pk for earlier in action.follows.all()]
+
+    @staticmethod
+    def resolve_messages(action: Action) -> list[int]:
+        return sorted(message.pk for cycle in action.cycles.all() for message in cycle.messages.all())
+
+
+@router.get("/agent/actions", response=list[ActionOut])
+@paginate(Pages)
+def actions(request: HttpRequest, outcome: Outcome | None = None) -> QuerySet[Action]:
+    """Newest first."""
+    found = Action.objects.prefetch_related("follows", "cycles__messages")
+    return found.filter(outcome=outcome) if outcome else found
+
+
+@router.post("/agent/actions/{action_id}/approve", response=ActionOut)
+def approve(request: HttpRequest, action_id: int) -> Action:
+    """The gate judges it again, so read the outcome."""
+    try:
+        return approvals.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
+    except NotWaiting as error:
+        raise HttpError(409, str(error).strip()) from None
+    except vast.VastError as error:
+        raise HttpError(502, f"It still waits, since its offer could not be looked up. {error}") from None
+
+
+@router.post("/agent/actions/{action_id}/reject", response=ActionOut)
+def reject(request: HttpRequest, action_id: int, body: RejectIn = RejectIn()) -> Action:  # noqa: B008
+    """The agent hears the reason."""
+    try:
+        return approvals.reject(get_object_or_404(Action, pk=action_id), who(request).name, body.reason, clock.now())
+    except NotWaiting as error:
+        raise HttpError(409, str(error)) from None

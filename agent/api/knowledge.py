@@ -1,0 +1,114 @@
+"""Directives, lessons, and the agent's proposals to enforce directives."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Path, Router, Schema
+from ninja.pagination import paginate
+from pydantic import BaseModel, Field
+
+from agent import knowledge, proposals
+from agent.models import Decision, Knowledge, Proposal
+from fleet import clock
+from fleet.api.common import Id, Pages
+from fleet.auth import who
+
+router = Router(tags=["knowledge"])
+
+
+class EntryIn(BaseModel):
+    text: str = Field(max_length=knowledge.TEXT_LIMIT)
+    expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")
+
+
+class EntryChange(EntryIn):
+    text: str = Field("", max_length=knowledge.TEXT_LIMIT)
+
+
+class EntryOut(BaseModel):
+    id: int
+    text: str
+    author: str
+    by_operator: bool = Field(description="True for a directive, and false for a lesson of the agent's.")
+    edited_by: str
+    state: str = Field(description="in_force, waiting (for room), expired or retired.")
+    enforced: bool = Field(description="If not, it is advisory: only the model reads it.")
+    enforced_by: list[str]
+    alert_id: int | None
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None
+    retired_at: datetime | None
+
+
+class ProposalOut(Schema):
+    id: int
+    directive_id: int
+    setting: str
+    value: str
+    machine_id: int | None
+    change: str = Field(description="While it is pending, what confirming it now would change.")
+    expires_at: datetime | None = Field(validation_alias="ends_at")
+    decision: Decision
+    decided_by: str
+    decided_at: datetime | None
+    created_at: datetime
+
+    @staticmethod
+    def resolve_change(proposal: Proposal) -> str:
+        return proposals.preview(proposal, clock.now())
+
+
+@router.get("/agent/knowledge", response=list[EntryOut])
+def list_knowledge(request: HttpRequest, past: bool = False) -> list[EntryOut]:
+    """Newest first. `past` adds the retired and the expired."""
+    return _out(Knowledge.objects.all() if past else Knowledge.objects.current(clock.now()))
+
+
+@router.post("/agent/knowledge", response=EntryOut)
+def add_directive(request: HttpRequest, body: EntryIn) -> EntryOut:
+    """Past the limit on directives, the answer is 409 with the reason."""
+    name = who(request).name
+    entry = knowledge.add(body.text, author=name, by_operator=True, now=clock.now(), expires_at=body.expires_at)
+    return _out([entry])[0]
+
+
+@router.patch("/agent/knowledge/{entry_id}", response=EntryOut)
+def edit_knowledge(request: HttpRequest, entry_id: Path[Id], body: EntryChange) -> EntryOut:
+    entry, changes = get_object_or_404(Knowledge, pk=entry_id), body.model_dump(exclude_unset=True)
+    return _out([knowledge.edit(entry, who(request).name, clock.now(), **changes)])[0]
+
+
+@router.delete("/agent/knowledge/{entry_id}", response=EntryOut)
+def retire_knowledge(request: HttpRequest, entry_id: Path[Id]) -> EntryOut:
+    """Retires it, and ends what enforces it."""
+    return _out([knowledge.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())])[0]
+
+
+@router.get("/agent/proposals", response=list[ProposalOut])
+@paginate(Pages)
+def list_proposals(request: HttpRequest, decision: Decision | None = None) -> QuerySet[Proposal]:
+    found = Proposal.objects.select_related("directive")
+    return found.filter(decision=decision) if decision else found
+
+
+@router.post("/agent/proposals/{proposal_id}/confirm", response=ProposalOut)
+def confirm(request: HttpRequest, proposal_id: Path[Id]) -> Proposal:
+    return proposals.confirm(get_object_or_404(Proposal, pk=proposal_id), who(request).name, clock.now())
+
+
+@router.post("/agent/proposals/{proposal_id}/decline", response=ProposalOut)
+def decline(request: HttpRequest, proposal_id: Path[Id]) -> Proposal:
+    return proposals.decline(get_object_or_404(Proposal, pk=proposal_id), who(request).name, clock.now())
+
+
+def _out(entries: Iterable[Knowledge]) -> list[EntryOut]:
+    now, found = clock.now(), []
+    enforcing = proposals.enforcing(now)
+    for entry in entries:
+        means = [proposal.change for proposal in enforcing.get(entry.pk, ())]
+        found.append(EntryOut(**vars(entry), state=entry.state(now), enforced=bool(means), enforced_by=means))
+    return found

@@ -1,0 +1,20 @@
+"""How machines and instances have done."""
+
+from django.http import HttpRequest
+from ninja import Router, Schema
+
+from fleet import clock, reports, snapshot
+
+router = Router(tags=["agent"])
+
+
+class PerfOut(Schema):
+    machines: list[reports.MachinePerf]
+    instances: list[reports.InstancePerf]
+
+
+@router.get("/agent/perf", response=PerfOut)
+def perf(request: HttpRequest) -> dict[str, object]:
+    """Each machine's record and each present instance. `errors` are those that are the machine's fault."""
+    state = snapshot.load(clock.now())
+    return {"machines": reports.machines(state), "instances": reports.instances(state)}
