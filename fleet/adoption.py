@@ -35,10 +35,11 @@ def adopt(outside: Outside, vast_id: int, address: str = "", *, pin: bool = Fals
     """
     address = address and parse_address(address)
     observe.observe(outside)
-    if not outside.vast.show(vast_id):
+    if not (row := outside.vast.show(vast_id)):
         raise Instance.DoesNotExist(f"Vast.ai shows no instance {vast_id} on this account.")
     instance, now = _checked(vast_id, address), outside.clock.now()
-    since = max(instance.created_at, now - FARTHEST_BACK)
+    # Before the rental began, its address was someone else's.
+    since = max(row.started_at or now - FARTHEST_BACK, now - FARTHEST_BACK)
     found = past.read(outside.curio, address, since, now) if address and not instance.curio_address else []
 
     with locked() as status:
@@ -74,8 +75,10 @@ def _checked(vast_id: int, address: str) -> Instance:
     instance = Instance.objects.filter(vast_id=vast_id).exclude(phase__in=ENDED).first()
     if not instance:
         raise NotAdoptable(f"Vast.ai's list of instances does not show {vast_id} yet. Try again in a minute.")
-    if not instance.ours and (instance.status != "running" or instance.halted or not instance.machine_id):
+    if not instance.ours and (instance.status != "running" or instance.halted):
         raise NotAdoptable(f"Only a running rental can be adopted, and {instance} is {instance.status or 'loading'}.")
+    if not instance.machine_id:
+        raise NotAdoptable(f"Vast.ai does not show which machine {instance} is on yet. Try again in a minute.")
     if address and instance.curio_address not in (None, address):
         raise NotAdoptable(f"It is already mapped to {instance.curio_address}.")
     if address and (other := Instance.objects.filter(curio_address=address).exclude(pk=instance.pk).first()):

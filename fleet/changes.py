@@ -1,17 +1,20 @@
 """Stopping, starting, restarting and destroying, once the gate has allowed it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import vast
 from fleet import drains as draining
 from fleet import ledger, records, rentals
 from fleet.drains import LEAVING
-from fleet.models import Instance, Outcome, locked
+from fleet.models import Action, Instance, Outcome, locked
 from fleet.outside import Outside
 from fleet.rules import drain
 from fleet.rules.repair import CURIO_RESTARTED, REBOOTED
-from fleet.rules.state import Phase
+from fleet.rules.state import RUNNING, Phase
 from fleet.rules.steps import Cause, Kind, Step
+
+# A start or reboot that got no answer is repeated, but not while its first call may be on its way, nor for ever.
+IN_FLIGHT, REPEAT_FOR = timedelta(seconds=45), timedelta(hours=1)
 
 
 def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> None:
@@ -51,12 +54,20 @@ def carry_out(outside: Outside, instance: Instance, kind: Kind) -> None:
 
 
 def pursue(outside: Outside) -> None:
-    """Finish drains, and repeat each stop and destroy that Vast.ai has not confirmed."""
+    """Finish drains, and repeat each call that Vast.ai has not confirmed."""
     draining.advance(outside)
     for kind, phase in LEAVING.items():
         for instance in Instance.objects.ours().filter(phase=phase):
             if kind == Kind.DESTROY or instance.intended != "stopped":
                 carry_out(outside, instance, kind)
+    now = outside.clock.now()
+    lost = Action.objects.filter(kind__in=(Kind.START, Kind.RESTART), outcome=Outcome.UNCONFIRMED)
+    for action in lost.filter(updated_at__lte=now - IN_FLIGHT).select_related("instance"):
+        assert action.instance
+        if action.instance.phase in RUNNING and now - action.created_at <= REPEAT_FOR:
+            carry_out(outside, action.instance, Kind(action.kind))
+        else:
+            _settle(outside, action.instance, Kind(action.kind), Outcome.FAILED, action.result)
 
 
 def _destroy(outside: Outside, instance: Instance) -> None:
@@ -85,11 +96,13 @@ def _stop(outside: Outside, instance: Instance) -> None:
 def _start(outside: Outside, instance: Instance) -> None:
     try:
         outside.vast.start(_id(instance))
-    except vast.VastError as error:
-        # The start may stay queued and bill later. It counts in full until the plan has cleared it away.
+    except vast.GpuTaken as error:
+        # The start stays queued and may bill later, so it counts in full until the plan has cleared it away.
         with locked():
-            Instance.objects.filter(pk=instance.pk).update(gpu_taken=isinstance(error, vast.GpuTaken))
+            Instance.objects.filter(pk=instance.pk).update(gpu_taken=True)
         _settle(outside, instance, Kind.START, Outcome.FAILED, str(error))
+    except vast.VastError as error:
+        _settle(outside, instance, Kind.START, Outcome.UNCONFIRMED, str(error))
     else:
         _settle(outside, instance, Kind.START, Outcome.DONE, "Vast.ai accepted the start.")
 
@@ -101,8 +114,10 @@ def _restart(outside: Outside, instance: Instance) -> None:
     try:
         outside.vast.reboot(_id(instance))
     except vast.VastError as error:
-        _settle(outside, instance, Kind.RESTART, Outcome.FAILED, str(error))
+        _settle(outside, instance, Kind.RESTART, Outcome.UNCONFIRMED, str(error))
     else:
+        with locked():  # Its time to recover runs from the call that worked.
+            Instance.objects.filter(pk=instance.pk).update(remedied_at=outside.clock.now())
         _settle(outside, instance, Kind.RESTART, Outcome.DONE, "Vast.ai is rebooting it.")
 
 

@@ -1,7 +1,7 @@
 """Finds the rows of Curio's history that we have not counted.
 
 Ids do not arrive in order and rows come late or misdated, so there is no cursor. Each pass reads the latest rows, and
-compares counts over the day before: only a stretch whose count differs is read again.
+compares counts over the days before: only a stretch whose count differs is read again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import curio
-from fleet.models import Attempt, Status, Worker
+from fleet.models import Attempt, Instance, Status, Worker
 
 LATEST = timedelta(minutes=10)
 AUDITED = timedelta(hours=24)
 KEPT = timedelta(days=3)
 SMALLEST_STRETCH = timedelta(minutes=30)
+FEW_ROWS = 50_000
 ROWS_PER_PASS = 20_000
 AROUND_A_STRAY = timedelta(hours=2)
 IDS_PER_QUERY = 900
@@ -29,7 +30,10 @@ class Batch:
 
 def fetch(reader: curio.Reader, reading: curio.Reading, status: Status) -> Batch:
     now, batch = reading.at, Batch()
-    since = min(status.history_read_at or now, now) - AUDITED
+    last = min(status.history_read_at or now, now)
+    # Counting further back is cheap in a small cluster. In a large one it is done once an hour.
+    deep = last.hour != now.hour or Attempt.objects.count() < FEW_ROWS
+    since = last - (KEPT if deep and Instance.objects.ours().exists() else AUDITED)
     since = max(since, status.history_floor or since)
     latest = max(since, now - LATEST)
     for rows in _stretches(reader, since, latest):

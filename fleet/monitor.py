@@ -63,8 +63,8 @@ def _track_health(now: datetime) -> None:
         status.outage_since = (status.outage_since or now) if troubled else None
         status.save()
         ours.filter(pk__in=[instance.key for instance in health.suspects]).update(suspect=True)
-        ours.filter(suspect=True).exclude(pk__in=health.faults).update(suspect=False)
         if not troubled:
+            ours.filter(suspect=True).exclude(pk__in=health.faults).update(suspect=False)
             ours.filter(probe=True).update(probe=False)
         ours.filter(remedied_at__lt=now - MENDED_AFTER).exclude(pk__in=health.faults).update(
             remedies=0, remedied_at=None

@@ -74,7 +74,9 @@ def _read_curio(outside: Outside) -> None:
             status.blind_since = status.blind_since or now
             status.save()
         return
-    found = demand.judge(reading, policy)
+    ours = Instance.objects.ours().present().values_list("curio_address", "phase", "phase_since")
+    joined = {address: since if phase == Phase.WORKING else now for address, phase, since in ours if address}
+    found = demand.judge(reading, policy, joined)
     with locked() as status:
         if _overtaken(status.read_at, now, outside.clock.now()):
             return

@@ -15,6 +15,7 @@ from fleet.rules.steps import Kind
 
 LOST_AFTER_LISTINGS, LOST_AFTER = 3, timedelta(minutes=10)
 PRICE_TOLERANCE = 1.1
+LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
 
 
 def reconcile(listing: Sequence[vast.Instance], absent: Collection[int], now: datetime) -> None:
@@ -37,6 +38,8 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
             instance.billed_to = now
         ledger.accrue(instance, now)
         _book_traffic(instance, row, now)
+    else:
+        _describe(instance, row)
     if instance.offer_id and not instance.shown_at:
         instance.mismatch = instance.mismatch or _mismatch(instance, row)
     status = storable(row.status, 40)
@@ -83,25 +86,31 @@ def settle(instance: Instance, kind: Kind, outcome: Outcome, result: str, now: d
 def _claim(row: vast.Instance, namesake: Instance | None, now: datetime) -> Instance:
     if namesake and namesake.vast_id is None:
         return namesake
-    machine = Machine.objects.get_or_create(id=row.machine_id)[0] if row.machine_id else None
     instance = Instance(
         vast_id=row.id,
         label=storable(row.label, 256),
         ours=False,
-        machine=machine,
-        gpu_name=storable(row.gpu_name, 100),
-        num_gpus=row.num_gpus or 1,
-        image=storable(row.image, 1024),
         phase=Phase.WORKING,
         phase_since=now,
         created_at=row.started_at or now,
     )
+    _describe(instance, row)
     if namesake:
         # Something between us and Vast.ai repeated the create. The twin is ours, and unwanted.
         instance.ours, instance.phase, instance.record = True, Phase.BOOTING, Record.of(instance.config)
         instance.mismatch = f"it is a second copy of {namesake}"
     instance.save()
     return instance
+
+
+def _describe(instance: Instance, row: vast.Instance) -> None:
+    """For a rental that we did not make. Its first rows can be nearly empty."""
+    if row.machine_id and row.machine_id != instance.machine_id:
+        instance.machine = Machine.objects.get_or_create(id=row.machine_id)[0]
+    instance.gpu_name = storable(row.gpu_name, 100) or instance.gpu_name
+    instance.num_gpus = row.num_gpus or instance.num_gpus
+    instance.image = storable(row.image, 1024) or instance.image
+    instance.created_at = row.started_at or instance.created_at
 
 
 def _advance(instance: Instance, now: datetime) -> None:
@@ -145,4 +154,9 @@ def _mismatch(instance: Instance, row: vast.Instance) -> str:
 def _book_traffic(instance: Instance, row: vast.Instance, now: datetime) -> None:
     """The expected download was booked at launch, so only traffic beyond it is new."""
     traffic = (row.downloaded_gb or 0) * (row.download_per_gb or 0) + (row.uploaded_gb or 0) * (row.upload_per_gb or 0)
-    ledger.meter(instance, row.id, traffic, now)
+    gigabytes = (row.downloaded_gb or 0) + (row.uploaded_gb or 0)
+    hours = abs(now - (instance.shown_at or instance.created_at)) / ledger.HOUR
+    new_gb = gigabytes * (1 - instance.bandwidth_dollars / traffic) if traffic else 0
+    # More than a link can carry is a broken counter. Booked, it would pass the budget and shed the fleet.
+    if new_gb <= TRAFFIC_SLACK_GB + LINK_GB_PER_HOUR * min(hours, 1):
+        ledger.meter(instance, row.id, traffic, now)

@@ -44,7 +44,8 @@ def match(reading: curio.Reading, *, watching: bool) -> None:
         instance.heartbeat_at = min(worker.last_contact, now)
         if instance.phase == Phase.BOOTING and _has_joined(instance, worker, now):
             _joined(instance, now)
-        offered = any(count and takes(worker, task) for task, count in reading.flow.waiting.items())
+        # A few tasks that nobody claims do not make an underused fleet a busy one.
+        offered = sum(count for task, count in reading.flow.waiting.items() if takes(worker, task)) >= len(workers)
         fed = is_live(worker, now) and not worker.cordoned and (offered or bool(worker.proof_ids))
         instance.fed_since = (instance.fed_since if watching else None) or now if fed else None
         instance.save()

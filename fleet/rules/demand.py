@@ -1,6 +1,6 @@
 """Is there work? A proof takes a minute and a boot takes hours, so flow decides, never the length of a queue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -16,6 +16,7 @@ PER_HOUR = HOUR // BUCKET
 MARKET_TASK = "PSProve"
 # Curio prefetches at most 8 market jobs, and asks for more only at 5 or fewer.
 MARKET_QUEUE_FULL = 6
+NOBODY: Mapping[str, datetime] = {}
 
 
 class DemandState(StrEnum):
@@ -55,7 +56,8 @@ def takes(worker: Worker, task: str) -> bool:
     return worker.tasks is None or task in worker.tasks
 
 
-def judge(reading: Reading, policy: Policy) -> Demand:
+def judge(reading: Reading, policy: Policy, ours: Mapping[str, datetime] = NOBODY) -> Demand:
+    """`ours` gives the addresses of our own workers, and when each joined."""
     now, flow = reading.at, reading.flow
     live = [worker for worker in reading.workers if is_live(worker, now) and not worker.cordoned]
     served = {task for task in policy.tasks if any(takes(worker, task) for worker in live)}
@@ -77,9 +79,12 @@ def judge(reading: Reading, policy: Policy) -> Demand:
     else:
         state = DemandState.IDLE
         idle_for = _quiet_for(flow.arrivals, policy)
+        # Ours count even if they cannot take market work: keeping them would never show us any.
+        watchers = [worker for worker in live if takes(worker, MARKET_TASK) or worker.address in ours]
         if market:
-            idle_for = min(idle_for, _watched_for(live, now))
-        idle_long = idle_for >= timedelta(minutes=policy.idle_minutes) and (MARKET_TASK in served or not market)
+            began = [worker.started_at or ours.get(worker.address, now - idle_for) for worker in watchers]
+            idle_for = min(idle_for, max((abs(now - moment) for moment in began), default=timedelta()))
+        idle_long = idle_for >= timedelta(minutes=policy.idle_minutes) and bool(watchers or not market)
         length = f"over {span(timedelta(minutes=policy.idle_minutes))}" if idle_long else span(idle_for)
         reason = f"{rate_1h} proofs arrived in the last hour, which is no steady flow. Idle for {length}."
         if market and MARKET_TASK not in served:
@@ -113,9 +118,3 @@ def _quiet_for(arrivals: Sequence[int], policy: Policy) -> timedelta:
         if _sustained(arrivals, policy, back):
             return BUCKET * next(n for n in range(back, len(arrivals)) if arrivals[n])
     return lookback(policy)
-
-
-def _watched_for(live: Sequence[Worker], now: datetime) -> timedelta:
-    """How long a worker has been there to fetch market work."""
-    watchers = [worker for worker in live if takes(worker, MARKET_TASK)]
-    return max((abs(now - (worker.started_at or now)) for worker in watchers), default=timedelta())

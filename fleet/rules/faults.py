@@ -25,7 +25,7 @@ SILENCE_LIMIT = timedelta(minutes=5)
 CONTRACT_MARGIN = timedelta(minutes=30)
 RECENT = timedelta(minutes=30)
 FAILING_TASKS = 4
-COLLAPSED_SHARE = 0.15
+COLLAPSED_SHARE, LEAST_DUE = 0.15, 4
 HALTED = ("exited", "stopped", "frozen")
 
 
@@ -45,7 +45,7 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
     if fault := _contract_fault(instance, state.now) or _reported_fault(instance, state):
         return fault
     # If Curio hears from it, Vast.ai's status is merely late.
-    if not instance.is_live(state.now) and (fault := _host_fault(instance, state.now)):
+    if not instance.is_live(state.now) and (fault := _host_fault(instance, state)):
         return fault
     if state.demand.state == DemandState.UNKNOWN or not instance.mapped:
         return None
@@ -81,21 +81,24 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     return None
 
 
-def _host_fault(instance: InstanceState, now: datetime) -> Fault | None:
+def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     """What Vast.ai's own row shows."""
+    now = state.now
     lasted = now - max(instance.status_since or now, instance.phase_since, instance.remedied_at or instance.phase_since)
     status, message = instance.status, instance.message.lower()
     sure = lasted >= STATUS_GRACE
     halted = status in HALTED and (sure or instance.phase == Phase.WORKING)
     if instance.gpu_taken or (halted and instance.resumed and instance.intended == "running"):
         return Fault("taken", "cannot start, since another renter has its GPU", blame=False, shared=False)
+    if halted and instance.intended != "running" and not instance.live_at and not state.broke:
+        return Fault("never_ran", "was stopped by Vast.ai before it ever worked")
     if halted and instance.intended != "running":
         return Fault("stopped", "was stopped by Vast.ai", blame=False, shared=False, sure=sure)
     if halted:
         return Fault("exited", "has a container that is no longer running", curable=True, sure=sure)
     if status in ("offline", "unknown"):
         text = f"is on a host that has been offline for {span(lasted)}"
-        return Fault("offline", text, shared=False, sure=lasted >= OFFLINE_LIMIT)
+        return Fault("offline", text, sure=lasted >= OFFLINE_LIMIT and state.demand.state != DemandState.UNKNOWN)
     if status == "created" and "oci runtime create failed" in message and sure:
         return Fault("container", "could not start its container", shared=False)
     if status in ("", "loading", "created") and instance.intended == "stopped":
@@ -159,7 +162,9 @@ def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     if instance.fed_since and now - instance.fed_since >= RECENT:
         # The believed rate falls along with the output, so the benchmark keeps the bar up.
         expected = max(state.rate(instance.config), instance.bench_rate or 0) * (RECENT / HOUR)
-        if instance.recent_proofs < COLLAPSED_SHARE * expected:
+        demand, workers = state.demand, sum(other.phase == Phase.WORKING for other in state.instances)
+        expected = min(expected, (demand.rate_1h * (RECENT / HOUR) + demand.waiting + demand.running) / workers)
+        if expected >= LEAST_DUE and instance.recent_proofs < COLLAPSED_SHARE * expected:
             text = f"finished {instance.recent_proofs} proofs in {span(RECENT)} of work, where {expected:.0f} were due"
             own = not instance.recent_outside_errors and instance.recent_errors == instance.recent_faults
             return Fault("collapsed", text, blame=own, curable=True)

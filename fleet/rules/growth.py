@@ -30,7 +30,7 @@ class Growth:
         state = self.state
         if not self._need():
             return
-        if state.credit is not None and state.credit <= 0:
+        if state.broke:
             self.plan.obstacle = "the Vast.ai account has no credit"
             return
         self._start_stopped()

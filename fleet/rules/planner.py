@@ -32,6 +32,7 @@ def plan(state: FleetState, offers: Iterable[Offer] | None = None) -> Plan:
     draft = Draft(state, result, lasting if result.want.grow else running)
     draft.take(repair.holds(state, health))
     draft.take(repair.repairs(state, health))
+    draft.take(repair.unstopped(state))
     draft.take(repair.shedding(state, health, draft.staying()))
     draft.take(release.unwelcome(draft))
     draft.take(release.surplus(draft))

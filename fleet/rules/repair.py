@@ -14,6 +14,7 @@ from fleet.rules.words import per_thousand, span
 
 CURIO_RESTARTED, REBOOTED = 1, 2
 PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
+STOP_LIMIT = timedelta(minutes=30)
 PROBE_AFTER, LONGEST_PROBE_GAP = timedelta(minutes=30), timedelta(hours=6)
 
 
@@ -41,6 +42,14 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
             yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
         elif not recovering(instance, state):
             yield restart(instance, fault, state)
+
+
+def unstopped(state: FleetState) -> Iterator[Step]:
+    for instance in state.instances:
+        if instance.phase == Phase.STOPPING and (waited := state.now - instance.phase_since) >= STOP_LIMIT:
+            yield Step(
+                Kind.DESTROY, Cause.FAULT, f"It has not stopped in {span(waited)}, and may bill in full.", instance
+            )
 
 
 def holds(state: FleetState, health: Health) -> Iterator[Step]:
@@ -91,7 +100,7 @@ def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]
 
 def _parks(instance: InstanceState, state: FleetState) -> bool:
     """Vast.ai stopped it. A worker gets one more start, and with no credit nothing is the instance's fault."""
-    return instance.phase == Phase.WORKING or (state.credit is not None and state.credit <= 0)
+    return instance.phase == Phase.WORKING or state.broke
 
 
 def recovering(instance: InstanceState, state: FleetState) -> bool:

@@ -167,6 +167,10 @@ class FleetState:
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
     market_full_since: datetime | None = None
 
+    @property
+    def broke(self) -> bool:
+        return self.credit is not None and self.credit <= 0
+
     def record(self, config: Config) -> Record:
         return self.records.get(config, NO_RECORD)
 

@@ -1,9 +1,11 @@
 """Each way an instance fails ends with it mended or confirmed gone, a plain cause, and the right record."""
 
+import math
+
 import pytest
 
 from fleet.models import Action, Instance, Machine, Record, Sample
-from sim.simulator import Call
+from sim.simulator import Call, Fail
 from sim.simulator import Machine as Box
 
 ONE = {"demand": 50, "policy": {"target_rate": 50}, "reports": True}
@@ -203,3 +205,33 @@ def test_after_a_tunnel_outage_of_twenty_minutes_the_same_fleet_proves_again(mak
     assert herd.sim.live == fleet
     assert herd.sim.world.served > proved
     assert len(herd.sim.calls_to(Call.CREATE)) == workers
+
+
+def test_a_rental_that_vast_stops_before_it_ever_works_is_not_rented_again(booting):
+    booting.sim.vast_stops(FIRST)
+    booting.run(minutes=15)
+    assert_replaced(booting, "before it ever worked", failed_boots=1)
+    assert Instance.objects.filter(machine=1).count() == 1
+
+
+def test_a_reboot_that_got_no_answer_is_sent_again(working):
+    working.sim.crash(FIRST, cured_by_reboot=True)
+    working.sim.fail_next(Call.REBOOT, Fail.TIMEOUT)
+    working.run(minutes=30)
+    assert working.sim.live == [FIRST]
+
+
+def test_an_instance_that_will_not_stop_is_destroyed(working):
+    working.sim.fail_next(Call.STOP, Fail.SERVER_ERROR, times=math.inf)
+    working.policy(target_rate=0)
+    working.sim.set_demand(0)
+    working.run(hours=3, every=15)
+    assert "has not stopped" in working.instance(FIRST).end_reason
+    assert working.sim.rented == {}
+
+
+def test_an_impossible_traffic_counter_is_not_believed(working, monkeypatch):
+    true_row = working.sim.account.instance_row
+    monkeypatch.setattr(working.sim.account, "instance_row", lambda c: true_row(c) | {"inet_down_billed": 1e11})
+    assert working.run(minutes=10) == []
+    assert working.state.spent_24h < 2

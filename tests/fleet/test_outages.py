@@ -85,3 +85,26 @@ def test_with_curio_unreadable_it_holds_then_stops_and_later_starts_the_same_ins
 
 def unreachable():
     return curio.Postgres("postgresql://127.0.0.1:1/none", sleep=lambda seconds: None)
+
+
+def test_hosts_that_all_go_offline_together_are_an_outage(five):
+    for vast_id in five.sim.live:
+        five.sim.host_offline(vast_id)
+    assert five.run(minutes=25) == []
+    assert list(five.alerts) == ["outage"]
+
+
+def test_an_outage_ends_when_the_workers_prove_again_even_if_they_were_heard_first(five):
+    five.policy(paused=True)
+    five.sim.cut_tunnel()
+    five.run(minutes=40, every=10)
+    five.sim.restore_tunnel()
+    five.monitor()
+    five.run(minutes=10)
+    assert "outage" not in five.alerts
+
+
+def test_a_task_that_nobody_claims_does_not_make_underused_workers_look_collapsed(make_herd):
+    herd = make_herd(demand=4, policy={"min_instances": 3}).boot()
+    herd.sim.add_tasks(1, "PoRep")
+    assert herd.run(minutes=50, every=10) == []

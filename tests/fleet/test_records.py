@@ -51,12 +51,12 @@ def test_late_and_misdated_rows_are_all_counted_once(make_herd, request, on):
 
 
 def test_ids_out_of_order_and_dates_far_off_change_nothing(quiet):
-    for id, hours_ago in [(900, 0), (40, 0.5), (7, 20), (500, -400)]:
+    for id, hours_ago in [(900, 0), (40, 0.5), (7, 20), (8, 60), (500, -400)]:
         write(quiet, id, quiet.addresses[0], timedelta(hours=hours_ago))
         quiet.monitor()
         quiet.monitor()
     quiet.run(hours=120, every=12 * 60)
-    assert counts("proofs") == [4, 0, 0, 0]
+    assert counts("proofs") == [5, 0, 0, 0]
     assert list(Attempt.objects.values_list("id", flat=True)) == [
         OWN_IDS + 500
     ]  # only what could be read again is kept

@@ -44,3 +44,10 @@ def test_an_enabled_market_is_idle_only_for_as_long_as_a_worker_has_watched_it()
     assert not demand(market=True).idle_long
     assert not demand(market=True, workers=(Worker(1, "a:1", NOW, started_at=NOW - timedelta(minutes=9)),)).idle_long
     assert demand(market=True, workers=(WORKER,)).idle_long
+
+
+@pytest.mark.parametrize("tasks", [None, ("PoRep",)])
+def test_our_workers_are_released_from_an_idle_market_whatever_their_details_say(tasks):
+    reading = Reading(NOW, Flow(arrivals=(0,) * 36), (Worker(1, "a:1", NOW, tasks=tasks),), Market(enabled=True))
+    assert not judge(reading, Policy(), {"a:1": NOW - timedelta(minutes=59)}).idle_long
+    assert judge(reading, Policy(), {"a:1": NOW - timedelta(minutes=60)}).idle_long
