@@ -81,7 +81,7 @@ def _facts(turn: Turn) -> dict[str, str]:
     for entry in knowledge.directives(state.now):
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True):
-        facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}."
+        facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
     for instance in state.instances:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from hashlib import sha256
 from typing import Any
 
 from django.conf import settings
@@ -117,7 +118,7 @@ def _sent_all(messages: Sequence[Message]) -> list[dict[str, Any]]:
         if after == "tool":
             sent.append({"role": "assistant", "content": "…"})  # It fits in the tokens counted for each message.
         sent.append(_sent(message))
-    if "claude" in settings.MODEL.lower():  # Anthropic caches only up to a mark. Others need none.
+    if _is_claude():  # Anthropic caches only up to a mark. Others need none.
         turn = max((index for index, one in enumerate(sent) if one["role"] == "user"), default=0)
         for index in (0, max(0, turn - 1), -1):
             sent[index]["cache_control"] = {"type": "ephemeral"}
@@ -129,12 +130,21 @@ def _sent(message: Message) -> dict[str, Any]:
     if message.calls:
         sent["content"] = sent["content"] if message.text.strip() else None
         sent["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            {"id": _id(call.id), "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in message.calls
         ]
     if message.call_id:
-        sent["tool_call_id"] = message.call_id
+        sent["tool_call_id"] = _id(message.call_id)
     return sent
+
+
+def _is_claude() -> bool:
+    return "claude" in settings.MODEL.lower()
+
+
+def _id(id: str) -> str:
+    """The history may hold another model's ids, and Anthropic takes only plain ones."""
+    return sha256(id.encode()).hexdigest()[:24] if _is_claude() and not re.fullmatch(r"[\w-]{1,64}", id, re.A) else id
 
 
 def _schema(tool: Tool) -> dict[str, Any]:

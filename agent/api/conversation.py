@@ -11,8 +11,7 @@ from ninja.pagination import paginate
 from agent import conversation
 from agent.models import Message, Voice
 from fleet import clock
-from fleet.api.common import Id
-from fleet.api.common import Pages
+from fleet.api.common import Id, Pages
 from fleet.auth import who
 
 router = Router(tags=["agent"])

@@ -7,3 +7,10 @@ def wanting(make_herd):
     herd = make_herd(demand=160, policy={"target_rate": 160})
     herd.sim.advance(hours=1)
     return herd
+
+
+@pytest.fixture
+def idle(make_herd):
+    herd = make_herd(demand=0)
+    herd.sim.advance(hours=1)
+    return herd

@@ -15,6 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from agent.provider import litellm
+
 _ids = itertools.count(1)
 
 
@@ -27,6 +29,20 @@ def call(name, raw=None, id=None, **arguments):
 def follow(request):
     """A model that always agrees: `model.default = follow`."""
     return "I followed the plan." if request["messages"][-1]["role"] == "tool" else call("follow_plan")
+
+
+def folding(request):
+    """Whether it asks for a running summary."""
+    return "tools" not in request
+
+
+def text_of(request):
+    return "\n".join(message.get("content") or "" for message in request["messages"])
+
+
+def tokens_in(request):
+    """By litellm's own count, which shares no code with ours."""
+    return litellm().token_counter("gpt-4", messages=request["messages"], tools=request.get("tools"))
 
 
 def objection(request):
