@@ -94,8 +94,10 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
             lines += ["", heading, *(f"- {item}" for item in items or ["None."])]
         return lines
 
-    drafts = (draft(share) for share in SHARES if not compact or share <= COMPACT_SHARE)
-    return "\n".join(next((lines for lines in drafts if len(lines) <= MOST_LINES), None) or draft(SHARES[-1])) + "\n"
+    for share in SHARES[SHARES.index(COMPACT_SHARE) if compact else 0 :]:
+        if len(text := draft(share)) <= MOST_LINES:
+            break
+    return "\n".join(text) + "\n"
 
 
 def _safe(lines: Iterable[str]) -> list[str]:
