@@ -28,3 +28,32 @@ def page(monkeypatch):
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         yield browser.new_page()
         browser.close()
+
+
+@pytest.fixture
+def console(page, live_server, django_user_model):
+    """The page, logged in to the real server as an operator. A console error or a request elsewhere fails the test."""
+    problems, own = [], (live_server.url, "data:")
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+    django_user_model.objects.create_superuser("operator", password="a test's password")
+    page.goto(f"{live_server.url}/login")
+    page.get_by_label("Username").fill("operator")
+    page.get_by_label("Password").fill("a test's password")
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"{live_server.url}/")
+    yield page
+    assert problems == []
+
+
+def assert_usable(page):
+    """No serious axe finding, light or dark, and nothing wider than a phone."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    for scheme, width in (("dark", 390), ("light", 1280)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 844})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        serious = [v for v in Axe().run(page).response["violations"] if v["impact"] in ("serious", "critical")]
+        assert [(v["id"], [node["html"][:120] for node in v["nodes"][:3]]) for v in serious] == []
