@@ -1,0 +1,27 @@
+"""Viewers look; only operators change things."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_POST
+
+from fleet.auth import role_of
+from fleet.models import Role
+
+View = Callable[..., HttpResponse]
+
+
+def operator_required(view: View) -> View:
+    """For a page's POST."""
+
+    @wraps(view)
+    def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if role_of(request.user) != Role.OPERATOR:
+            raise PermissionDenied("A viewer cannot change anything. This needs the operator role.")
+        return view(request, *args, **kwargs)
+
+    return login_required(require_POST(checked))
