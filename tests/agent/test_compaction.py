@@ -86,7 +86,7 @@ def test_the_most_directives_allowed_fit_a_window_of_8k(wanting, model, settings
     settings.MODEL_WINDOW, model.default, texts = 8192, follow, []
     with suppress(Refused):
         for number in itertools.count():
-            texts.append(direct(wanting, f"Rule {number}. {4 * FILLER}").text)
+            texts.append(direct(wanting, f"Rule {number}. {4 * FILLER}").text.strip())
     assert [action.actor for action in wanting.cycle().actions] == 3 * ["model"]
     assert all(text in text_of(model.requests[-1]) for text in texts)
 
