@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
 from fleet import ledger, stances
+from fleet.beliefs import Beliefs
 from fleet.models import (
     Action,
     Attempt,
@@ -22,14 +23,13 @@ from fleet.models import (
     Worker,
     current_policy,
 )
-from fleet.models.machines import parse_belief
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
-from fleet.rules.record import UNKNOWN_GPU_RATE, Config, measured_rates
+from fleet.rules.record import UNKNOWN_GPU_RATE, Config, peers
 from fleet.rules.state import Diagnosed, FleetState, InstanceState, Phase, Stage, Stance, Verdict
 from fleet.rules.steps import ADDS, Cause, Kind
 
@@ -57,12 +57,6 @@ def load(now: datetime) -> FleetState:
     _add_recent_work(instances, now)
     _add_diagnoses(instances, now)
 
-    records = {
-        Config(machine, gpu, count): parse_belief(evidence)
-        for machine, gpu, count, evidence in Record.objects.values_list(
-            "machine_id", "gpu_name", "num_gpus", "evidence"
-        )
-    }
     machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now))
     rented = {row.machine_id for row in rows}
     spent, bandwidth = ledger.last_day(now)
@@ -84,8 +78,8 @@ def load(now: datetime) -> FleetState:
         watching_since=status.watching_since,
         proven_image=proven_image,
         canary_failure=canary_failure,
-        records=records,
-        measured=measured_rates(records),
+        records=Beliefs([view.config for view in instances]),
+        peers=peers(Record.objects.exclude(measured=None).values_list("gpu_name", "num_gpus", "measured")),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
         other_rate=_other_rate(workers, policy, now - age),

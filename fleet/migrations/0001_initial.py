@@ -357,6 +357,7 @@ class Migration(migrations.Migration):
                 ('failures', models.JSONField(blank=True, default=dict, help_text='All failed attempts, by blame.')),
                 ('tasks', models.JSONField(blank=True, default=dict, help_text='Proofs, errors and busy hours, by task.')),
                 ('busy_hours', models.FloatField(default=0)),
+                ('measured', models.FloatField(blank=True, help_text='Over its latest busy hours.', null=True, verbose_name='proofs/h')),
                 ('boots', models.PositiveIntegerField(default=0)),
                 ('failed_boots', models.PositiveIntegerField(default=0)),
                 ('crashes', models.PositiveIntegerField(default=0)),

@@ -1,6 +1,7 @@
 """Machines outlive rentals, so what we learn hangs on them."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db import models
 from pydantic import TypeAdapter
@@ -69,6 +70,7 @@ class Record(Believed):
     failures = models.JSONField(default=dict, blank=True, help_text="All failed attempts, by blame.")
     tasks = models.JSONField(default=dict, blank=True, help_text="Proofs, errors and busy hours, by task.")
     busy_hours = models.FloatField(default=0)
+    measured = models.FloatField("proofs/h", null=True, blank=True, help_text="Over its latest busy hours.")
     boots = models.PositiveIntegerField(default=0)
     failed_boots = models.PositiveIntegerField(default=0)
     crashes = models.PositiveIntegerField(default=0)
@@ -88,6 +90,10 @@ class Record(Believed):
     @property
     def config(self) -> rules.Config:
         return rules.Config(self.machine_id, self.gpu_name, self.num_gpus)
+
+    def save(self, *args: Any, **options: Any) -> None:
+        self.measured = self.belief.measured  # A column, so that comparing machines need not parse every record.
+        super().save(*args, **options)
 
     def tally(self, task: str, **amounts: float) -> None:
         totals = self.tasks.setdefault(task, {"proofs": 0, "errors": 0, "busy_hours": 0})

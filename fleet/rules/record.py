@@ -1,6 +1,7 @@
 """What we believe of a machine, and what a proof from it should cost."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -46,6 +47,11 @@ class Record:
     live_hours: float = 0
     boot_hours: float | None = None
     bench_rate: float | None = None
+
+    @property
+    def measured(self) -> float | None:
+        """Its rate in production, once there is enough of that to tell."""
+        return self.timed_proofs / self.busy_hours if self.busy_hours >= 1 else None
 
     def weight(self, now: datetime) -> float:
         return float(0.5 ** max(0.0, (now - self.as_of) / HALF_LIFE)) if self.as_of else 1.0
@@ -108,21 +114,27 @@ class Record:
         return dollars / (rate * self.trust(now) * stay)
 
 
-def measured_rates(records: Mapping[Config, Record]) -> dict[tuple[str, int], tuple[float, int]]:
-    """For each GPU name and count: the sum of the rates measured in production, and how many there are."""
-    rates: dict[tuple[str, int], tuple[float, int]] = {}
-    for config, record in records.items():
-        if record.busy_hours >= 1:
-            total, count = rates.get(config[1:], (0, 0))
-            rates[config[1:]] = total + record.timed_proofs / record.busy_hours, count + 1
-    return rates
+class Peers(NamedTuple):
+    """The rates that machines with the same GPUs have delivered."""
+
+    total: float = 0
+    machines: int = 0
 
 
-def similar_rate(nominal: float | None, num_gpus: int, total: float, count: int) -> float:
-    """What to expect of a machine that we have not tried, given what `count` others like it deliver."""
+def peers(measured: Iterable[tuple[str, int, float | None]]) -> dict[tuple[str, int], Peers]:
+    """From each record's GPU name, GPU count and measured rate."""
+    rates = defaultdict(list)
+    for gpu_name, num_gpus, rate in measured:
+        if rate is not None:
+            rates[gpu_name, num_gpus].append(rate)
+    return {gpus: Peers(sum(found), len(found)) for gpus, found in rates.items()}
+
+
+def similar_rate(nominal: float | None, num_gpus: int, others: Peers) -> float:
+    """What to expect of a machine that we have not tried."""
     # RAM and CPU bound a prover, so a second GPU does not double it.
     guess: float = (nominal or UNKNOWN_GPU_RATE) * num_gpus**0.7
-    return (3 * guess + total) / (3 + count)
+    return (3 * guess + others.total) / (3 + others.machines)
 
 
 def avoidance(failures: int) -> timedelta:

@@ -8,9 +8,9 @@ from enum import StrEnum
 from curio.types import HEARTBEAT_FRESH
 from fleet.rules.demand import Demand
 from fleet.rules.policy import Policy
-from fleet.rules.record import Config, Record, similar_rate
+from fleet.rules.record import Config, Peers, Record, similar_rate
 
-NO_RECORD = Record()
+NO_RECORD, NO_PEERS = Record(), Peers()
 
 
 class Phase(StrEnum):
@@ -144,8 +144,8 @@ class FleetState:
     demand: Demand
     read_at: datetime  # when Curio showed that
     instances: tuple[InstanceState, ...] = ()
-    records: Mapping[Config, Record] = field(default_factory=dict)
-    measured: Mapping[tuple[str, int], tuple[float, int]] = field(default_factory=dict)  # see measured_rates
+    records: Mapping[Config, Peers, Record] = field(default_factory=dict)
+    peers: Mapping[tuple[str, int], Peers] = field(default_factory=dict)  # by GPU name and count
     stances: Mapping[int, Stance] = field(default_factory=dict)
     avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
     other_rate: float = 0  # of live workers that are not ours
@@ -166,6 +166,7 @@ class FleetState:
     probe_at: datetime | None = None  # when its latest probe was sent
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
     market_full_since: datetime | None = None
+    _rates: dict[Config, float] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def broke(self) -> bool:
@@ -176,10 +177,12 @@ class FleetState:
 
     def similar_rate(self, config: Config) -> float:
         nominal = self.policy.nominal_rates.get(config.gpu_name)
-        return similar_rate(nominal, config.num_gpus, *self.measured.get(config[1:], (0, 0)))
+        return similar_rate(nominal, config.num_gpus, self.peers.get(config[1:], NO_PEERS))
 
     def rate(self, config: Config) -> float:
-        return self.record(config).rate(self.similar_rate(config), self.now, config.num_gpus)
+        if config not in self._rates:
+            self._rates[config] = self.record(config).rate(self.similar_rate(config), self.now, config.num_gpus)
+        return self._rates[config]
 
     def rate_of(self, instances: Iterable[InstanceState]) -> float:
         return sum(self.rate(instance.config) for instance in instances)
