@@ -1,0 +1,59 @@
+"""How pages answer HTMX. A change gets one line of plain text, which proofherd.js shows; then the page refreshes."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_required
+from django.core.exceptions import ImproperlyConfigured
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import resolve_url
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from fleet.entries import Invalid, Refused
+from fleet.gate import NotWaiting
+from fleet.rules.policy import PolicyError
+from fleet.views.access import View, operator_required
+
+PER_PAGE = 25
+
+
+def said(text: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")
+
+
+def reading(view: View) -> View:
+    return never_cache(login_required(require_safe(view)))
+
+
+def change(view: Callable[..., str]) -> View:
+    """For an operator's POST that returns its receipt, or raises its refusal."""
+
+    @wraps(view)
+    def answered(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        try:
+            return said(view(request, **kwargs))
+        except (Invalid, PolicyError) as error:
+            return said(str(error), 422)
+        except (Refused, NotWaiting, ImproperlyConfigured) as error:
+            return said(str(error), 409)
+
+    return operator_required(answered)
+
+
+def page_of(request: HttpRequest, rows: Any, size: int = PER_PAGE) -> "Page[Any]":
+    return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def login_expiry(get_response: View) -> View:
+    """Middleware. HTMX would follow the redirect, and put the login page inside a fragment."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        to_login = response.get("Location", "").partition("?")[0] == resolve_url(settings.LOGIN_URL)
+        return said("Your login has expired.", 401) if to_login and "HX-Request" in request.headers else response
+
+    return middleware
