@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime, timedelta
 
-from fleet import alerts, approvals, billing, changes, overrides, snapshot
+from fleet import alerts, approvals, billing, changes, overrides, snapshot, trends
 from fleet.diagnosis import explain_stall
 from fleet.gate import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
@@ -41,6 +41,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     changes.pursue(outside)
     billing.keep_up(outside)
     approvals.expire(outside.clock.now())
+    approvals.keep_alert(outside.clock.now())
     _track_health(outside.clock.now())
     state = snapshot.load(outside.clock.now())
     now_planned = plan(state)
@@ -48,6 +49,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
         explain_stall(c, state, now_planned.health) if c.key == "stalled" else c for c in concerns(state, now_planned)
     ]
     alerts.sync(told, "monitor", state.now)
+    trends.record(state, now_planned)
     for step in now_planned.steps:
         if step.urgent and not state.policy.paused:
             actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))

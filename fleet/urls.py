@@ -1,13 +1,37 @@
 from django.urls import path
 
-from fleet.views import notes
-from fleet.views.dashboard import dashboard
+from fleet.views import dashboard, instances, machines, notes, offers, remedies
 
-urlpatterns = [path("", dashboard, name="dashboard")]
+urlpatterns = [path("", dashboard.dashboard, name="dashboard")]
 urlpatterns += [
+    path("dashboard/attention", dashboard.attention, name="dashboard-attention"),
+    path("dashboard/charts", dashboard.charts, name="dashboard-charts"),
+    path("policy/mode", remedies.mode, name="mode"),
+    path("policy/pause", remedies.pause, name="pause"),
+    path("actions/<int:action_id>/approve", remedies.approve, name="action-approve"),
+    path("actions/<int:action_id>/reject", remedies.reject, name="action-reject"),
+    path("alerts/<int:alert_id>/acknowledge", remedies.acknowledge, name="alert-acknowledge"),
+    path("alerts/<int:alert_id>/snooze", remedies.snooze, name="alert-snooze"),
     path("machines/<int:machine_id>/notes", notes.of_machine, name="machine-notes"),
     path("machines/<int:machine_id>/notes/clear", notes.clear, name="notes-clear"),
     path("notes/add", notes.add, name="note-add"),
     path("notes/<int:note_id>/edit", notes.edit, name="note-edit"),
     path("notes/<int:note_id>/delete", notes.delete, name="note-delete"),
+]
+urlpatterns += [
+    path("offers", offers.offers, name="offers"),
+    path("offers/deploy", offers.deploy, name="offers-deploy"),
+    path("offers/block", offers.block, name="offers-block"),
+    path("machines", machines.machines, name="machines"),
+    path("machines/<int:machine_id>", machines.machine, name="machine"),
+    path("machines/<int:machine_id>/stance", machines.stance, name="machine-stance"),
+    path("instances/<int:vast_id>", instances.instance, name="instance"),
+    path("instances/<int:vast_id>/log", instances.log, name="instance-log"),
+    path("instances/<int:vast_id>/pipeline", instances.pipeline, name="instance-pipeline"),
+    path("instances/<int:vast_id>/pin", instances.pin, name="instance-pin"),
+    path("instances/<int:vast_id>/adopt", instances.adopt, name="instance-adopt"),
+    *(
+        path(f"instances/<int:vast_id>/{kind}", instances.order, {"kind": kind}, name=f"instance-{kind}")
+        for kind in instances.ORDERS
+    ),
 ]

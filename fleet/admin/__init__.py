@@ -1,3 +1,3 @@
-from fleet.admin import alerts, control, diagnoses, logs, money, notes, rentals, reports
+from fleet.admin import alerts, control, diagnoses, logs, money, notes, notices, rentals, reports, trends
 
-__all__ = ["alerts", "control", "diagnoses", "logs", "money", "notes", "rentals", "reports"]
+__all__ = ["alerts", "control", "diagnoses", "logs", "money", "notes", "notices", "rentals", "reports", "trends"]

@@ -252,6 +252,21 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Trend',
+            fields=[
+                ('slot', models.PositiveBigIntegerField(help_text='Counts five minutes at a time from 1970.', primary_key=True, serialize=False)),
+                ('arriving', models.FloatField(blank=True, null=True)),
+                ('done', models.FloatField(blank=True, null=True)),
+                ('live', models.FloatField(blank=True, null=True)),
+                ('booting', models.FloatField(blank=True, null=True)),
+                ('wanted', models.FloatField(blank=True, null=True)),
+                ('dph', models.FloatField(verbose_name='$/h')),
+            ],
+            options={
+                'ordering': ['-slot'],
+            },
+        ),
+        migrations.CreateModel(
             name='Worker',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -463,6 +478,22 @@ class Migration(migrations.Migration):
             ],
             options={
                 'indexes': [models.Index(fields=['instance', 'id'], name='log_by_instance')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Notice',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('target', models.CharField(help_text='Its scheme and a fingerprint. The URL itself is a secret.', max_length=60)),
+                ('severity', models.CharField(choices=[('info', 'info'), ('warning', 'warning'), ('critical', 'critical')], help_text='The gravest owed so far.', max_length=10)),
+                ('due_at', models.DateTimeField(blank=True, db_index=True, help_text='The next attempt. Empty when nothing is owed.', null=True)),
+                ('failures', models.PositiveIntegerField(default=0, help_text='Attempts that failed, in a row.')),
+                ('delivered_at', models.DateTimeField(blank=True, null=True)),
+                ('alert', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='notices', to='fleet.alert')),
+            ],
+            options={
+                'ordering': ['-id'],
+                'constraints': [models.UniqueConstraint(fields=('alert', 'target'), name='one_notice_per_target')],
             },
         ),
         migrations.AddConstraint(

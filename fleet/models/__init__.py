@@ -7,7 +7,9 @@ from fleet.models.instances import Instance
 from fleet.models.machines import Machine, Offer, Record, Search
 from fleet.models.money import Balance, Bill, Spend, TopUp
 from fleet.models.notes import Note
+from fleet.models.notices import Notice
 from fleet.models.reports import LogLine, Sample
+from fleet.models.trends import Trend
 from fleet.models.work import Attempt, Worker
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "LogLine",
     "Machine",
     "Note",
+    "Notice",
     "Offer",
     "Outcome",
     "Override",
@@ -35,6 +38,7 @@ __all__ = [
     "Summary",
     "Token",
     "TopUp",
+    "Trend",
     "Worker",
     "change_policy",
     "current_policy",

@@ -3,82 +3,134 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.conf import settings
-from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
-from django_htmx.http import HttpResponseClientRedirect
 
-from fleet import clock, ledger, reports, snapshot
-from fleet.auth import role_of
-from fleet.models import Action, Alert, Role, Spend, Status
+import vast
+from fleet import billing, clock, ledger, snapshot, trends
+from fleet.alerts import GRAVITY
+from fleet.models import Action, Alert, Instance, Outcome, Spend, Status
 from fleet.rules.concerns import Severity
+from fleet.rules.demand import DemandState
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
+from fleet.rules.state import FleetState, Phase
+from fleet.rules.words import counted
+from fleet.templatetags.figures import dollars
+from fleet.views import instance_rows
+from fleet.views.charts import Series, line_chart
+from fleet.views.replies import page_of, reading
 
-LATEST_ACTIONS = 8
-MOST_ALERTS = 5
-CHART_HOURS = 48
+LATEST_ACTIONS = 5
+MOST_ALERTS, MOST_APPROVALS, MOST_OTHERS = 4, 10, 20
 CYCLE_STALE = timedelta(minutes=20)
-REFRESH_SECONDS, FASTEST_REFRESH_SECONDS = 15, 2
+# How far back each chart goes, and what one point stands for.
+RANGES = {
+    "day": (timedelta(days=1), timedelta(minutes=10)),
+    "week": (timedelta(days=7), timedelta(hours=1)),
+    "month": (timedelta(days=30), timedelta(hours=4)),
+}
 
 
-@never_cache
-@require_safe
+@reading
 def dashboard(request: HttpRequest) -> HttpResponse:
-    refreshing = bool(getattr(request, "htmx", False))
-    if not request.user.is_authenticated:
-        login = redirect_to_login(request.path)
-        # Or a refresh would put the login page inside the dashboard.
-        return HttpResponseClientRedirect(login.url) if refreshing else login
+    now = clock.now()
+    context = _waiting(now)
     try:
-        context = _figures(clock.now())
+        context |= _figures(request, now)
     except ImproperlyConfigured as error:
-        context = {"problem": str(error)}
-    context["refresh_seconds"] = max(FASTEST_REFRESH_SECONDS, round(REFRESH_SECONDS / settings.TICK_SPEED))
-    context["may_change"] = request.user.is_staff and role_of(request.user) == Role.OPERATOR
+        context["problem"] = str(error)
+    refreshing = "HX-Request" in request.headers
     return render(request, "fleet/overview.html" if refreshing else "fleet/dashboard.html", context)
 
 
-def _figures(now: datetime) -> dict[str, Any]:
-    state, status = snapshot.load(now), Status.get()
-    planned = plan(state)
-    gravity = list(Severity)
-    alerts = sorted(Alert.objects.open(), key=lambda alert: -gravity.index(Severity(alert.severity)))
-    capacity = planned.live_rate + planned.coming_rate
+@reading
+def attention(request: HttpRequest) -> HttpResponse:
+    return render(request, "fleet/attention.html", _waiting(clock.now()))
+
+
+@reading
+def charts(request: HttpRequest) -> HttpResponse:
+    chosen = request.GET.get("range", "")
+    chosen = chosen if chosen in RANGES else "day"
+    now, (length, step) = clock.now(), RANGES[chosen]
+    seen = trends.averages(now - length, now, step)
+    demand = [Series("Arriving", seen["arriving"], "busy"), Series("Done", seen["done"])]
+    capacity = [
+        Series("Live", seen["live"]),
+        Series("Booting", seen["booting"], "busy"),
+        Series("Wanted", seen["wanted"], "muted", dashed=True),
+    ]
+    drawn = [
+        line_chart("Demand, proofs/h", demand, now - length, now),
+        line_chart("Capacity, proofs/h", capacity, now - length, now),
+        line_chart("Cost an hour", [Series("Rent and disk", seen["dph"])], now - length, now, dollars),
+    ]
+    return render(request, "fleet/trends.html", {"charts": drawn, "ranges": RANGES, "chosen": chosen})
+
+
+def _waiting(now: datetime) -> dict[str, Any]:
+    """What needs an operator."""
+    alerts = sorted(Alert.objects.needing_attention(now), key=lambda alert: -GRAVITY.index(Severity(alert.severity)))
+    held = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).order_by("id")
+    approvals, count = held.select_related("instance")[:MOST_APPROVALS], held.count()
     return {
         "now": now,
+        "alerts": alerts[:MOST_ALERTS],
+        "more_alerts": len(alerts[MOST_ALERTS:]),
+        "approvals": [(each, vast.parse_offer(each.offer) if each.offer else each.instance) for each in approvals],
+        "more_approvals": max(0, count - MOST_APPROVALS),
+        "needs": [counted(many, noun) for many, noun in ((count, "approval"), (len(alerts), "alert")) if many],
+    }
+
+
+def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
+    state, status = snapshot.load(now), Status.get()
+    planned = plan(state)
+    capacity = planned.live_rate + planned.coming_rate
+    stale = not status.monitored_at or now - status.monitored_at > snapshot.STALE
+    day = Spend.objects.filter(hour__gt=now - timedelta(days=1))
+    made = day.aggregate(made=Sum("proofs", default=0), paid=Sum(ledger.TOTAL, default=0))
+    page = page_of(request, instance_rows.by_urgency(state, planned.health.faults))
+    others = Instance.objects.present().filter(ours=False)
+    return {
         "state": state,
         "policy": state.policy,
         "demand": state.demand,
         "plan": planned,
+        "verdict": ("warning", "Not known", "the monitor is not running") if stale else _verdict(state),
         "capacity": capacity,
         "capacity_scale": max(capacity, planned.want.rate),
         "paying": Commitment.of(state.instances),
+        "days_left": billing.days_left(now),
+        "cost_per_proof": made["paid"] / made["made"] if made["made"] else None,
         "status": status,
-        "monitor_stale": status.monitored_at and now - status.monitored_at > snapshot.STALE,
-        "cycle_stale": status.cycled_at and now - status.cycled_at > CYCLE_STALE,
-        "alerts": alerts[:MOST_ALERTS],
-        "more_alerts": len(alerts[MOST_ALERTS:]),
-        "instances": reports.instances(state),
-        "actions": Action.objects.order_by("-updated_at", "-id")[:LATEST_ACTIONS],
-        "delivered": _delivered(now),
+        "monitor_stale": stale,
+        "cycle_stale": (since := status.cycled_at or status.watching_since) and now - since > CYCLE_STALE,
+        "page": page,
+        "instances": instance_rows.describe(page, state, planned.health.faults),
+        "others": others[:MOST_OTHERS],
+        "more_others": max(0, others.count() - MOST_OTHERS),
+        "actions": list(Action.objects.order_by("-updated_at", "-id")[:LATEST_ACTIONS]),
     }
 
 
-def _delivered(now: datetime) -> dict[str, Any]:
-    """Our instances' proofs in each recent hour, and what they cost in all."""
-    hours = [ledger.hour_of(now) - back * ledger.HOUR for back in reversed(range(CHART_HOURS))]
-    rows = Spend.objects.filter(hour__gte=hours[0]).values_list("hour").annotate(Sum("proofs"), paid=Sum(ledger.TOTAL))
-    made = {hour: proofs for hour, proofs, _ in rows}
-    total = sum(made.values())
-    return {
-        "hours": [(hour, made.get(hour, 0)) for hour in hours],
-        "peak": max(made.values(), default=0),
-        "proofs": total,
-        "cost_per_proof": sum(paid for _, _, paid in rows) / total if total else None,
-    }
+def _verdict(state: FleetState) -> tuple[str, str, str]:
+    """Is it working? A tone, a word, and why."""
+    demand = state.demand
+    live = sum(instance.is_live(state.now) for instance in state.instances)
+    booting = sum(instance.phase in (Phase.UNCONFIRMED, Phase.BOOTING) for instance in state.instances)
+    fleet = f"{counted(live, 'worker')} of ours live" + (f", {booting} booting" if booting else "")
+    if demand.state == DemandState.UNKNOWN:
+        return "warning", "Not known", "Curio cannot be read"
+    if demand.state == DemandState.STALLED:
+        return "critical", "Stalled", f"{counted(demand.waiting, 'proof')} waiting; {fleet}"
+    if state.outage_since:
+        return "critical", "Outage", f"workers are failing together; {fleet}"
+    if demand.state == DemandState.IDLE:
+        return "", "Idle", f"no steady demand; {fleet}"
+    if not (live or state.other_rate):
+        return ("info", "Starting", fleet) if booting else ("warning", "No workers", "proofs are arriving")
+    return "success", "Working", f"{counted(demand.done_1h, 'proof')} in the last hour; {fleet}"

@@ -9,6 +9,7 @@
   const byId = (id) => document.getElementById(id);
   const on = (name, listener) => document.addEventListener(name, listener);
   const typedIn = (root) => [...root.querySelectorAll("textarea[id], input[id]")].filter((field) => field.value !== field.defaultValue);
+  const formOf = (elt) => elt.closest("form") ?? document.querySelector(elt.getAttribute("hx-include"))?.closest("form");
   const sent = new WeakMap();
   let fading, composing, kept;
 
@@ -40,7 +41,7 @@
 
   on("htmx:beforeRequest", (event) => {
     if (event.detail.requestConfig.verb === "get") return;
-    const form = event.detail.elt.closest("form");
+    const form = formOf(event.detail.elt);
     if (form?.ariaBusy) return event.preventDefault();
     if (!form) return;
     form.ariaBusy = "true";
@@ -58,7 +59,7 @@
       say(plain ? xhr.responseText : FAILURES[xhr.status] ?? `That failed, with status ${xhr.status}. Proofherd's log says why.`, "critical");
     } else if (plain) {
       say(xhr.responseText, "success");
-      const form = requestConfig.elt.closest("form");
+      const form = formOf(requestConfig.elt);
       if (form) finish(form);
     }
     if (plain && xhr.status !== 401) setTimeout(() => htmx.trigger(document.body, "changed"));

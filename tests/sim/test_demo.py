@@ -20,7 +20,7 @@ def test_the_demo_opens_with_history_and_beat_goes_on_managing_the_fleet(tmp_pat
             browser.get("/")
             login = {"username": username, "password": password, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
             page = browser.post("/login", data=login).text
-            for text in ("rules alone", "auto mode", "Launch instance", "Proofs by the hour"):
+            for text in ("rules alone", "auto mode", "Launch instance", "per 1,000 proofs in the last day"):
                 assert text in page
 
             def last(field):

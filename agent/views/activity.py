@@ -1,0 +1,111 @@
+"""Agent Activity: what it did, what it was told, and what it knows."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Case, Count, F, Max, When, Window
+from django.db.models.functions import RowNumber
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from agent import proposals
+from agent.models import Cycle, Decision, Knowledge, Message, Proposal, Voice
+from fleet import clock, notes
+from fleet.entries import Invalid
+from fleet.models import Action, Alert, Note, Outcome, Summary
+from fleet.views.notes import ORDER
+from fleet.views.replies import page_of, reading
+
+MACHINES_PER_PAGE, NOTES_PER_MACHINE = 10, 6
+MOST_PROPOSALS = 5
+
+Context = dict[str, Any]
+
+
+def _actions(request: HttpRequest, now: datetime) -> Context:
+    chosen = request.GET.get("outcome", "")
+    rows = Action.objects.filter(outcome=chosen) if chosen in tuple(Outcome) else Action.objects.all()
+    return {"page": page_of(request, rows), "outcomes": Action._meta.get_field("outcome").choices, "chosen": chosen}
+
+
+def _alerts(request: HttpRequest, now: datetime) -> Context:
+    rank = Case(When(pk__in=Alert.objects.needing_attention(now), then=0), When(resolved_at=None, then=1), default=2)
+    return {"page": page_of(request, Alert.objects.order_by(rank, "-id"))}
+
+
+def _conversation(request: HttpRequest, now: datetime) -> Context:
+    everything = bool(request.GET.get("all"))
+    spoken = Message.objects.filter(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)).exclude(text="")
+    return {"page": page_of(request, Message.objects.all() if everything else spoken), "everything": everything}
+
+
+def _notes(request: HttpRequest, now: datetime) -> Context:
+    """By machine, the latest written about first."""
+    try:
+        found = notes.search(request.GET.get("q", ""), now)
+    except Invalid as error:
+        return {"problem": str(error)}
+    machines = found.values_list("machine").annotate(last=Max("id")).order_by("-last")
+    page = page_of(request, machines, MACHINES_PER_PAGE)
+    groups: dict[int, list[Note]] = {machine_id: [] for machine_id, _ in page}
+    theirs = found.filter(machine__in=list(groups))
+    ranked = theirs.annotate(place=Window(RowNumber(), partition_by=F("machine"), order_by=ORDER))
+    for note in ranked.filter(place__lte=NOTES_PER_MACHINE).order_by(*ORDER):
+        groups[note.machine_id].append(note)
+    counts = dict(theirs.values_list("machine").annotate(Count("id")).order_by())
+    return {"page": page, "groups": [(key, shown, counts.get(key, 0) - len(shown)) for key, shown in groups.items()]}
+
+
+def _knowledge(request: HttpRequest, now: datetime) -> Context:
+    page = page_of(request, Knowledge.objects.current(now).order_by("-by_operator", "-id"))
+    enforcing = proposals.enforcing(now)
+    return {"page": page, "entries": [(entry, enforcing.get(entry.pk)) for entry in page], **_pending(now)}
+
+
+def _summary(request: HttpRequest, now: datetime) -> Context:
+    return {"summary": Summary.objects.first()}
+
+
+TABS: dict[str, Callable[[HttpRequest, datetime], Context]] = {
+    "actions": _actions,
+    "alerts": _alerts,
+    "conversation": _conversation,
+    "notes": _notes,
+    "knowledge": _knowledge,
+    "summary": _summary,
+}
+
+
+@reading
+def activity(request: HttpRequest, tab: str = "actions") -> HttpResponse:
+    if tab not in TABS:
+        raise Http404
+    now, fragment = clock.now(), f"agent/{tab}.html"
+    context = {"now": now, "tab": tab, "tabs": TABS, "fragment": fragment, **TABS[tab](request, now)}
+    return render(request, fragment if "HX-Request" in request.headers else "agent/activity.html", context)
+
+
+@reading
+def action(request: HttpRequest, action_id: int) -> HttpResponse:
+    row = get_object_or_404(Action.objects.select_related("summary"), pk=action_id)
+    context = {
+        "action": row,
+        "waits": row.outcome == Outcome.AWAITING_APPROVAL and row.expires_at and row.expires_at > clock.now(),
+        "related": [*row.follows.all()[:10], *row.followed_by.all()[:10]],
+        "page": page_of(request, Message.objects.filter(cycle=row.cycles.first() or 0).order_by("id")),
+    }
+    refreshing = "HX-Request" in request.headers
+    return render(request, "agent/action_story.html" if refreshing else "agent/action.html", context)
+
+
+@reading
+def latest(request: HttpRequest) -> HttpResponse:
+    """The agent's part of the dashboard."""
+    return render(request, "agent/latest.html", {"cycle": Cycle.objects.first(), **_pending(clock.now())})
+
+
+def _pending(now: datetime) -> Context:
+    rows = Proposal.objects.filter(decision=Decision.PENDING).exclude(expires_at__lte=now)
+    oldest = rows.exclude(directive__expires_at__lte=now).select_related("directive").order_by("id")[:MOST_PROPOSALS]
+    return {"proposals": [(proposal, proposals.preview(proposal, now)) for proposal in oldest]}

@@ -1,0 +1,48 @@
+"""What an operator tells the agent from its pages."""
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from agent import conversation, knowledge, proposals
+from agent.models import Knowledge, Proposal
+from fleet import clock
+from fleet.auth import who
+from fleet.entries import Invalid
+from fleet.views.replies import change
+
+
+@change
+def say(request: HttpRequest) -> str:
+    try:
+        conversation.say(request.POST.get("text", ""), who(request).name, clock.now())
+    except conversation.BadMessage as error:
+        raise Invalid(str(error)) from None
+    return "Sent."
+
+
+@change
+def add(request: HttpRequest) -> str:
+    entry = knowledge.add(request.POST.get("text", ""), author=who(request).name, by_operator=True, now=clock.now())
+    return f"Added {entry}."
+
+
+@change
+def edit(request: HttpRequest, entry_id: int) -> str:
+    entry = get_object_or_404(Knowledge, pk=entry_id)
+    return f"Saved {knowledge.edit(entry, who(request).name, clock.now(), text=request.POST.get('text', ''))}."
+
+
+@change
+def retire(request: HttpRequest, entry_id: int) -> str:
+    return f"Retired {knowledge.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())}."
+
+
+@change
+def confirm(request: HttpRequest, proposal_id: int) -> str:
+    proposal = get_object_or_404(Proposal, pk=proposal_id)
+    return f"Confirmed. {proposals.confirm(proposal, who(request).name, clock.now()).change}"
+
+
+@change
+def decline(request: HttpRequest, proposal_id: int) -> str:
+    return f"Declined {proposals.decline(get_object_or_404(Proposal, pk=proposal_id), who(request).name, clock.now())}."

@@ -1,0 +1,56 @@
+"""The dashboard's list of instances."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from fleet.models import Instance
+from fleet.rules.faults import Fault, download_left
+from fleet.rules.record import PRIOR_BOOT_HOURS
+from fleet.rules.state import FleetState, InstanceState, Phase, Stage
+from fleet.rules.words import span
+
+DOING = {
+    Stage.LOADING: "Loading the image",
+    Stage.REGISTERED: "Downloading parameters",
+    Stage.PARAMS_DONE: "Benchmarking",
+    Stage.BENCH_DONE: "Starting Curio",
+    Stage.RUNNING: "Joining the cluster",
+}
+
+
+def by_urgency(state: FleetState, faults: Mapping[int, Fault]) -> list[InstanceState]:
+    return sorted(state.instances, key=lambda view: (view.key not in faults, view.is_live(state.now)))
+
+
+def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[int, Fault]) -> list[dict[str, Any]]:
+    shown = {view.key: view for view in views}
+    rows = Instance.objects.only("created_at", "proofs", "errors", "dollars").in_bulk(shown)
+    return [
+        {
+            "view": view,
+            "row": rows[key],
+            "unheard": view.phase == Phase.WORKING and not view.is_live(state.now),
+            "fault": faults.get(key),
+            "age": span(state.now - rows[key].created_at),
+            "rate": state.rate(view.config),
+            "boot": boot(view, state) if view.phase == Phase.BOOTING else None,
+        }
+        for key, view in shown.items()
+    ]
+
+
+def boot(view: InstanceState, state: FleetState) -> tuple[str, float | None]:
+    """How it is going, and the share done: of the download by its pace, else of this machine's usual boot."""
+    doing = DOING[view.stage] if view.reports else "Booting"
+    if (left := download_left(view)) is not None:
+        return f"{doing}, {view.progress:.0%}, about {span(left)} left", view.progress
+    if view.resumed:
+        return "Starting again, with its downloads in place", None
+    usual, so_far = (
+        timedelta(hours=state.record(view.config).boot_hours or PRIOR_BOOT_HOURS),
+        state.now - view.phase_since,
+    )
+    if so_far >= usual:
+        return f"{doing}, past the usual {span(usual)}", None
+    return f"{doing}, about {span(usual - so_far)} left", so_far / usual

@@ -1,0 +1,59 @@
+"""What an operator can do in a click: set the mode, pause, decide on an action, answer an alert."""
+
+from datetime import timedelta
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+import vast
+from fleet import alerts, approvals, clock
+from fleet.auth import who
+from fleet.entries import Invalid, Refused
+from fleet.models import Action, Alert, Outcome, change_policy
+from fleet.outside import connect
+from fleet.views.replies import change
+
+SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a week"}
+
+
+@change
+def mode(request: HttpRequest) -> str:
+    return f"The mode is now {change_policy({'mode': request.POST.get('mode', '')}, who(request).name).mode}."
+
+
+@change
+def pause(request: HttpRequest) -> str:
+    policy = change_policy({"paused": request.POST.get("paused", "")}, who(request).name)
+    return "Paused. Rentals go on billing." if policy.paused else "Resumed."
+
+
+@change
+def approve(request: HttpRequest, action_id: int) -> str:
+    waiting = get_object_or_404(Action, pk=action_id)
+    try:
+        action = approvals.approve(connect(), waiting, who(request).name)
+    except vast.VastError as error:
+        raise Refused(f"It still waits, since its offer could not be looked up. {error}") from None
+    if action.outcome in (Outcome.REFUSED, Outcome.FAILED):
+        raise Refused(f"Approved, but not done. {action.result or action.verdict}")
+    return f"Approved: {action} is {action.outcome}."
+
+
+@change
+def reject(request: HttpRequest, action_id: int) -> str:
+    action = get_object_or_404(Action, pk=action_id)
+    return f"Rejected: {approvals.reject(action, who(request).name, request.POST.get('reason', ''), clock.now())}."
+
+
+@change
+def acknowledge(request: HttpRequest, alert_id: int) -> str:
+    alert = get_object_or_404(Alert, pk=alert_id)
+    return alerts.acknowledge(alert, who(request).name, clock.now(), request.POST.get("feedback", "")).receipt
+
+
+@change
+def snooze(request: HttpRequest, alert_id: int) -> str:
+    if (hours := request.POST.get("hours", "")) not in SNOOZES:
+        raise Invalid(f"Snooze for one of these numbers of hours: {', '.join(SNOOZES)}.")
+    alerts.snooze(get_object_or_404(Alert, pk=alert_id), who(request).name, clock.now(), timedelta(hours=int(hours)))
+    return f"Snoozed for {SNOOZES[hours]}, unless it gets graver." if int(hours) else "No longer snoozed."
