@@ -9,6 +9,7 @@ from agent import conversation, prompt
 from agent.models import Cycle, Memory, Voice
 from agent.summary import action_line
 from agent.turn import Turn
+from fleet import approvals
 from fleet.models import Action, Alert
 
 LATELY = timedelta(hours=3)
@@ -32,6 +33,6 @@ def _outcomes(turn: Turn) -> dict[str, str]:
     known = {f"phase {i.key} {i.phase}": f"Now {i.phase}: {i.name}." for i in turn.state.instances}
     for action in Action.objects.filter(updated_at__gt=since).order_by("id"):
         known[f"action {action.pk} {action.outcome}"] = f"Action {action.pk}, {action_line(action)}"
-    for alert in Alert.objects.filter(resolved_at__gt=since):
+    for alert in Alert.objects.filter(resolved_at__gt=since).exclude(source=approvals.ALERT):
         known[f"resolved {alert.pk}"] = f"No longer so: {alert.text}"
     return known

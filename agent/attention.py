@@ -7,6 +7,7 @@ from agent import knowledge
 from agent.models import Cycle, Memory
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
+from fleet import approvals
 from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
 from fleet.rules.gate import Actor
 from fleet.rules.steps import ADDS, Kind
@@ -82,7 +83,7 @@ def _facts(turn: Turn) -> dict[str, str]:
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True):
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
-    for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE)):
+    for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approvals.ALERT)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
     for instance in state.instances:
         if (fault := turn.plan.health.faults.get(instance.key)) and fault.sure:

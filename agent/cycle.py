@@ -15,7 +15,7 @@ from agent.summary import AGENT_SOURCE
 from agent.text import one_line
 from agent.tools import Toolbox
 from agent.turn import RULES, Turn
-from fleet import alerts, monitor, observe
+from fleet import alerts, monitor, observe, targets
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Alert, Status
 from fleet.outside import Outside
@@ -46,7 +46,7 @@ class Report:
 
 
 def run(outside: Outside, *, monitor_first: bool = False) -> Report:
-    report = Report()
+    report, completed = Report(), False
     for _ in range(MOST_ROUNDS):
         with lease("cycle") as held:
             if not held:
@@ -59,12 +59,15 @@ def run(outside: Outside, *, monitor_first: bool = False) -> Report:
                 observe.refresh(outside)
                 _take(Turn(outside, held, report.actions), report)
                 Status.set(cycled_at=outside.clock.now())
+                completed = True
             except LeaseLost as error:
                 logger.warning("%s", error)
                 break
         # Asked with the lease given up, since a message's own tick may have found it taken.
         if (report.cycle and report.cycle.error) or not conversation.unread().exists():
             break
+    if completed:
+        targets.ping()
     return report
 
 

@@ -18,10 +18,10 @@ LONGEST_SNOOZE = timedelta(days=30)
 GRAVITY = list(Severity)
 
 
-def raise_alert(concern: Concern, source: str, now: datetime) -> Alert:
+def raise_alert(concern: Concern, source: str, now: datetime, *, relapses: bool = True) -> Alert:
     with locked():
         recent = Alert.objects.filter(Q(resolved_at=None) | Q(resolved_at__gt=now - RELAPSE), key=concern.key)
-        alert = recent.first() or _new(concern.key, source, now)
+        alert = (recent if relapses else recent.open()).first() or _new(concern.key, source, now)
         if alert.known_severity and GRAVITY.index(concern.severity) > GRAVITY.index(Severity(alert.known_severity)):
             alert.acknowledged_at = alert.snoozed_until = None
             alert.acknowledged_by = alert.snoozed_by = alert.known_severity = ""

@@ -4,18 +4,21 @@ from datetime import datetime
 
 from django.db import transaction
 
-from fleet import offers
+from fleet import alerts, offers
 from fleet.entries import checked
 from fleet.gate import Asker, NotWaiting, Request, act
-from fleet.models import Action, Outcome
+from fleet.models import Action, Alert, Outcome, locked
 from fleet.outside import Outside
+from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.steps import Cause, Kind
+from fleet.rules.words import counted
 from fleet.signals import operator_spoke
 
 # The click was for one price.
 PRICE_TOLERANCE = 1.05
 WHY_LIMIT = 1000
+ALERT = "approvals"  # the key, and the source, of the alert that some wait
 
 
 def approve(outside: Outside, action: Action, name: str) -> Action:
@@ -45,6 +48,22 @@ def reject(action: Action, name: str, why: str, now: datetime) -> Action:
 def expire(now: datetime) -> None:
     late = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__lte=now)
     late.update(outcome=Outcome.REFUSED, result="Nobody approved it in time.", offer=None, updated_at=now)
+
+
+def keep_alert(now: datetime) -> None:
+    """One alert for all that wait. Once those have been dealt with, the next to wait are news again."""
+    with locked():
+        waiting = list(Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).order_by("id"))
+        if not waiting:
+            alerts.sync([], ALERT, now)
+            return
+        first = waiting[0]
+        Alert.objects.open().filter(key=ALERT, seen_at__lt=first.created_at).update(resolved_at=now)
+        text = (
+            f"Waiting for your approval: {counted(len(waiting), 'action')}. "
+            f"The first, to {first}, expires at {first.expires_at:%H:%M} UTC. {first.reason}"
+        )
+        alerts.raise_alert(Concern(ALERT, Severity.WARNING, text), ALERT, now, relapses=False)
 
 
 def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:

@@ -10,6 +10,13 @@ SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL)(_B64
 URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,512})(?=@)")
 LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^'\n]*'|[^\s&"',]+)""")
 OUR_TOKEN = re.compile(r"ph[wt]_[A-Za-z0-9_-]{16,}")
+SECRET_URLS = ("PROOFHERD_NOTIFY", "PROOFHERD_PING_URL")
+BETWEEN_URLS = re.compile(r"""[\s,;"']+(?=\w+://)""")  # A comma inside a URL stays.
+URL_TOKEN = re.compile(r"[\w-]{16,}")
+
+
+def urls_in(text: str) -> list[str]:
+    return list(dict.fromkeys(url for part in BETWEEN_URLS.split(text) if (url := part.strip(" \t\r\n,;\"'"))))
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
@@ -17,6 +24,9 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
     found |= {unquote(match[2]) for value in env.values() for match in URL_PASSWORD.finditer(value)}
     # Lotus's API info is `token:/address`, and the token may be printed alone.
     found |= {value.partition(":/")[0] for name, value in env.items() if name.endswith("API_INFO")}
+    # A webhook's URL is its password, and an error may quote only its path.
+    urls = [url for name in SECRET_URLS for url in urls_in(env.get(name, ""))]
+    found |= {secret for url in urls for secret in (url, *URL_TOKEN.findall(url))}
     return sorted(secret for secret in found if len(secret) >= MIN_SECRET_LENGTH)
 
 

@@ -1,5 +1,6 @@
 from celery import shared_task
 
+from fleet import clock, notices
 from fleet import monitor as passes
 from fleet.outside import connect
 
@@ -7,3 +8,8 @@ from fleet.outside import connect
 @shared_task
 def monitor() -> None:
     passes.run(connect())
+
+
+@shared_task
+def notify() -> None:
+    notices.send(clock.configured())

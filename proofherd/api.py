@@ -1,23 +1,56 @@
 """The one API. Each app brings its own router. It sits at the root, as some of the Go manager's routes do."""
 
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError
+from ninja.openapi.schema import OpenAPISchema
 
 from fleet.auth import API_AUTH
 from proofherd import __version__, api_errors
 
+View = Callable[..., HttpResponse]
+DOCS_URL = "/api/docs"
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, *args: Any, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(*args, **options)
+        api_errors.describe(schema)
+        return schema
+
+
+def _private(view: View) -> View:
+    @require_safe
+    def checked(request: HttpRequest, **path: Any) -> HttpResponse:
+        if any(auth(request) for auth in API_AUTH):
+            return view(request, **path)
+        if request.path_info == DOCS_URL:
+            return redirect_to_login(request.path)
+        return api.on_exception(request, AuthenticationError())
+
+    return checked
+
+
 docs = Swagger(settings={"validatorUrl": None})  # Or the page sends our address to swagger.io.
-api = NinjaAPI(
+api: Api = Api(
     title="Proofherd",
     version=__version__,
     urls_namespace="api",
     auth=API_AUTH,
     docs=docs,
-    docs_url="/api/docs",
+    docs_url=DOCS_URL,
+    docs_decorator=_private,
     openapi_url="/api/openapi.json",
 )
 api_errors.install(api)
 api.add_router("", "fleet.api.worker.router")
 api.add_router("", "fleet.api.go")
+api.add_router("", "fleet.api.metrics.router")
 api.add_router("/api", "fleet.api.router")
 api.add_router("/api", "agent.api.router")
 api.add_router("/api", "agent.api.diagnoses.router")

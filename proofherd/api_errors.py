@@ -1,6 +1,7 @@
 """Every error of the API has one shape: {"error": "text"}."""
 
 from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.core import exceptions
@@ -11,6 +12,30 @@ from fleet.entries import Invalid, Refused
 from fleet.scrub import scrub
 
 View = Callable[[HttpRequest], HttpResponse]
+ERROR = {"title": "Error", "type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+MEANINGS = {
+    400: "The request cannot be read. On the Go manager's routes, also a bad field.",
+    401: "No valid token or login.",
+    403: "This role or token may not do it, or a login sent no CSRF token.",
+    404: "There is no such thing.",
+    409: "It cannot be done as things stand.",
+    413: "The body is too large.",
+    422: "A bad field.",
+    502: "Vast.ai, Curio or the worker failed.",
+    503: "A setting is missing or invalid.",
+}
+ONLY_FOR_CHANGES = (409, 413)
+
+
+def describe(schema: dict[str, Any]) -> None:
+    """Add the error replies to an OpenAPI document."""
+    schema["components"]["schemas"]["Error"] = ERROR
+    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+    for methods in schema["paths"].values():
+        for method, operation in methods.items():
+            for status, meaning in MEANINGS.items():
+                if method != "get" or status not in ONLY_FOR_CHANGES:
+                    operation["responses"].setdefault(status, {"description": meaning, "content": content})
 
 
 def install(api: NinjaAPI) -> None:
@@ -50,6 +75,8 @@ def middleware(get_response: View) -> View:
     """Covers the errors that never reach a handler: an unknown route, a wrong method, a crash."""
 
     def reshape(request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):  # PostgreSQL would raise.
+            return _reply(400, "The address has a NUL character.")
         response = get_response(request)
         route = request.resolver_match
         in_api = request.path_info.startswith("/api/") or (route and route.namespace == "api")

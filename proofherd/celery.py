@@ -15,6 +15,8 @@ for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKE
 
 # queue: (task, seconds between ticks)
 TICKS = {"monitor": ("fleet.tasks.monitor", 60), "cycle": ("agent.tasks.cycle", 300)}
+if settings.NOTIFY:
+    TICKS["notify"] = ("fleet.tasks.notify", 20)
 MIN_EXPIRY_SECONDS = 10  # At the demo's speed, a tick must still outlive its trip to the worker.
 
 

@@ -14,7 +14,7 @@ from django.db import connection
 
 import curio
 import vast
-from fleet import clock, outside
+from fleet import clock, outside, targets
 from fleet.models import current_policy
 from proofherd import broker, database
 from proofherd.logs import scrub
@@ -49,6 +49,7 @@ def examine() -> list[Finding]:
         _run("Policy", _policy, own),
         _run("Model", _model),
         _run("Public URL", _public_url),
+        _run("Alerts", _alerts),
     ]
 
 
@@ -141,6 +142,18 @@ def _public_url() -> Verdict:
     if url.scheme != "https":
         return Status.WARNING, f"Workers would send their tokens unencrypted. {mend}"
     return Status.OK, f"{settings.PUBLIC_URL}. It was not tried from outside."
+
+
+def _alerts() -> Verdict:
+    found = targets.configured()
+    if not found:
+        return Status.OK, "PROOFHERD_NOTIFY is unset, so alerts show only on the pages."
+    if bad := [str(place) for place, target in enumerate(found, 1) if not target.service()]:
+        return Status.FAILED, (
+            f"Apprise cannot read URL {' and '.join(bad)} of {len(found)} in PROOFHERD_NOTIFY. "
+            "Write each in Apprise's form, like tgram://BOT_TOKEN/CHAT_ID, or jsons://host/path for a webhook."
+        )
+    return Status.OK, f"They go to {', '.join(target.name for target in found)}. Only the URLs' form was checked."
 
 
 def _is_local(host: str) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from fleet.scrub import urls_in
 from proofherd import environment, home, logs, parsing
 
 _env = environment.load()
@@ -20,6 +21,8 @@ MODEL_WINDOW: int = parsing.whole(_env, "PROOFHERD_MODEL_WINDOW", "tokens", 4096
 # A call must end within the cycle's lease of 5 minutes.
 MODEL_TIMEOUT: int = parsing.whole(_env, "PROOFHERD_MODEL_TIMEOUT", "seconds", 1, 280) or 120
 WORKER_ENV: dict[str, str] = parsing.worker_env(_env)
+NOTIFY: list[str] = urls_in(_env.get("PROOFHERD_NOTIFY", ""))
+PING_URL: str = parsing.url(_env, "PROOFHERD_PING_URL") and _env["PROOFHERD_PING_URL"]  # with any closing slash
 REDIS_URL: str = parsing.redis_url(_env)
 
 CELERY_APP: str = "proofherd.celery.app"  # through which a message wakes the agent
@@ -123,6 +126,7 @@ LOGGING: dict[str, Any] = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.server": {"handlers": [], "level": "INFO", "propagate": True},
+        "apprise": {"propagate": False, "level": "CRITICAL"},  # Its lines quote parts of secret URLs.
         "waitress.queue": {"level": "ERROR"},
         **{name: {"level": "INFO"} for name in ("proofherd", "fleet", "agent", "sim", "vast", "curio")},
     },

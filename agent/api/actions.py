@@ -5,14 +5,14 @@ from datetime import datetime
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Router, Schema
+from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 from pydantic import BaseModel
 
 import vast
 from fleet import approvals, clock
-from fleet.api.common import Pages
+from fleet.api.common import Id, Pages
 from fleet.auth import who
 from fleet.gate import NotWaiting
 from fleet.models import Action, Outcome
@@ -68,8 +68,13 @@ def actions(request: HttpRequest, outcome: Outcome | None = None) -> QuerySet[Ac
     return found.filter(outcome=outcome) if outcome else found
 
 
+@router.get("/agent/actions/{action_id}", response=ActionOut)
+def one_action(request: HttpRequest, action_id: Path[Id]) -> Action:
+    return get_object_or_404(Action, pk=action_id)
+
+
 @router.post("/agent/actions/{action_id}/approve", response=ActionOut)
-def approve(request: HttpRequest, action_id: int) -> Action:
+def approve(request: HttpRequest, action_id: Path[Id]) -> Action:
     """The gate judges it again, so read the outcome."""
     try:
         return approvals.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
@@ -80,7 +85,7 @@ def approve(request: HttpRequest, action_id: int) -> Action:
 
 
 @router.post("/agent/actions/{action_id}/reject", response=ActionOut)
-def reject(request: HttpRequest, action_id: int, body: RejectIn = RejectIn()) -> Action:  # noqa: B008
+def reject(request: HttpRequest, action_id: Path[Id], body: RejectIn = RejectIn()) -> Action:  # noqa: B008
     """The agent hears the reason."""
     try:
         return approvals.reject(get_object_or_404(Action, pk=action_id), who(request).name, body.reason, clock.now())

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Router, Schema
+from ninja import Path, Router, Schema
 from ninja.pagination import paginate
 from pydantic import BaseModel, Field
 
 from fleet import alerts, clock
-from fleet.api.common import Body, Pages
+from fleet.api.common import Body, Id, Pages
 from fleet.auth import who
 from fleet.models import Alert
 from fleet.rules.concerns import Severity
@@ -56,13 +56,13 @@ def list_alerts(request: HttpRequest, open: bool | None = None, needs_attention:
 
 
 @router.post("/agent/alerts/{alert_id}/ack", response=AckOut)
-def acknowledge(request: HttpRequest, alert_id: int, body: AckIn = AckIn()) -> Alert:  # noqa: B008
+def acknowledge(request: HttpRequest, alert_id: Path[Id], body: AckIn = AckIn()) -> Alert:  # noqa: B008
     """Feedback becomes a directive, and a message to the agent. `message` says if it must wait for room."""
     alert = get_object_or_404(Alert, pk=alert_id)
     return alerts.acknowledge(alert, who(request).name, clock.now(), body.feedback or "")
 
 
 @router.post("/agent/alerts/{alert_id}/snooze", response=AlertOut)
-def snooze(request: HttpRequest, alert_id: int, body: SnoozeIn = SnoozeIn()) -> Alert:  # noqa: B008
+def snooze(request: HttpRequest, alert_id: Path[Id], body: SnoozeIn = SnoozeIn()) -> Alert:  # noqa: B008
     alert = get_object_or_404(Alert, pk=alert_id)
     return alerts.snooze(alert, who(request).name, clock.now(), timedelta(hours=body.hours))

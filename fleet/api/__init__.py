@@ -1,7 +1,11 @@
 from ninja import Router
 
 router = Router()
+router.add_router("", "fleet.api.control.router")
+router.add_router("", "fleet.api.exports.router")
+router.add_router("", "fleet.api.instances.router")
 router.add_router("", "fleet.api.ledger.router")
+router.add_router("", "fleet.api.tokens.router")
 router.add_router("", "fleet.api.machines.router")
 router.add_router("", "fleet.api.notes.router")
 router.add_router("", "fleet.api.rentals.router")

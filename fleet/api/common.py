@@ -69,6 +69,11 @@ def at_most(kib: int) -> Callable[[View], View]:
     return decorate
 
 
+def replies_with(media_type: str) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose reply is not JSON."""
+    return {"responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
+
+
 def instance_with(uuid: str) -> Instance:
     if instance := Instance.objects.filter(uuid=storable(uuid, 100)).first():
         return instance

@@ -32,6 +32,10 @@ class LedgerRow(Schema):
 @paginate(Pages)
 def ledger(request: HttpRequest, by: costs.By = "day", since: date | None = None, until: date | None = None) -> Any:
     """Dollars by day, machine or instance. `since` and `until` are UTC days, both included."""
+    return rows(by, since, until)
+
+
+def rows(by: costs.By, since: date | None, until: date | None) -> Any:
     if since and until and since > until:
         raise HttpError(422, f"since ({since}) is after until ({until}).")
     return costs.table(by, since, until)

@@ -44,7 +44,7 @@ def serving(tmp_path, **variables):
 def test_with_no_servers_it_ticks_at_once_serves_pages_and_stops_on_ctrl_c(tmp_path):
     with serving(tmp_path) as serve:
         assert httpx.get(f"{serve.address}/healthz").json() == {"status": "ok"}
-        for path in ("login", "api/docs", "static/admin/css/base.css", "static/ninja/swagger-ui-bundle.js"):
+        for path in ("login", "static/admin/css/base.css", "static/ninja/swagger-ui-bundle.js"):
             assert httpx.get(f"{serve.address}/{path}").status_code == 200, path
         wait_for((tmp_path / "home" / "fleet-performance.md").exists, serve.log.read_text)
         serve.process.send_signal(signal.SIGINT)

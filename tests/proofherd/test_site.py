@@ -1,8 +1,8 @@
 from django.db import OperationalError, connection
 
 
-def test_the_api_docs_render_from_our_own_server_alone(live_server, page):
-    fetched = []
+def test_the_api_docs_render_from_our_own_server_alone(live_server, console):
+    page, fetched = console, []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(f"{live_server.url}/api/docs")
     assert "Proofherd" in page.inner_text(".info .title")

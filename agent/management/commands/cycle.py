@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, CommandParser
 from agent import cycle
 from agent.summary import action_line
 from agent.text import one_line
-from fleet import snapshot
+from fleet import notices, snapshot
 from fleet.outside import connect
 from fleet.rules.words import counted
 
@@ -26,6 +26,7 @@ class Command(BaseCommand):
         outside = connect()
         with redirect_stdout(sys.stderr):  # Whatever a library prints, the output stays ours.
             report = cycle.run(outside, monitor_first=True)
+            notices.send(outside.clock)
         demand, called = snapshot.load(outside.clock.now()).demand, report.cycle
         if options["json"]:
             result = {

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from fleet import monitor
+from fleet import clock, monitor, notices
 from fleet.outside import connect
 
 
@@ -12,3 +12,4 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         for action in monitor.run(connect()):
             self.stdout.write(f"{action}: {action.outcome}. {action.reason}")
+        notices.send(clock.configured())

@@ -1,0 +1,164 @@
+"""How the fleet stands, and the policy that steers it."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Router, Schema
+from ninja.errors import HttpError
+from pydantic import BaseModel, Field, RootModel
+
+from fleet import clock, snapshot
+from fleet.auth import who
+from fleet.entries import Invalid
+from fleet.models import Action, Alert, Outcome, Status, Summary, change_policy, current_policy
+from fleet.rules.demand import Demand
+from fleet.rules.limits import Commitment
+from fleet.rules.planner import plan
+from fleet.rules.policy import Policy, PolicyError, parse_filter
+from fleet.rules.state import FleetState
+from fleet.rules.steps import Cause, Kind
+
+SOME_SETTINGS = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Policy"}}}}}
+
+router = Router(tags=["control"])
+
+
+class Changes(RootModel[dict[str, Any]]):
+    """Only the settings to change."""
+
+
+class StepOut(BaseModel):
+    kind: Kind
+    cause: Cause
+    reason: str
+    instance_id: int | None
+
+
+class PlanOut(BaseModel):
+    target_rate: float = Field(description="In proofs per hour.")
+    why: str
+    steps: list[StepOut]
+    needs_offers: bool = Field(description="It would also rent. Which offers is known only once a cycle searches.")
+    obstacle: str
+
+
+class Capacity(BaseModel):
+    live_rate: float
+    coming_rate: float = Field(description="Booting, or being mended.")
+    instances: int
+
+
+class Spending(BaseModel):
+    dph: float
+    max_dph: float
+    last_24h: float
+    daily_budget: float
+    credit: float | None
+    credit_days: float | None = Field(description="At the present `dph`.")
+
+
+class StatusOut(BaseModel):
+    mode: str
+    paused: bool
+    monitored_at: datetime | None
+    cycled_at: datetime | None
+    stale: bool = Field(description="The monitor has not run lately, so do not trust the rest.")
+    demand: Demand
+    capacity: Capacity
+    spend: Spending
+    plan: PlanOut
+    alerts: int = Field(description="Those that need attention.")
+    approvals: int
+
+
+class Preview(BaseModel):
+    policy: Policy
+    warnings: list[str]
+    before: PlanOut
+    after: PlanOut
+
+
+class SummaryOut(Schema):
+    id: int
+    text: str
+    created_at: datetime
+
+
+@router.get("/status", response=StatusOut)
+def overview(request: HttpRequest) -> StatusOut:
+    """From our own tables: it calls neither Vast.ai nor Curio."""
+    now, status = clock.now(), Status.get()
+    state = snapshot.load(now)
+    policy, planned, paying = state.policy, plan(state), Commitment.of(state.instances)
+    days = max(0, state.credit) / paying.dph / 24 if state.credit is not None and paying.dph else None
+    return StatusOut(
+        mode=policy.mode,
+        paused=policy.paused,
+        monitored_at=status.monitored_at,
+        cycled_at=status.cycled_at,
+        stale=not status.monitored_at or now - status.monitored_at > snapshot.STALE,
+        demand=state.demand,
+        capacity=Capacity(live_rate=planned.live_rate, coming_rate=planned.coming_rate, instances=paying.count),
+        spend=Spending(
+            dph=paying.dph,
+            max_dph=policy.max_dph,
+            last_24h=state.spent_24h,
+            daily_budget=policy.daily_budget,
+            credit=state.credit,
+            credit_days=days,
+        ),
+        plan=_plan(state),
+        alerts=Alert.objects.needing_attention(now).count(),
+        approvals=Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).count(),
+    )
+
+
+@router.get("/policy", response=Policy)
+def get_policy(request: HttpRequest) -> Policy:
+    return current_policy()
+
+
+@router.patch("/policy", response=Policy, openapi_extra=SOME_SETTINGS)
+def patch_policy(request: HttpRequest, body: Changes) -> Policy:
+    """Send only what changes, like `{"paused": true}`. All the changes are made, or none."""
+    try:
+        return change_policy(body.root, who(request).name)
+    except PolicyError as error:
+        raise Invalid(f"Nothing was changed. {error}") from None
+
+
+@router.post("/policy/preview", response=Preview, openapi_extra=SOME_SETTINGS)
+def preview_policy(request: HttpRequest, body: Changes) -> Preview:
+    """The plan with and without these changes, for demand as it was last judged. It saves nothing."""
+    state = snapshot.load(clock.now())
+    try:
+        policy = state.policy.changed(body.root)
+    except PolicyError as error:
+        raise Invalid(str(error)) from None
+    warnings = list(parse_filter(policy.offer_filter).warnings)
+    return Preview(policy=policy, warnings=warnings, before=_plan(state), after=_plan(replace(state, policy=policy)))
+
+
+@router.get("/agent/summary", response=SummaryOut)
+def summary(request: HttpRequest) -> Summary:
+    """The latest fleet-performance.md."""
+    if latest := Summary.objects.first():
+        return latest
+    raise HttpError(404, "There is no summary until the first cycle has run.")
+
+
+def _plan(state: FleetState) -> PlanOut:
+    made = plan(state)
+    steps = [
+        StepOut(kind=s.kind, cause=s.cause, reason=s.reason, instance_id=s.instance.id if s.instance else None)
+        for s in made.steps
+    ]
+    return PlanOut(
+        target_rate=made.want.rate,
+        why=made.want.why,
+        steps=steps,
+        needs_offers=made.needs_offers,
+        obstacle=made.obstacle,
+    )

@@ -1,0 +1,161 @@
+"""Instances and machines, one by one, and an operator's hand on an instance."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, JsonResponse
+from ninja import Field, Path, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import paginate
+
+from fleet import clock, pins
+from fleet.api.common import Body, Id, Pages
+from fleet.api.rentals import Acted, Asking, Refusal, _refusal
+from fleet.auth import who
+from fleet.gate import REASON_LIMIT, Asker, Request, act
+from fleet.logs import clean
+from fleet.models import Instance, Machine, Outcome
+from fleet.outside import connect
+from fleet.rules.gate import Actor
+from fleet.rules.state import Phase, Stage, Stance
+from fleet.rules.steps import Kind
+
+router = Router(tags=["fleet"])
+
+
+class InstanceOut(Schema):
+    instance_id: int | None = Field(validation_alias="vast_id", description="Null until Vast.ai confirms it.")
+    uuid: str
+    label: str
+    machine_id: int | None
+    gpu_name: str
+    num_gpus: int
+    ours: bool
+    pinned: bool
+    phase: Phase
+    phase_since: datetime
+    stage: Stage
+    progress: float | None
+    dph: float
+    dollars: float
+    proofs: int
+    errors: int = Field(description="Those that were the machine's fault.")
+    cost_per_proof: float | None
+    created_at: datetime
+    ended_at: datetime | None
+    end_reason: str
+
+
+class InstanceDetail(InstanceOut):
+    offer_id: int | None
+    image: str
+    status: str = Field(description="As Vast.ai shows it.")
+    message: str
+    problem: str
+    ssh_command: str
+    curio_address: str | None
+    curio_version: str
+    bench_rate: float | None
+    latency_ms: float | None
+    live_at: datetime | None
+    heartbeat_at: datetime | None
+    proved_at: datetime | None
+    drain_until: datetime | None
+    ends_at: datetime | None
+
+
+class RecordOut(Schema):
+    gpu_name: str
+    num_gpus: int
+    proofs: int
+    errors: int
+    failures: dict[str, int] = Field(description="All failed attempts, by blame.")
+    tasks: dict[str, dict[str, float]]
+    busy_hours: float
+    measured: float | None = Field(description="Proofs per hour, over its latest busy hours.")
+    boots: int
+    failed_boots: int
+    crashes: int
+    dollars: float
+
+
+class MachineOut(Schema):
+    machine_id: int = Field(validation_alias="id")
+    location: str
+    stance: Stance
+    stance_reason: str
+    stance_author: str
+    stance_expires_at: datetime | None
+    last_failure: str
+    avoid_until: datetime | None
+    records: list[RecordOut]
+
+    @staticmethod
+    def resolve_stance(machine: Machine) -> Stance:
+        return machine.stance_at(clock.now())
+
+
+class PinIn(Body):
+    pinned: bool
+
+
+@router.get("/instances", response=list[InstanceOut])
+@paginate(Pages)
+def instances(
+    request: HttpRequest, present: bool = False, phase: Phase | None = None, machine_id: Id | None = None
+) -> QuerySet[Instance]:
+    """Newest first, with the account's other rentals. `present` leaves out those that have ended."""
+    found = Instance.objects.present() if present else Instance.objects.all()
+    only: dict[str, Any] = {"phase": phase, "machine": machine_id}
+    return found.filter(**{name: value for name, value in only.items() if value}).defer("cuzk")
+
+
+@router.get("/instances/{instance_id}", response=InstanceDetail)
+def instance(request: HttpRequest, instance_id: Path[Id]) -> Instance:
+    if found := Instance.objects.filter(vast_id=instance_id).first():
+        return found
+    raise HttpError(404, f"We know of no instance {instance_id}.")
+
+
+@router.put("/instances/{instance_id}/pin", response=InstanceDetail)
+def pin(request: HttpRequest, instance_id: Path[Id], body: PinIn) -> Instance:
+    return pins.set_pinned(instance(request, instance_id), body.pinned, who(request).name, clock.now())
+
+
+def _add_change(kind: Kind) -> None:
+    @router.post(
+        f"/instances/{{instance_id}}/{kind}",
+        response={200: Acted, 409: Refusal, 502: Refusal},
+        operation_id=f"{kind}_instance",
+        url_name=f"{kind}_instance",
+        summary=kind.capitalize(),
+    )
+    def change(request: HttpRequest, instance_id: Path[Id], body: Asking = Asking()) -> Acted | JsonResponse:  # noqa: B008
+        """Through the gate, in any mode. It has happened only when `action.outcome` is `done`."""
+        instance(request, instance_id)
+        reason = clean(body.reason, REASON_LIMIT) or f"An operator asked to {kind} it."
+        asker = Asker(Actor.OPERATOR, who(request).name, override=body.override)
+        action = act(connect(), Request(kind, reason, instance_id), asker)
+        if action.outcome not in (Outcome.REFUSED, Outcome.FAILED):
+            return Acted(instance_id=instance_id, message=action.result or action.verdict, action=action.as_json())
+        return _refusal(action)
+
+
+for _kind in (Kind.STOP, Kind.START, Kind.RESTART, Kind.DESTROY):
+    _add_change(_kind)
+
+
+@router.get("/machines", response=list[MachineOut])
+@paginate(Pages)
+def machines(request: HttpRequest) -> QuerySet[Machine]:
+    """Each that we have rented, noted or taken a stance on, by id."""
+    return Machine.objects.prefetch_related("records")
+
+
+@router.get("/machines/{machine_id}", response=MachineOut)
+def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
+    """Its rentals are at /api/instances?machine_id=, and its series at /api/host-perf."""
+    if found := Machine.objects.filter(id=machine_id).first():
+        return found
+    raise HttpError(404, f"We know of no machine {machine_id}.")
