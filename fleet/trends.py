@@ -33,7 +33,7 @@ def averages(start: datetime, end: datetime, step: timedelta) -> dict[str, Point
     rows = Trend.objects.filter(slot__range=(slot_of(start), slot_of(end))).annotate(part=F("slot") / slots)
     found: dict[str, Points] = {name: [] for name in FIGURES}
     before = end
-    for part, *values in rows.values_list("part").annotate(*map(Avg, FIGURES)).order_by("part"):
+    for part, *values in rows.values_list("part").annotate(*(Avg(name) for name in FIGURES)).order_by("part"):
         at = max(start, start_of(part * slots))
         for points, value in zip(found.values(), values, strict=True):
             if at - before > max(step, LONGEST_BRIDGED):
