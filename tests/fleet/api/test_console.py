@@ -17,6 +17,8 @@ def test_status_and_metrics_agree_with_the_fleet_and_call_nobody(pair, operator,
     values = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
     assert values["proofherd_dollars_per_hour",] == pytest.approx(bill)
     assert (values["proofherd_instances", "booting"], values["proofherd_instances", "working"]) == (2, 0)
+    pair[0].herd.run(minutes=15, every=15)
+    assert operator.get("/api/trends").json()["dph"][-1]["value"] == pytest.approx(bill)
     pair[0].herd.sim.advance(minutes=6)
     assert operator.get("/api/status").json()["stale"]
     assert "instance" in operator.get("/api/agent/summary").json()["text"]
