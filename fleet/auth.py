@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.contrib.auth.models import AnonymousUser, User
+from django.contrib.auth.models import AnonymousUser, Group, User
 from django.db.models import Q
 from django.http import HttpRequest
 from ninja.errors import HttpError
@@ -25,6 +25,14 @@ class Person:
 def role_of(user: User | AnonymousUser) -> Role:
     """Superusers and the group `operator` may change things; every other login may only look."""
     return Role.OPERATOR if user.is_superuser or user.groups.filter(name=Role.OPERATOR).exists() else Role.VIEWER
+
+
+def set_role(user: User, role: Role) -> None:
+    """Saves the login. Either role may open the admin."""
+    user.is_staff, user.is_superuser = True, user.is_superuser and role == Role.OPERATOR
+    user.save()
+    operators = Group.objects.get_or_create(name=Role.OPERATOR)[0]
+    user.groups.set([operators] if role == Role.OPERATOR else [])
 
 
 def who(request: HttpRequest) -> Person:

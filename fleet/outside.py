@@ -41,14 +41,20 @@ def connect() -> Outside:
     return outside
 
 
-def require_settings() -> None:
-    missing = []
+def missing() -> dict[str, str]:
+    """The required settings that are unset, each with how to mend it. A simulator needs none."""
+    unset = {}
     if not settings.VAST_API_KEY:
-        missing.append("VAST_API_KEY is not set: make a key on Vast.ai's account page.")
+        unset["VAST_API_KEY"] = "make a key on Vast.ai's account page."
     if not settings.CURIO_DSN:
-        missing.append("CURIO_DB_URL is not set: give Curio's database, like postgresql://user:password@host:5433/db.")
-    if missing:
-        raise ImproperlyConfigured(" ".join(missing))
+        unset["CURIO_DB_URL"] = "give Curio's database, like postgresql://user:password@host:5433/db."
+    real = import_string(settings.CONNECT) is from_settings
+    return {name: f"{name} is not set: {mend}" for name, mend in unset.items() if real}
+
+
+def require_settings() -> None:
+    if unset := missing():
+        raise ImproperlyConfigured(" ".join(unset.values()))
 
 
 def from_settings() -> Outside:

@@ -46,8 +46,8 @@ COPIED = [
 _DEMAND = TypeAdapter(Demand)
 
 
-def load(now: datetime) -> FleetState:
-    status, policy = Status.get(), current_policy()
+def load(now: datetime, policy: Policy | None = None) -> FleetState:
+    status, policy = Status.get(), policy or current_policy()
     rows = list(Instance.objects.ours().present().order_by("id"))
     workers = {worker.address: worker for worker in Worker.objects.exclude(curio_id=None)}
     demand = _demand(status, now)

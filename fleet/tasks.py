@@ -2,12 +2,13 @@ from celery import shared_task
 
 from fleet import clock, notices
 from fleet import monitor as passes
-from fleet.outside import connect
+from fleet.outside import connect, missing
 
 
 @shared_task
 def monitor() -> None:
-    passes.run(connect())
+    if not missing():  # `serve` has warned of it.
+        passes.run(connect())
 
 
 @shared_task

@@ -15,6 +15,7 @@ usage: proofherd COMMAND [options]
   serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
   doctor                             Check each setting and connection, and say how to mend what fails
   migrate                            Create a new home, or bring its database up to date
+  first_login [--address URL]        Print the one-time link that makes the first operator
   createsuperuser                    Add a login
   token NAME --role operator|viewer  Print a new API token
   policy [key=value ...]             Show or set the policy
@@ -36,7 +37,7 @@ SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
     "cycle", "monitor", "policy", "token", "statement", "import_legacy",
-    "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
+    "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 
 

@@ -49,7 +49,7 @@ INSTALLED_APPS = [
     "agent",
     "sim",
     "whitenoise.runserver_nostatic",
-    "django.contrib.admin",
+    "proofherd.admin_site.Config",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -70,6 +70,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "proofherd.setup.Unconfigured",
     "fleet.views.replies.login_expiry",
 ]
 ROOT_URLCONF = "proofherd.urls"

@@ -1,12 +1,11 @@
 from django.contrib import admin
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
+from proofherd import first_run, setup
 from proofherd.api import api
-
-admin.site.site_header = admin.site.site_title = "Proofherd"
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
@@ -21,8 +20,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("healthz", healthz, name="healthz"),
-    path("login", LoginView.as_view(template_name="login.html"), name="login"),
+    path("login", first_run.Login.as_view(), name="login"),
     path("logout", LogoutView.as_view(), name="logout"),
+    path("setup", setup.page, name="setup"),
+    path("setup/check", setup.check, name="setup-check"),
+    path("setup/first", first_run.first_operator, name="first-run"),
+    path("setup/next", setup.next_fragment, name="setup-next"),
     path("", include("fleet.urls")),
     path("", include("agent.urls")),
     path("", api.urls),  # Last, since it would claim the front page.

@@ -1,3 +1,3 @@
-from agent.admin import cycles, knowledge
+from agent.admin import cycles, diagnose, knowledge
 
-__all__ = ["cycles", "knowledge"]
+__all__ = ["cycles", "diagnose", "knowledge"]

@@ -2,21 +2,29 @@
 
 from django.contrib import admin
 
-from agent import diagnosis_admin  # noqa: F401 (it adds its action on import)
 from agent.models import Compaction, Cycle, Memory, Message
-from fleet.admin.base import ReadOnlyAdmin
+from fleet.admin.base import ReadOnlyAdmin, excerpt
 
 
 @admin.register(Cycle)
 class CycleAdmin(ReadOnlyAdmin):
-    list_display = ["started_at", "model", "model_calls", "input_tokens", "output_tokens", "cost", "answer", "error"]
+    list_display = [
+        "started_at",
+        "model",
+        "model_calls",
+        "input_tokens",
+        "output_tokens",
+        "cost",
+        excerpt("answer"),
+        "error",
+    ]
     search_fields = ["news", "answer", "error"]
-    date_hierarchy = "started_at"
+    list_filter = ["started_at", ("error", admin.EmptyFieldListFilter)]
 
 
 @admin.register(Message)
 class MessageAdmin(ReadOnlyAdmin):
-    list_display = ["id", "created_at", "voice", "author", "text", "calls", "cycle"]
+    list_display = ["id", "created_at", "voice", "author", excerpt("text"), excerpt("calls"), "cycle"]
     list_filter = ["voice"]
     list_select_related = ["cycle"]
     search_fields = ["text", "author"]
@@ -24,7 +32,8 @@ class MessageAdmin(ReadOnlyAdmin):
 
 @admin.register(Compaction)
 class CompactionAdmin(ReadOnlyAdmin):
-    list_display = ["created_at", "through", "text", "error"]
+    list_display = ["created_at", "through", excerpt("text"), "error"]
+    list_filter = ["created_at"]
     search_fields = ["text", "operator_words"]
 
 

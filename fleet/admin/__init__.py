@@ -1,3 +1,31 @@
-from fleet.admin import alerts, control, diagnoses, logs, money, notes, notices, rentals, reports, trends
+from fleet.admin import (
+    access,
+    actions,
+    alerts,
+    diagnoses,
+    logs,
+    machines,
+    money,
+    notes,
+    notices,
+    policy,
+    rentals,
+    reports,
+    trends,
+)
 
-__all__ = ["alerts", "control", "diagnoses", "logs", "money", "notes", "notices", "rentals", "reports", "trends"]
+__all__ = [
+    "access",
+    "actions",
+    "alerts",
+    "diagnoses",
+    "logs",
+    "machines",
+    "money",
+    "notes",
+    "notices",
+    "policy",
+    "rentals",
+    "reports",
+    "trends",
+]

@@ -3,19 +3,43 @@
 from datetime import timedelta
 from typing import Any
 
+from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from fleet import alerts, clock
+from fleet.admin.bulk import Question, bulk
 from fleet.admin.served import ServedAdmin
 from fleet.models import Alert
+
+SNOOZE_HOURS = 8
+
+
+class Feedback(Question):
+    feedback = forms.CharField(
+        required=False,
+        max_length=alerts.FEEDBACK_LIMIT,
+        widget=forms.Textarea({"rows": 3}),
+        help_text="Optional. The agent hears it, and it is kept as knowledge.",
+    )
+
+
+def _acknowledge(alert: Alert, author: str, typed: dict[str, Any]) -> str:
+    return alerts.acknowledge(alert, author, clock.now(), typed["feedback"]).receipt
+
+
+def _snooze(alert: Alert, author: str, typed: dict[str, Any]) -> str:
+    alerts.snooze(alert, author, clock.now(), timedelta(hours=SNOOZE_HOURS))
+    return "Snoozed."
 
 
 @admin.register(Alert)
 class AlertAdmin(ServedAdmin):
     editable = ("feedback",)
-    actions = ("acknowledge", "snooze")
+    actions = (
+        bulk("acknowledge", "Acknowledge", _acknowledge, Feedback, describe=lambda alert: alert.text),
+        bulk("snooze", f"Snooze for {SNOOZE_HOURS} hours", _snooze),
+    )
     list_display = ("key", "severity", "text", "count", "created_at", "acknowledged_by", "snoozed_until", "resolved_at")
     list_filter = (
         *("severity", "source"),
@@ -28,12 +52,5 @@ class AlertAdmin(ServedAdmin):
         self.message_user(request, alert.receipt)
         return alert
 
-    @admin.action(description="Acknowledge", permissions=["change"])
-    def acknowledge(self, request: HttpRequest, chosen: QuerySet[Alert]) -> None:
-        for alert in chosen:
-            alerts.acknowledge(alert, request.user.get_username(), clock.now())
-
-    @admin.action(description="Snooze for 8 hours", permissions=["change"])
-    def snooze(self, request: HttpRequest, chosen: QuerySet[Alert]) -> None:
-        for alert in chosen.filter(resolved_at=None):
-            alerts.snooze(alert, request.user.get_username(), clock.now(), timedelta(hours=8))
+    def console_path(self, alert: Alert) -> str:
+        return "/activity/alerts"

@@ -1,12 +1,21 @@
 """Who may do what in the admin: staff look, operators change, and nobody deletes."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db import models
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.text import Truncator
 
+from fleet import clock
 from fleet.auth import role_of
+from fleet.entries import Invalid, to_come
 from fleet.models import Role
 from fleet.templatetags import figures
 
@@ -15,17 +24,58 @@ if TYPE_CHECKING:
 else:
     ModelAdmin = admin.ModelAdmin
 
+EXCERPT_LENGTH = 200
+MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+
 
 def is_operator(request: HttpRequest) -> bool:
-    return role_of(request.user) == Role.OPERATOR
+    """The admin asks dozens of times a page, so the answer is kept on the request."""
+    if "role" not in vars(request):
+        vars(request)["role"] = role_of(request.user)
+    return bool(vars(request)["role"] == Role.OPERATOR)
+
+
+def future(moment: datetime | None) -> None:
+    try:
+        to_come(moment, clock.now())
+    except Invalid as error:
+        raise ValidationError(str(error)) from None
 
 
 def column(name: str, title: str, show: Callable[[Any], str] = figures.dollars, sorts: bool = True) -> Any:
     return admin.display(description=title, ordering=name if sorts else None)(lambda row: show(getattr(row, name)))
 
 
+def excerpt(name: str) -> Any:
+    return column(name, name, lambda value: Truncator(str(value or "")).chars(EXCERPT_LENGTH), sorts=False)
+
+
+def machine_link() -> Any:
+    def link(key: int | None) -> str:
+        return format_html('<a href="{}">{}</a>', reverse("admin:fleet_machine_change", args=[key]), key) if key else ""
+
+    return column("machine_id", "machine", link)
+
+
 class ReadOnlyAdmin(ModelAdmin):
     list_per_page = 50
+    formfield_overrides = {models.DateTimeField: {"form_class": forms.DateTimeField, "widget": MOMENT}}
+
+    def console_path(self, row: Any) -> str:
+        """Where the console shows this row, if it does."""
+        return ""
+
+    def get_view_on_site_url(self, obj: Any = None) -> str | None:
+        return self.console_path(obj) if obj else None
+
+    def console(self, row: Any) -> str:
+        path = self.console_path(row)
+        return path and format_html('<a href="{}" aria-label="Open {} in the console">Open</a>', path, row)
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """A filter typed into the address must not reveal what the pages hide."""
+        hidden = {"password", "hash", "token_hash", "uuid"} & set(lookup.split("__"))
+        return not hidden and super().lookup_allowed(lookup, value, request)
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff

@@ -18,4 +18,4 @@ class DiagnosisAdmin(ReadOnlyAdmin):
 
     @admin.display(description="evidence")
     def shown_evidence(self, diagnosis: Diagnosis) -> str:
-        return format_html('<pre style="white-space: pre-wrap">{}</pre>', diagnosis.evidence)
+        return format_html("<pre>{}</pre>", diagnosis.evidence)

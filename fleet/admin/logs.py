@@ -3,14 +3,7 @@
 from django.contrib import admin
 
 from fleet.admin.base import ReadOnlyAdmin, column
-from fleet.models import Action, Attempt, Lease, Spend, Status, Summary, Worker
-
-
-@admin.register(Action)
-class ActionAdmin(ReadOnlyAdmin):
-    list_display = ("__str__", "created_at", "actor", "outcome", "reason", "verdict")
-    list_filter = ("outcome", "kind", "actor", "cause")
-    search_fields = ("vast_id", "machine_id", "offer_id", "reason", "verdict", "author")
+from fleet.models import Attempt, Lease, Spend, Status, Summary, Worker
 
 
 @admin.register(Summary)
@@ -27,6 +20,7 @@ class SpendAdmin(ReadOnlyAdmin):
         *(column(name, name) for name in ("boot", "work", "busy", "disk", "bandwidth")),
     )
     list_filter = ("hour", "instance__gpu_name")
+    list_select_related = ("instance",)
     ordering = ("-hour",)
     search_fields = ("instance__vast_id", "instance__machine__id")
 

@@ -9,6 +9,7 @@ from fleet.models import Balance, Bill, TopUp
 @admin.register(Bill)
 class BillAdmin(ReadOnlyAdmin):
     list_display = ("vast_id", column("total", "charged"), column("others", "while not ours"), "checked_at", "dispute")
+    list_filter = (("dispute", admin.EmptyFieldListFilter),)
     ordering = ("-vast_id",)
     search_fields = ("vast_id", "dispute")
 

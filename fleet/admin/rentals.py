@@ -1,65 +1,86 @@
-"""Instances and machines."""
+"""Instances, and offers to rent."""
 
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
 
-from fleet import clock
-from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, column
-from fleet.models import Instance, Machine, Offer, Record
-from fleet.rules.state import Stance
-from fleet.stances import set_stance
-from fleet.templatetags.figures import ago, hours, per_thousand
+from fleet import clock, orders, pins
+from fleet.admin.base import ReadOnlyAdmin, column, machine_link
+from fleet.admin.bulk import Order, bulk
+from fleet.admin.served import ServedAdmin
+from fleet.entries import Refused
+from fleet.gate import Asker
+from fleet.models import Action, Instance, Offer
+from fleet.outside import connect
+from fleet.rules.gate import Actor
+from fleet.rules.steps import Kind
+from fleet.templatetags.figures import ago, dollars, per_thousand
+from fleet.views import asking
+
+ORDERS = {
+    Kind.STOP: ("Drain and park", "Each finishes its proofs, then stops. Its disk is kept, and goes on billing."),
+    Kind.START: ("Start", "Each parked instance starts, and bills in full again."),
+    Kind.DESTROY: ("Destroy", "Each finishes its proofs, then is destroyed with its disk. This cannot be undone."),
+}
+MAIN = ("pinned", "phase", "vast_id", "machine", "record", "dph", "proofs", "errors", "dollars", "end_reason")
+
+
+def _pin(pinned: bool, instance: Instance, author: str, typed: dict[str, Any]) -> str:
+    pins.set_pinned(instance, pinned, author, clock.now())
+    return "Pinned." if pinned else "Unpinned."
+
+
+def _order(kind: Kind, instance: Instance, author: str, typed: dict[str, Any]) -> str | Action:
+    if not instance.vast_id:
+        raise Refused("Vast.ai has not confirmed it yet.")
+    asker = Asker(Actor.OPERATOR, author, override=typed["override"])
+    return (
+        asking.since(typed, kind=kind, vast_id=instance.vast_id)  # A reload must not ask twice.
+        or orders.change(connect(), kind, instance.vast_id, asker, typed["reason"])
+        or "It is already gone."
+    )
+
+
+def _describe(instance: Instance) -> str:
+    state = f"{instance.phase}{', pinned' * instance.pinned}"
+    return f"{instance}: {instance.num_gpus}× {instance.gpu_name}, {dollars(instance.dph)}/h, {state}"
 
 
 @admin.register(Instance)
-class InstanceAdmin(PartlyEditableAdmin):
+class InstanceAdmin(ServedAdmin):
     editable = ("pinned",)
+    actions = (
+        bulk("pin", "Pin", partial(_pin, True)),
+        bulk("unpin", "Unpin", partial(_pin, False)),
+        *(
+            bulk(kind.value, label, partial(_order, kind), Order, warning, gated=True, describe=_describe)
+            for kind, (label, warning) in ORDERS.items()
+        ),
+    )
     list_display = (
-        *("vast_id", "phase", "machine_id", "gpu_name", column("dph", "$/h"), "proofs", "errors"),
+        *("__str__", "phase", machine_link(), "gpu_name", column("dph", "$/h"), "proofs", "errors"),
         column("cost_per_proof", "per 1,000", per_thousand, sorts=False),
         column("created_at", "rented", ago),
         column("pinned", "pin", lambda pinned: "pinned" if pinned else ""),
+        "console",
     )
     list_filter = ("phase", "ours", "pinned", "gpu_name")
     search_fields = ("vast_id", "machine__id", "label", "curio_address", "end_reason")
 
-    def save_model(self, request: HttpRequest, obj: Instance, form: Any, change: bool) -> None:
-        if form.has_changed():
-            obj.pinned_until_mapped = False  # The pin is the operator's own from now on.
-            obj.save(update_fields=[*form.changed_data, "pinned_until_mapped"])
+    def console_path(self, instance: Instance) -> str:
+        return f"/instances/{instance.vast_id}" if instance.vast_id else ""
 
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        rest = [name for name in self.get_readonly_fields(request, obj) if name not in MAIN]
+        return [(None, {"fields": MAIN}), ("Everything else", {"fields": rest, "classes": ["collapse"]})]
 
-@admin.register(Machine)
-class MachineAdmin(PartlyEditableAdmin):
-    editable = ("stance", "stance_reason", "stance_expires_at")
-    list_display = ("id", "location", "stance", "stance_reason", "stance_author", "failures", "avoid_until")
-    list_filter = ("stance", "stance_by_operator")
-    search_fields = ("id", "location", "stance_reason", "last_failure")
-
-    def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
-        if form.has_changed():
-            set_stance(
-                obj.pk,
-                Stance(obj.stance),
-                obj.stance_reason,
-                clock.now(),
-                author=request.user.get_username(),
-                by_operator=True,
-                expires_at=obj.stance_expires_at,
-            )
-
-
-@admin.register(Record)
-class RecordAdmin(ReadOnlyAdmin):
-    list_display = (
-        *("__str__", "proofs", "errors", column("busy_hours", "busy", hours)),
-        *("boots", "failed_boots", "crashes", column("dollars", "spent")),
-    )
-    list_filter = ("gpu_name", "num_gpus")
-    ordering = ("-proofs",)
-    search_fields = ("machine__id", "gpu_name")
+    def serve(self, request: HttpRequest, row: Instance, typed: dict[str, Any]) -> Instance:
+        row.refresh_from_db()
+        if row.pinned != typed["pinned"]:
+            _pin(typed["pinned"], row, request.user.get_username(), typed)
+        return row
 
 
 @admin.register(Offer)

@@ -25,4 +25,5 @@ class LogLineAdmin(ReadOnlyAdmin):
 @admin.register(Search)
 class SearchAdmin(ReadOnlyAdmin):
     list_display = ("query", "disk_gb", "at")
+    list_filter = ("at",)
     search_fields = ("query",)

@@ -118,10 +118,12 @@ def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
 
 def store_policy(changes: Mapping[str, Any], author: str) -> Policy:
     with locked():
-        before = {**Policy().model_dump(mode="json"), **_stored()}
+        stored = _stored()
+        before = {name: stored.get(name, default) for name, default in Policy().model_dump(mode="json").items()}
         policy = Policy().changed({**before, **changes})
         values, text = policy.model_dump(mode="json"), policy.as_text()
-        if changed := [f"{name}={text[name]}" for name in values if values[name] != before[name]]:
+        dropped = [f"(dropped {name})" for name in stored if name not in values]
+        if changed := [f"{name}={text[name]}" for name in values if values[name] != before[name]] + dropped:
             PolicyVersion.objects.create(values=values, changes=" ".join(changed), author=author)
     return policy
 

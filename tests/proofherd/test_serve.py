@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import httpx
 import psycopg
-import pytest
 
 from tests.support.command import proofherd, running, wait_for
 
@@ -26,7 +25,7 @@ def processes():
 @contextmanager
 def serving(tmp_path, **variables):
     log = tmp_path / "log"
-    with running("serve", "--port", "0", home=tmp_path / "home", log=log, **REQUIRED, **variables) as process:
+    with running("serve", "--port", "0", home=tmp_path / "home", log=log, **{**REQUIRED, **variables}) as process:
 
         def logged(pattern, times=1):
             def found():
@@ -92,9 +91,20 @@ def test_a_busy_port_gets_one_line(tmp_path):
     assert f"port {port}: Address already in use" in line
 
 
-@pytest.mark.parametrize(("name", "value"), [("VAST_API_KEY", ""), ("REDIS_URL", "redis://127.0.0.1:1")])
-def test_a_missing_key_or_an_unreachable_broker_gets_one_line(tmp_path, name, value):
-    done = proofherd("serve", "--port", "0", home=tmp_path / "home", **{**REQUIRED, name: value})
+def test_an_unreachable_broker_gets_one_line(tmp_path):
+    done = proofherd("serve", "--port", "0", home=tmp_path / "home", REDIS_URL="redis://127.0.0.1:1", **REQUIRED)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2
-    assert name in line
+    assert "REDIS_URL" in line
+
+
+def test_with_nothing_set_it_warns_once_prints_the_first_link_and_waits(tmp_path):
+    fast = {"DJANGO_SETTINGS_MODULE": "tests.proofherd.fast_settings"}
+    with serving(tmp_path, VAST_API_KEY="", CURIO_DB_URL="", **fast) as serve:
+        link = serve.logged(r"http://\S+#\w+")
+        assert "Make the first login" in httpx.get(link).text
+        for task in TASKS:
+            serve.logged(rf"Task {task}\S+ succeeded", times=2)
+    log = serve.log.read_text()
+    assert (log.count("VAST_API_KEY is not set"), log.count(link), "Traceback" in log) == (1, 1, False)
+    assert not [file for file in (tmp_path / "home").glob("*.sqlite3*") if link[-32:].encode() in file.read_bytes()]

@@ -1,3 +1,4 @@
+import logging
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -5,7 +6,9 @@ from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connections
 
 from fleet import outside
-from proofherd import broker, processes
+from proofherd import broker, first_run, processes
+
+logger = logging.getLogger(__name__)
 
 
 class Command(BaseCommand):
@@ -16,14 +19,18 @@ class Command(BaseCommand):
         parser.add_argument("--host", default=processes.DEFAULT_HOST, help="default: %(default)s, this machine only")
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
-        outside.require_settings()
         if problem := broker.problem():
             raise ImproperlyConfigured(problem)
         listener = processes.listen(host, port)
         call_command("migrate", interactive=False, verbosity=0)
+        if unset := outside.missing():
+            logger.warning("%s The pages work, but nothing is watched or rented until then.", " ".join(unset.values()))
+        self.empty = first_run.is_open()
         connections.close_all()
         processes.supervise(listener, self.announce)
 
     def announce(self, address: str) -> None:
-        self.stdout.write(f"Proofherd is at {address} (`proofherd createsuperuser` adds a login). Ctrl-C stops it.")
+        self.stdout.write(f"Proofherd is at {address} (Ctrl-C stops it).")
+        if self.empty:
+            self.stdout.write(f"To make the first login, open this link. It works once:\n  {first_run.link(address)}")
         self.stdout.flush()

@@ -9,6 +9,7 @@ from fleet.admin.base import ModelAdmin
 from fleet.diagnosis import NotDiagnosable
 from fleet.models import Instance
 from fleet.outside import connect
+from fleet.views.asking import PROBLEMS
 
 
 @admin.action(description="Diagnose", permissions=["change"])
@@ -23,7 +24,7 @@ def diagnose(modeladmin: ModelAdmin, request: HttpRequest, instances: QuerySet[I
         try:
             found = for_operator(connect(), instance.vast_id, request.user.get_username())
             messages.info(request, f"{found.headline} {found.reason}")
-        except NotDiagnosable as error:
+        except (NotDiagnosable, *PROBLEMS) as error:
             messages.error(request, str(error))
 
 

@@ -1,0 +1,100 @@
+"""Actions on many rows. The list's view opens no transaction, so they may call Vast.ai."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from fleet import orders
+from fleet.admin.base import ModelAdmin
+from fleet.gate import REASON_LIMIT, NotWaiting
+from fleet.models import Action
+from fleet.views import asking
+
+MOST_ROWS, MOST_ORDERS = 200, 25  # An order waits for Vast.ai.
+# Does it to one row, given the operator's name and what they typed. It returns a receipt, or the gate's action.
+Deed = Callable[[Any, str, dict[str, Any]], str | Action]
+
+
+class Question(forms.Form):
+    seen = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**63 - 1)
+
+
+class Why(Question):
+    reason = forms.CharField(required=False, max_length=REASON_LIMIT, widget=forms.Textarea({"rows": 2}))
+
+
+class Order(Why):
+    override = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+
+def bulk(
+    name: str,
+    label: str,
+    deed: Deed,
+    question: type[Question] | None = None,
+    warning: str = "",
+    *,
+    gated: bool = False,
+    describe: Callable[[Any], str] = str,
+) -> Any:
+    """An action for operators. With a `question` it asks first, and then reports on each row."""
+    most = MOST_ORDERS if gated else MOST_ROWS
+
+    def action(page: ModelAdmin, request: HttpRequest, chosen: QuerySet[Any]) -> HttpResponse | None:
+        rows = list(chosen[: most + 1])
+        if len(rows) > most:
+            messages.error(request, f"Choose at most {most} at a time. Nothing was done.")
+            return None
+        context = {
+            **page.admin_site.each_context(request),
+            **{"title": label, "opts": page.opts, "action": name, "warning": warning},
+            "filters": request.POST.get("filters", request.GET.urlencode()),
+        }
+        typed: dict[str, Any] = {}
+        if question:
+            form = question(request.POST if "seen" in request.POST else None, initial={"seen": asking.latest_action()})
+            if not form.is_valid():
+                listed = [(row.pk, describe(row)) for row in rows]
+                return render(request, "admin/ask.html", context | {"form": form, "rows": listed})
+            typed = form.cleaned_data
+        alone: AbstractContextManager[None] = asking.one_at_a_time() if gated else nullcontext()
+        try:
+            with alone:
+                results = [_do(page, request, row, label, deed, typed) for row in rows]
+        except asking.PROBLEMS as error:
+            messages.error(request, str(error))
+            return None
+        if not question:
+            for result in results:
+                level = messages.SUCCESS if result["outcome"] == "done" else messages.ERROR
+                messages.add_message(request, level, f"{result['subject']}: {result['text']}")
+            return None
+        again = [result for result in results if result.get("overridable")] if question is Order else []
+        context |= {"results": results, "overridable": again, "typed": typed, "seen": asking.latest_action()}
+        return render(request, "admin/verdicts.html", context)
+
+    action.__name__ = name
+    return admin.action(action, description=f"{label}…" if question else label, permissions=["change"])
+
+
+def _do(
+    page: ModelAdmin, request: HttpRequest, row: Any, label: str, deed: Deed, typed: dict[str, Any]
+) -> dict[str, Any]:
+    result = {"key": row.pk, "subject": str(row)[:1].upper() + str(row)[1:], "outcome": "done"}
+    try:
+        answer = deed(row, request.user.get_username(), typed)
+    except (NotWaiting, *asking.PROBLEMS) as error:
+        return result | {"outcome": "refused", "text": str(error)}
+    if isinstance(answer, Action):
+        text = asking.Answer.of(answer).text or answer.verdict
+        result |= {"outcome": answer.outcome, "text": text, "action": answer, "overridable": orders.overridable(answer)}
+    else:
+        result["text"] = answer
+    page.log_change(request, row, f"{label}: {result['outcome']}.")
+    return result

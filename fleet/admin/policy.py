@@ -1,0 +1,136 @@
+"""The policy: a form that shows the new plan before it saves, and the history of changes."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args, get_origin
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from pydantic.fields import FieldInfo
+
+from fleet import clock, offers, snapshot
+from fleet.admin.base import ReadOnlyAdmin, is_operator
+from fleet.models import Override, PolicyVersion, change_policy
+from fleet.rules.planner import plan
+from fleet.rules.policy import VERBATIM, Policy, PolicyError, parse_filter
+
+
+class PolicyForm(forms.Form):
+    """One field per setting. It passes on what was typed, and Policy alone judges it."""
+
+    def __init__(self, data: Any = None) -> None:
+        stored = PolicyVersion.objects.values_list("values", flat=True).first() or {}
+        self.stored = {name: value for name, value in stored.items() if name in Policy.model_fields}
+        self.current: Policy | None = None
+        self.problem = ""
+        try:
+            self.current = Policy().changed(stored)
+        except PolicyError as error:
+            self.problem = str(error)
+        shown = self.current or Policy().model_copy(update=_unjudged(self.stored))
+        super().__init__(data, initial={**shown.as_text(), "paused": shown.paused}, label_suffix="")
+        self.fields.update({name: _field(name, info) for name, info in Policy.model_fields.items()})
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.changed_data}
+
+    def clean(self) -> None:
+        if not self.errors:
+            try:
+                self.policy = Policy().changed(self.stored | self.changes)
+            except PolicyError as error:
+                self.refuse(error)
+
+    def refuse(self, error: PolicyError) -> None:
+        for name, problem in error.problems.items():
+            self.add_error(name if name in self.fields else None, problem)
+
+    def differences(self) -> list[tuple[str, str, str]]:
+        before, after = self.current.as_text() if self.current else self.initial, self.policy.as_text()
+        return [(name, before[name], after[name]) for name in self.changed_data if before[name] != after[name]]
+
+
+def _unjudged(stored: dict[str, Any]) -> dict[str, Any]:
+    """Each valid value as Policy would hold it, and each other as text for the operator to mend."""
+    values = {}
+    for name, value in stored.items():
+        try:
+            values[name] = getattr(Policy().changed({name: value}), name)
+        except PolicyError:
+            values[name] = str(value)
+    return values
+
+
+def _field(name: str, info: FieldInfo) -> forms.Field:
+    unit = info.json_schema_extra.get("unit") if isinstance(info.json_schema_extra, dict) else ""
+    options: dict[str, Any] = {
+        "label": f"{name} ({unit})" if unit else name,
+        "help_text": info.description,
+        "required": False,
+        "show_hidden_initial": True,  # So that a form left open does not undo someone else's pause.
+    }
+    if info.annotation is bool:
+        return forms.BooleanField(**options)
+    if get_origin(info.annotation) is Literal:
+        return forms.ChoiceField(choices=[(choice, choice) for choice in get_args(info.annotation)], **options)
+    return forms.CharField(widget=forms.TextInput({"class": "vLargeTextField"} if name in VERBATIM else {}), **options)
+
+
+def _plans(before: Policy | None, after: Policy) -> list[dict[str, Any]]:
+    """From our tables alone: demand as it was last judged, and the offers of recent searches."""
+    state, plans = snapshot.load(clock.now(), after), []
+    for title, policy in (("The plan now", before), ("The plan after saving", after)):
+        if policy:
+            known = offers.stored(policy, state.now)
+            made = plan(replace(state, policy=policy), known or None)
+            plans.append({"title": title, "policy": policy, "plan": made, "blind": made.needs_offers and not known})
+    return plans
+
+
+@admin.register(PolicyVersion)
+class PolicyAdmin(ReadOnlyAdmin):
+    """History is read-only. Changing the policy adds a version."""
+
+    list_display = ("created_at", "author", "changes")
+    list_filter = ("author",)
+    search_fields = ("changes", "author")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return is_operator(request)
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form = PolicyForm(request.POST or None)
+        context = {**self.admin_site.each_context(request), "title": "Policy", "opts": self.opts, "form": form}
+        if form.is_valid():
+            differences = form.differences()
+            # Save only what the operator has seen previewed.
+            if request.POST.get("save") == ascii(differences) and self._save(request, form):
+                return redirect("admin:fleet_policyversion_changelist")
+            context |= {
+                "differences": differences,
+                "previewed": ascii(differences),
+                "warnings": parse_filter(form.policy.offer_filter).warnings,
+                "plans": _plans(form.current, form.policy),
+            }
+        return render(request, "admin/fleet/policy.html", context)
+
+    def _save(self, request: HttpRequest, form: PolicyForm) -> bool:
+        try:
+            change_policy(form.changes, request.user.get_username())
+        except PolicyError as error:
+            form.refuse(error)
+            return False
+        self.message_user(request, "The policy is saved.")
+        return True
+
+
+@admin.register(Override)
+class OverrideAdmin(ReadOnlyAdmin):
+    list_display = ("setting", "value", "before", "author", "expires_at", "ended_at")
+    list_filter = ("setting", ("ended_at", admin.EmptyFieldListFilter))
+    search_fields = ("setting", "value", "author")

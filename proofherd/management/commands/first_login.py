@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from proofherd import first_run, processes
+
+
+class Command(BaseCommand):
+    help = "Print the one-time link that makes the first operator."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        here = settings.PUBLIC_URL or f"http://{processes.DEFAULT_HOST}:{processes.DEFAULT_PORT}"
+        parser.add_argument("--address", default=here, help="of the web server (default: %(default)s)")
+
+    def handle(self, *args: Any, address: str, **options: Any) -> None:
+        if not first_run.is_open():
+            raise CommandError("A login exists already. For a lost password, run `proofherd changepassword NAME`.")
+        self.stdout.write(first_run.link(address))
