@@ -72,7 +72,7 @@ class ReadOnlyAdmin(ModelAdmin):
         path = self.console_path(row)
         return path and format_html('<a href="{}" aria-label="Open {} in the console">Open</a>', path, row)
 
-    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
         """A filter typed into the address must not reveal what the pages hide."""
         hidden = {"password", "hash", "token_hash", "uuid"} & set(lookup.split("__"))
         return not hidden and super().lookup_allowed(lookup, value, request)

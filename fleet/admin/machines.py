@@ -84,7 +84,8 @@ class MachineAdmin(PartlyEditableAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
         totals = {name: Sum(f"records__{name}", default=0) for name in ("proofs", "errors")}
-        return super().get_queryset(request).annotate(**totals).order_by("id")
+        machines: QuerySet[Machine] = super().get_queryset(request).annotate(**totals)
+        return machines.order_by("id")
 
     @admin.display(description="stance", ordering="stance")
     def standing(self, machine: Machine) -> str:
