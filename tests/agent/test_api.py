@@ -27,7 +27,7 @@ def test_an_operator_approves_a_waiting_launch_once(wanting):
     action = operator.post(url).json()
     assert (action["outcome"], [action["instance_id"]]) == ("done", list(wanting.sim.rented))
     assert operator.post(url).status_code == 409
-    assert operator.post(f"/api/agent/actions/{10**30}/approve").status_code == 404
+    assert operator.post(f"/api/agent/actions/{10**30}/approve").status_code == 422
     assert operator.get("/api/agent/actions").json()["items"][0]["instance_id"] == action["instance_id"]
 
 

@@ -1,7 +1,7 @@
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import Http404
-from django.urls import path
+from django.urls import include, path
 from ninja import NinjaAPI
 from ninja.errors import HttpError
 
@@ -30,7 +30,7 @@ def locked(request):
     return {}
 
 
-urlpatterns = [path("api/", api.urls)]
+urlpatterns = [path("api/", api.urls), path("site/", include("proofherd.urls"))]  # Error pages link to the site.
 
 
 @pytest.mark.parametrize(
