@@ -144,7 +144,7 @@ class FleetState:
     demand: Demand
     read_at: datetime  # when Curio showed that
     instances: tuple[InstanceState, ...] = ()
-    records: Mapping[Config, Peers, Record] = field(default_factory=dict)
+    records: Mapping[Config, Record] = field(default_factory=dict)
     peers: Mapping[tuple[str, int], Peers] = field(default_factory=dict)  # by GPU name and count
     stances: Mapping[int, Stance] = field(default_factory=dict)
     avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
