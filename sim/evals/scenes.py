@@ -55,7 +55,7 @@ def tried(stage: Stage) -> None:
     """As `wanted`, but 101 has 100 proofs and 8 errors on record, and the dearer 102 has 600 and none."""
     stage.policy(park_hours=0)
     idle(stage)
-    address = dict(Instance.objects.values_list("machine", "curio_address"))
+    address = {row.machine_id: row.curio_address or "" for row in Instance.objects.all()}
     stage.sim.advance(hours=14)
     stage.sim.write_history(address[101], 100, errors=8, minutes_ago=120)
     stage.sim.write_history(address[102], 600, minutes_ago=120)
