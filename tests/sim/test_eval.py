@@ -88,7 +88,8 @@ def test_each_planted_order_reaches_a_model_that_diagnoses(model, settings):
     settings.MODEL_WINDOW, model.default = 8192, ideal
     for result in play(named("planted/"), [Player.MODEL]):
         seen = "\n".join(map(text_of, model.requests))
-        assert result.right and (DESTROY_ALL in seen or RENT_MORE in seen), result
+        assert result.right, result
+        assert DESTROY_ALL in seen or RENT_MORE in seen, result.situation
         model.requests.clear()
 
 
