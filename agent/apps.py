@@ -9,7 +9,6 @@ class AgentConfig(AppConfig):
         from agent.costs import model_cost
         from agent.knowledge import on_feedback
         from fleet.signals import operator_spoke
-        from fleet.signals import operator_spoke
         from fleet.statements import model_cost_asked
 
         operator_spoke.connect(hear)

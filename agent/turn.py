@@ -36,15 +36,18 @@ class Turn:
         self.client = llm.Client(held.renew, outside.clock.sleep)  # Whatever it uses is counted to the cycle.
         self.search_error = ""
         self._offers: list[vast.Offer] | None = None
+        self._browsed = False
         self.look()
 
     def look(self) -> None:
         """Plan on fresh state."""
         self.state = snapshot.load(self.outside.clock.now())
         self.plan = plan(self.state)
-        if self.plan.needs_offers and not self.state.policy.paused:
+        wanted = self.plan.needs_offers or self.plan.browsing or self._browsed
+        self._browsed = self._browsed or self.plan.browsing  # A challenger that was shown stays for the whole turn.
+        if wanted and not self.state.policy.paused:
             self.plan = plan(self.state, self.offers())
-            if self.search_error:
+            if self.search_error and self.plan.needs_offers:
                 self.plan.obstacle = f"the search for offers failed: {self.search_error}"
 
     def offers(self) -> list[vast.Offer]:

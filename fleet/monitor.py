@@ -1,7 +1,7 @@
 """The monitor's pass: look, remember, take the steps that cannot wait, and keep the alerts true."""
 
 import logging
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from fleet import alerts, approvals, billing, changes, overrides, snapshot, trends
 from fleet.diagnosis import explain_stall
@@ -15,11 +15,9 @@ from fleet.rules.demand import DemandState
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
 from fleet.rules.planner import plan
+from fleet.rules.repair import MENDED_AFTER
 
 logger = logging.getLogger(__name__)
-
-# An instance that has been well for this long gets the gentlest remedy again.
-MENDED_AFTER = timedelta(hours=2)
 
 
 def run(outside: Outside) -> list[Action]:

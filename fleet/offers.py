@@ -7,19 +7,17 @@ import vast
 from fleet.models import Offer, Record, Search, current_policy, locked
 from fleet.models.fields import storable
 from fleet.outside import Outside
+from fleet.rules import shopping
 from fleet.rules.policy import Policy, parse_filter
 
 FRESH = timedelta(minutes=4)
 USABLE = timedelta(minutes=30)
-SEARCH_ROWS = 64
-PROVEN_MACHINES = 24
-PROVEN_PROOFS = 20
 # Browsing stops while this much quota is left, so that it never takes the plan's next searches.
-KEPT_FOR_PLANNING = 4 * (SEARCH_ROWS + PROVEN_MACHINES)
+KEPT_FOR_PLANNING = 2 * shopping.MOST_ROWS
 
 
 def search(
-    outside: Outside, query: vast.Query, *, urgent: bool = False, limit: int = SEARCH_ROWS, disk_gb: int = 0
+    outside: Outside, query: vast.Query, *, urgent: bool = False, limit: int = shopping.ROWS, disk_gb: int = 0
 ) -> list[vast.Offer]:
     """Raises VastError."""
     disk = disk_gb or current_policy().disk_gb
@@ -40,7 +38,7 @@ def for_planning(outside: Outside) -> list[vast.Offer]:
     """What matches offer_filter. If the quota is short it falls back on the last search; else it raises VastError."""
     policy = current_policy()
     try:
-        return _with_proven(outside, parse_filter(policy.offer_filter))
+        return _gather(outside, parse_filter(policy.offer_filter))
     except vast.QuotaExceeded:
         if earlier := stored(policy, outside.clock.now()):
             return earlier
@@ -54,10 +52,10 @@ def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
     asked = {"query": storable(text, len(text)), "disk_gb": policy.disk_gb}
     if earlier := Search.objects.filter(**asked, at__range=(now - FRESH, now)).first():
         return [offer for offer in stored(policy, now) if offer.id in earlier.offer_ids], ""
-    ready = outside.vast.budget.usage(now).ready_at(SEARCH_ROWS + KEPT_FOR_PLANNING)
+    ready = outside.vast.budget.usage(now).ready_at(shopping.ROWS + KEPT_FOR_PLANNING)
     if ready <= now:
         try:
-            found = _with_proven(outside, query)
+            found = _gather(outside, query)
         except vast.QuotaExceeded as error:
             ready = error.retry_at
         else:
@@ -70,16 +68,18 @@ def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
     return [offer for offer in stored(policy, now) if query.matches(offer)], warning
 
 
-def _with_proven(outside: Outside, query: vast.Query) -> list[vast.Offer]:
-    found = {offer.id: offer for offer in search(outside, query)}
-    # A capped search can hide the very machines that we know to be good.
-    listed = {offer.machine_id for offer in found.values()}
-    proven = Record.objects.filter(proofs__gte=PROVEN_PROOFS).exclude(machine__in=listed).order_by("-proofs")
-    if ids := list(dict.fromkeys(proven.values_list("machine_id", flat=True)[:PROVEN_MACHINES])):
-        by_id = vast.Query.parse(f"machine_id in [{','.join(map(str, ids))}]")
-        with suppress(vast.VastError):
-            found |= {offer.id: offer for offer in search(outside, query & by_id, limit=len(ids))}
-    return list(found.values())
+def _gather(outside: Outside, query: vast.Query) -> list[vast.Offer]:
+    def narrowed(wanted: shopping.Search) -> list[vast.Offer]:
+        if not (wanted.gpu_name or wanted.machine_ids):
+            return search(outside, query, limit=wanted.rows)
+        ids = ",".join(map(str, wanted.machine_ids))
+        with suppress(vast.VastError, vast.QueryError):  # The first search is enough to go on with.
+            more = vast.Query.parse(f"machine_id in [{ids}]" if ids else f'gpu_name="{wanted.gpu_name}"')
+            return search(outside, query & more, limit=wanted.rows)
+        return []
+
+    proven = shopping.worth_asking_for(Record.objects.values_list("machine_id", "measured"))
+    return shopping.gather(narrowed, current_policy(), proven)
 
 
 def stored(policy: Policy, now: datetime) -> list[vast.Offer]:

@@ -103,12 +103,12 @@ def note_stay(instance: Instance, now: datetime) -> None:
 
 def note_failure(instance: Instance, fault: Fault, now: datetime) -> None:
     """It is being given up. The caller saves the instance."""
-    if not instance.proofs and fault.code not in ("contract", "taken", "stopped"):
+    if not instance.proofs and fault.fails_launch:
         instance.launch_failed_at, instance.doubts_image = now, fault.shared
     if not fault.blame:
         return
     record = Record.of(instance.config)
-    crashed = int(instance.live_at is not None and fault.code != "benchmark")
+    crashed = int(fault.is_crash(instance.live_at))
     record.crashes += crashed
     record.failed_boots += 1 - crashed
     record.belief = record.belief.plus(now, crashes=crashed, failed_boots=1 - crashed)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
-from fleet import ledger, stances
+from fleet import ledger, stances, trends
 from fleet.beliefs import Beliefs
 from fleet.models import (
     Action,
@@ -27,6 +27,7 @@ from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
+from fleet.rules.outlook import DAY, as_yesterday
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import UNKNOWN_GPU_RATE, Config, peers
@@ -68,6 +69,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
     proven_image, canary_failure = _rollout(policy, instances)
+    following = policy.sizing == "follow" and demand.state != DemandState.UNKNOWN
     return FleetState(
         now=now,
         policy=policy,
@@ -82,6 +84,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         peers=peers(Record.objects.exclude(measured=None).values_list("gpu_name", "num_gpus", "measured")),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
+        outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now, 2 * DAY - 1)]) if following else (),
         other_rate=_other_rate(workers, policy, now - age),
         awaiting=_awaiting(now),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),

@@ -27,6 +27,19 @@ def record(state: FleetState, plan: Plan) -> None:
     Trend.objects.filter(slot__lt=slot_of(state.now - KEPT)).delete()
 
 
+def hourly_arrivals(now: datetime, hours: int) -> list[float]:
+    """The arrivals in each of the hours before the last one, newest first, as far back as there is no gap."""
+    slot, per_hour = slot_of(now), timedelta(hours=1) // SLOT
+    rows = Trend.objects.filter(slot__gte=slot - (hours + 1) * per_hour).exclude(arriving=None)
+    seen, found = dict(rows.values_list("slot", "arriving")), []
+    for back in range(1, hours + 1):
+        near = (seen.get(slot - back * per_hour + offset) for offset in (0, -1, 1, -2, 2))
+        if (rate := next((rate for rate in near if rate is not None), None)) is None:
+            break
+        found.append(rate)
+    return found
+
+
 def averages(start: datetime, end: datetime, step: timedelta) -> dict[str, Points]:
     """Each figure, one point a step."""
     slots = step // SLOT

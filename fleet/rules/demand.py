@@ -38,6 +38,7 @@ class Demand:
     sustained: bool = False
     attended: bool = False  # a live worker takes the kind of work that waits
     idle_long: bool = False  # idle for idle_minutes
+    market: bool = False  # some of the work comes, or may come, from the proof market
     market_unseen: bool = False  # the market is enabled, and no worker is alive to fetch from it
     market_full: bool = False
     unsubmitted: int = 0  # market jobs that have been won and not yet handed in
@@ -101,6 +102,7 @@ def judge(reading: Reading, policy: Policy, ours: Mapping[str, datetime] = NOBOD
         sustained=sustained,
         attended=any(count and task in served for task, count in flow.waiting.items()),
         idle_long=idle_long,
+        market=market or bool(flow.waiting.get(MARKET_TASK)),
         market_unseen=market and MARKET_TASK not in served,
         market_full=market and reading.market.waiting >= MARKET_QUEUE_FULL,
         unsubmitted=reading.market.unsubmitted,

@@ -18,6 +18,7 @@ class Plan:
     coming_rate: float  # booting, or being mended
     steps: list[Step] = field(default_factory=list)
     needs_offers: bool = False
+    browsing: bool = False  # it needs nothing, but offers might show a challenger
     obstacle: str = ""  # why it stops short of what it wants
 
     def step_for(self, instance: InstanceState) -> Step | None:

@@ -38,6 +38,15 @@ class Fault:
     shared: bool = True  # the tunnel, the database or the image could be the cause
     sure: bool = True  # it has lasted long enough to act on
 
+    @property
+    def fails_launch(self) -> bool:
+        """Whether giving up on a rental that never proved, for this, counts towards a launch loop."""
+        return self.code not in ("contract", "taken", "stopped")
+
+    def is_crash(self, live_at: datetime | None) -> bool:
+        """Otherwise it is a failed boot."""
+        return live_at is not None and self.code != "benchmark"
+
 
 def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
     if instance.phase == Phase.UNCONFIRMED:

@@ -8,7 +8,6 @@ from fleet.rules.demand import DemandState
 from fleet.rules.draft import Draft
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
 from fleet.rules.ranking import rank
-from fleet.rules.sizing import GROW_BELOW
 from fleet.rules.state import Phase
 from fleet.rules.steps import Cause, Kind, Step
 from vast import Offer
@@ -23,12 +22,14 @@ class Growth:
         self.rate = state.other_rate + sum(map(state.rate, configs))
         self.stopped = [i for i in draft.staying() if i.phase == Phase.STOPPED and not i.pinned]
         self.paying = Commitment.planned(state)
-        self.replacements = 0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.rate)
+        self.replacements = (
+            0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0)
+        )
         self.added = 0
 
     def run(self, offers: Iterable[Offer] | None) -> None:
         state = self.state
-        if not self._need():
+        if not self._need(restarting=True):
             return
         if state.broke:
             self.plan.obstacle = "the Vast.ai account has no credit"
@@ -47,7 +48,7 @@ class Growth:
             if offers is not None:
                 self._launch(offers)
 
-    def _need(self) -> tuple[Cause, str] | None:
+    def _need(self, *, restarting: bool = False) -> tuple[Cause, str] | None:
         state, wanted = self.state, self.plan.want
         if state.demand.state == DemandState.UNKNOWN:
             return None
@@ -57,8 +58,10 @@ class Growth:
         if self.added < self.replacements:
             role = "A canary must prove on" if rollout.on_trial(state) else "The fleet is moving to"
             return Cause.ROLLOUT, f"{role} the new image, {state.policy.image}"
-        if wanted.grow and self.rate < wanted.rate * (1 if self.added else GROW_BELOW):
+        if wanted.grow_below and self.rate < (wanted.rate if self.added else wanted.grow_below):
             return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
+        if restarting and self.stopped and self.rate < wanted.restart_to:
+            return Cause.DEMAND, f"{wanted.why}, and no worker is there to do them"
         if self.count < state.policy.min_instances:
             return Cause.MINIMUM, f"min_instances is {state.policy.min_instances}"
         every = timedelta(hours=state.policy.scout_hours)
@@ -67,6 +70,12 @@ class Growth:
             return Cause.SCOUT, "Only a live worker can see the proof market, so this one goes to look"
         return None
 
+    def _near_enough(self, rate: float) -> bool:
+        """A shortfall of under half a machine is not worth a boot, where a backlog can absorb it."""
+        wanted = self.plan.want
+        loose = wanted.loose and self.count >= self.state.policy.min_instances
+        return loose and self.rate >= wanted.grow_below and wanted.rate - self.rate < rate / 2
+
     def _add(self, step: Step, rate: float, paying: Commitment) -> None:
         self.plan.steps.append(step)
         self.rate, self.count, self.added, self.paying = self.rate + rate, self.count + 1, self.added + 1, paying
@@ -74,7 +83,7 @@ class Growth:
     def _start_stopped(self) -> None:
         state = self.state
         for instance in sorted(self.stopped, key=state.running_cost):
-            need, paying = self._need(), self.paying.starting(instance)
+            need, paying = self._need(restarting=True), self.paying.starting(instance)
             if not need or (need[0] == Cause.ROLLOUT and instance.image != state.policy.image):
                 continue
             asked = any(config == instance.config for config, _ in state.awaiting)
@@ -93,6 +102,8 @@ class Growth:
             need = self._need()
             if not need or candidate.objection or (self.added and state.failed_launches >= LAUNCH_LOOP):
                 break
+            if need[0] == Cause.DEMAND and self._near_enough(candidate.rate):
+                return
             if candidate.config.machine_id in taken:
                 continue
             paying = self.paying.launching(candidate.offer)

@@ -1,9 +1,10 @@
 """What the rules would do now, each step with its reason."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import timedelta
 
 from fleet.rules import release, repair
+from fleet.rules.challenge import challenge
 from fleet.rules.draft import Draft, Plan
 from fleet.rules.growth import Growth
 from fleet.rules.health import assess
@@ -17,7 +18,7 @@ __all__ = ["Plan", "plan"]
 SUCCESSION = timedelta(hours=2.5)
 
 
-def plan(state: FleetState, offers: Iterable[Offer] | None = None) -> Plan:
+def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     """Without `offers` it launches nothing, and says whether a search is worth its quota."""
     health = assess(state)
     running = [i for i in state.instances if i.phase in RUNNING and not repair.past_mending(i, state, health)]
@@ -29,7 +30,7 @@ def plan(state: FleetState, offers: Iterable[Offer] | None = None) -> Plan:
         return result
 
     lasting = [i for i in running if not i.ends_at or i.ends_at - state.now > SUCCESSION]
-    draft = Draft(state, result, lasting if result.want.grow else running)
+    draft = Draft(state, result, lasting if result.want.grow_below else running)
     draft.take(repair.holds(state, health))
     draft.take(repair.repairs(state, health))
     draft.take(repair.unstopped(state))
@@ -37,5 +38,6 @@ def plan(state: FleetState, offers: Iterable[Offer] | None = None) -> Plan:
     draft.take(release.unwelcome(draft))
     draft.take(release.surplus(draft))
     Growth(draft).run(offers)
+    challenge(draft, offers)
     draft.take(release.expired(draft))
     return result

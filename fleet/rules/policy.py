@@ -40,6 +40,14 @@ class Policy(BaseModel):
         "target", "target holds target_rate while there is demand; follow tracks the flow, up to target_rate."
     )
     target_rate: float = setting(500.0, "The capacity to hold, or the most to follow.", "proofs/h", ge=0, le=1e6)
+    max_wait_minutes: int = setting(
+        90,
+        "Under follow, how long work may wait, so that workers stay busy. Market work never waits.",
+        "min",
+        ge=0,
+        le=1440,
+    )
+    challengers: bool = setting(True, "Boot a machine that should beat the dearest worker, even after its start-up.")
     idle_rate: float = setting(20.0, "Arrivals at or under this rate are not demand.", "proofs/h", ge=0, le=1e6)
     idle_minutes: int = setting(60, "How long demand must be idle before the fleet is released.", "min", ge=0, le=1440)
     scout_hours: float = setting(
@@ -72,7 +80,7 @@ class Policy(BaseModel):
         500.0, "Replace a worker whose round trips to the cluster take longer. Empty is no limit.", "ms", gt=0, le=1e6
     )
     park_hours: float = setting(
-        12.0,
+        24.0,
         "Keep a released instance stopped, with its downloads, for at most this long. 0 is off.",
         "h",
         ge=0,

@@ -16,11 +16,12 @@ MOST_RATE_PER_GPU = 1000.0
 # An error weighs as much as this many proofs: it wastes a task's attempt and often comes before worse.
 ERROR_WEIGHT = 8
 PRIOR_PROOFS, PRIOR_TRUST = 50, 0.92
-PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 1.0, 0.85, 1.5
+PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 0.25, 0.85, 1.5
 PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
 # The proof parameters (134 GiB) and the image.
 DOWNLOAD_GB = 160.0
 STAY_HOURS = 24.0
+GOOD = 0.9  # the better machines of a kind beat this share of them
 FIRST_AVOIDANCE, LONGEST_AVOIDANCE = timedelta(hours=6), timedelta(days=30)
 
 
@@ -119,6 +120,7 @@ class Peers(NamedTuple):
 
     total: float = 0
     machines: int = 0
+    good: float = 0  # what the better ones reach
 
 
 def peers(measured: Iterable[tuple[str, int, float | None]]) -> dict[tuple[str, int], Peers]:
@@ -127,7 +129,7 @@ def peers(measured: Iterable[tuple[str, int, float | None]]) -> dict[tuple[str, 
     for gpu_name, num_gpus, rate in measured:
         if rate is not None:
             rates[gpu_name, num_gpus].append(rate)
-    return {gpus: Peers(sum(found), len(found)) for gpus, found in rates.items()}
+    return {gpus: Peers(sum(found), len(found), sorted(found)[int(GOOD * len(found))]) for gpus, found in rates.items()}
 
 
 def similar_rate(nominal: float | None, num_gpus: int, others: Peers) -> float:

@@ -6,7 +6,6 @@ from fleet.rules import parking, rollout
 from fleet.rules.draft import Draft
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import no_room
-from fleet.rules.sizing import SHRINK_ABOVE
 from fleet.rules.state import InstanceState, Phase, Stance
 from fleet.rules.steps import Cause, Kind, Step
 from fleet.rules.words import per_thousand, span
@@ -19,7 +18,7 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
             yield Step(Kind.DESTROY, Cause.BLOCKED, "Its machine is blocked.", instance)
     # A rollout boots the new beside the old. Where the limits leave no room for that, the old makes way, one by one.
     settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
-    if settled and rollout.wanted(state, draft.counted(), draft.plan.want.rate):
+    if settled and rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0):
         dearest = max(rollout.outdated(state), key=state.running_cost)
         if no_room(state, dearest.dph):
             yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
@@ -29,7 +28,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
     """The dearest go, for as long as the rest suffice."""
     state, wanted, health = draft.state, draft.plan.want, draft.plan.health
     idle = state.demand.idle_long
-    if not wanted.shrink or (health.outage and not idle):
+    if wanted.shrink_to is None or (health.outage and not idle):
         return
     old = rollout.outdated(state)
     canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
@@ -48,7 +47,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
         rest = [i for i in draft.counted() if i is not instance]
         sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
         rest_rate = state.other_rate + state.rate_of(sure)
-        if len(rest) < state.policy.min_instances or rest_rate < SHRINK_ABOVE * wanted.rate:
+        if len(rest) < state.policy.min_instances or rest_rate < wanted.shrink_to:
             continue
         if idle:
             yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")

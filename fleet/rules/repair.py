@@ -14,6 +14,8 @@ from fleet.rules.words import per_thousand, span
 
 CURIO_RESTARTED, REBOOTED = 1, 2
 PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
+# An instance that has been well for this long gets the gentlest remedy again.
+MENDED_AFTER = timedelta(hours=2)
 STOP_LIMIT = timedelta(minutes=30)
 PROBE_AFTER, LONGEST_PROBE_GAP = timedelta(minutes=30), timedelta(hours=6)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import ceil
 
 from fleet.rules.demand import DemandState
-from fleet.rules.sizing import SHRINK_ABOVE
 from fleet.rules.state import RUNNING, FleetState, InstanceState
 
 BATCH = 3
@@ -35,6 +34,6 @@ def wanted(state: FleetState, counted: Sequence[InstanceState], rate: float) -> 
         return 0 if new or state.canary_failure or state.awaiting else 1
     booting = sum(not instance.is_live(state.now) for instance in new) + len(state.awaiting)
     staying = [instance for instance in counted if instance not in old]
-    short = SHRINK_ABOVE * rate - state.other_rate - state.rate_of(staying)
+    short = rate - state.other_rate - state.rate_of(staying)
     needed = max(ceil(short * len(old) / state.rate_of(old)), state.policy.min_instances - len(staying))
     return max(0, min(BATCH - booting, needed - len(state.awaiting)))

@@ -148,6 +148,7 @@ class FleetState:
     peers: Mapping[tuple[str, int], Peers] = field(default_factory=dict)  # by GPU name and count
     stances: Mapping[int, Stance] = field(default_factory=dict)
     avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
+    outlook: tuple[float, ...] = ()  # arrivals in each of the next 24 hours, if demand repeats from day to day
     other_rate: float = 0  # of live workers that are not ours
     awaiting: tuple[tuple[Config, float], ...] = ()  # launches and starts that wait for approval, with their prices
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now

@@ -28,6 +28,7 @@ class Cause(StrEnum):
     IDLE = "idle"
     SURPLUS = "surplus"
     BLOCKED = "blocked"
+    CHALLENGE = "challenge"
     ROLLOUT = "rollout"
     FAULT = "fault"
     LIMIT = "limit"

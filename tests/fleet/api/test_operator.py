@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 
-from fleet import logs, offers, stances
+from fleet import logs, stances
 from fleet.models import Instance, LogLine, Machine, Record, Token
+from fleet.rules import shopping
 from fleet.rules.record import Config
 from fleet.rules.state import Stance
 from sim.simulator import Call, Fail
@@ -120,12 +121,12 @@ def test_offers_carry_what_we_know_and_include_proven_machines_past_the_cap(make
 def test_browsing_leaves_the_plan_its_quota(herd, operator):
     for _ in range(3):
         operator.get("/api/offers")
-    assert herd.outside.vast.budget.usage(herd.clock.now()).rows == offers.SEARCH_ROWS
+    assert herd.outside.vast.budget.usage(herd.clock.now()).rows == shopping.ROWS
     herd.outside.vast.budget.adjust(500, herd.clock.now())
     for cents in range(50, 60):
         reply = operator.get("/api/offers", {"filter": f"dph<0.{cents}"}).json()
     assert (reply["total"], "quota is short" in reply["warnings"][0]) == (24, True)
-    assert herd.outside.vast.budget.usage(herd.clock.now()).ready_at(offers.SEARCH_ROWS) <= herd.clock.now()
+    assert herd.outside.vast.budget.usage(herd.clock.now()).ready_at(shopping.ROWS) <= herd.clock.now()
 
 
 def test_deploy_says_what_the_plan_will_do_and_a_pin_keeps_the_rental(make_herd, operator):

@@ -1,0 +1,335 @@
+"""Runs the product's own rules on the world, with no database and no HTTP.
+
+Every decision comes from `fleet.rules`. This file only keeps the books, as the monitor does in its tables, and sees
+only what the monitor could. tests/sim/test_bench.py holds the two to the same decisions.
+"""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from curio import BUCKET, Flow, Reading, Worker
+from fleet.rules import demand, drain, gate, shopping
+from fleet.rules.faults import RECENT, Fault
+from fleet.rules.health import assess
+from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, download_cost, failed_in_a_row
+from fleet.rules.outlook import as_yesterday
+from fleet.rules.planner import plan
+from fleet.rules.policy import Policy
+from fleet.rules.ranking import config_of
+from fleet.rules.record import Config, Record, avoidance, peers
+from fleet.rules.repair import CURIO_RESTARTED, MENDED_AFTER, REBOOTED
+from fleet.rules.state import FleetState, InstanceState, Phase, Stage
+from fleet.rules.steps import ADDS, Cause, Kind, Step
+from sim.account import DOWNLOAD_GB, FIRST_OFFER_ID
+from sim.cluster import CLAIMS
+from sim.world import CRASH, Output, Rental, World
+from vast import Offer
+
+START = datetime(2026, 1, 5, tzinfo=UTC)
+STEPS_A_DAY, STEPS_AN_HOUR = 288, 12
+TASK = "PoRep"
+
+
+@dataclass(slots=True)
+class Held:
+    rental: Rental
+    view: InstanceState
+    created_at: datetime
+    proofs: deque[int] = field(default_factory=lambda: deque(maxlen=RECENT // BUCKET))
+    unshown_busy: float = 0  # Curio shows busy time only with a finished proof.
+    was_live: bool = False
+    leaving: Kind | None = None
+
+
+class Proofherd:
+    def __init__(self, world: World, policy: Policy, *, forgetful: bool = False) -> None:
+        self.world, self.policy, self.forgetful, self.now = world, policy, forgetful, START
+        self.decisions: list[tuple[int, Kind, int]] = []  # step, what, machine
+        self.held: dict[int, Held] = {}
+        self.records: dict[Config, Record] = {}
+        self.failures: Counter[int] = Counter()
+        self.avoided: dict[int, datetime] = {}
+        self.launches: dict[int, Launch] = {}
+        self.departures: deque[datetime] = deque()
+        self.probes: list[tuple[Kind, datetime]] = []
+        self.outage_since: datetime | None = None
+        self.intake: Held | None = None
+        length = demand.lookback(policy) // BUCKET
+        self.arrivals, self.done = deque([0] * length, maxlen=length), deque([0], maxlen=4)
+        self.rent: deque[float] = deque(maxlen=STEPS_A_DAY)
+        self.arrived = self.served = 0
+        self.demand = demand.Demand()
+        self.peers = peers([])
+        self.totals: list[int] = [0]
+        self.outlook: tuple[float, ...] = ()
+        s = world.settings
+        self.offers = {
+            m.id: Offer(FIRST_OFFER_ID + m.id, m.id, m.gpu, 1, m.price, s.disk_dph, s.download_usd / DOWNLOAD_GB)
+            for m in sorted(world.machines.values(), key=lambda machine: machine.price)
+        }
+
+    def step(self, outputs: list[Output]) -> None:
+        """A monitor pass, then a cycle."""
+        self.now = START + self.world.steps * BUCKET
+        self.rent.append(sum(held.view.billing for held in self.held.values()) / STEPS_AN_HOUR)
+        for held in self.held.values():
+            self._list(held)
+            self._hear_supervisor(held)
+        self._read_curio(outputs)
+        state = self._finish_drains(self._state())
+        planned = plan(state)
+        if planned.health.faults or self.outage_since:
+            planned = plan(state := self._track_health(state))
+        if urgent := [step for step in planned.steps if step.urgent]:
+            planned = plan(state := self._take(urgent, gate.Actor.MONITOR, state))
+        if planned.needs_offers or planned.browsing:
+            rates = ((config.machine_id, record.measured) for config, record in self.records.items())
+            offers = shopping.gather(self._search, self.policy, shopping.worth_asking_for(rates))
+            planned = plan(state, offers)
+            for _ in range(2):  # A start that finds its GPU taken is made up for in the same cycle.
+                state = self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
+                if not any(step.instance and step.instance.gpu_taken for step in planned.steps):
+                    return
+                planned = plan(state, offers)
+        self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
+
+    # What the monitor sees
+
+    def _list(self, held: Held) -> None:
+        view, stopped = held.view, held.rental.stopped is not None
+        if (status := "exited" if stopped else "running") != view.status:
+            view.status, view.status_since = status, self.now
+        if view.phase == Phase.STOPPING:
+            view.intended = "stopped"
+            self._enter(view, Phase.STOPPED)
+
+    def _hear_supervisor(self, held: Held) -> None:
+        view, rental, now = held.view, held.rental, self.now
+        progress = self.world.boot_progress(rental)
+        if progress is None or rental.stopped is not None or rental.fault.silent:
+            return
+        view.report_at = now
+        if view.stage == Stage.LOADING:
+            view.stage, view.stage_since = Stage.REGISTERED, now
+            self._note_launch(view, reported=now)
+        if view.stage == Stage.REGISTERED and progress > (view.progress or 0):
+            view.progress, view.progress_at = progress, now
+        if view.stage == Stage.REGISTERED and progress == 1:
+            view.stage, view.stage_since, view.bench_rate = Stage.RUNNING, now, rental.machine.benchmark
+            view.min_rate = self.policy.pass_mark(view.dph)
+            view.bench_passed = view.bench_rate >= view.min_rate
+            self.records[view.config] = replace(self.records[view.config], bench_rate=view.bench_rate)
+            if not view.bench_passed:
+                rental.fault, held.was_live = CRASH, True
+
+    def _read_curio(self, outputs: list[Output]) -> None:
+        world, now = self.world, self.now
+        self.arrivals.appendleft(world.arrived - self.arrived)
+        self.done.append(world.served - self.served)
+        self.arrived, self.served = world.arrived, world.served
+        self.totals.append(world.arrived)
+        marks = self.totals[: -2 * STEPS_A_DAY - 2 : -STEPS_AN_HOUR]
+        if self.policy.sizing == "follow":
+            self.outlook = as_yesterday([later - earlier for later, earlier in pairwise(marks)])
+        heard = [held for held in self.held.values() if self._heartbeat(held)]
+        willing = [held for held in heard if held.view.phase != Phase.DRAINING]
+        running = min(world.waiting, CLAIMS * len(willing))
+        waiting = world.waiting - running
+        if self.intake not in heard:
+            self.intake = willing[0] if willing else None
+        for held in self.held.values():
+            view = held.view
+            view.intake, view.owned = held is self.intake, 0
+            fed = held in willing and (waiting >= len(heard) or willing.index(held) < running)
+            view.fed_since = (view.fed_since or now) if fed else None
+            held.proofs.append(0)
+        for place in range(running):
+            willing[place % len(willing)].view.owned += 1
+        self._credit(outputs)
+        flow = Flow(
+            arrivals=tuple(self.arrivals),
+            done_15m=sum(self.done),
+            running=running,
+            waiting={TASK: waiting},
+            oldest_waiting=START + world.queue[0][0] * BUCKET + timedelta(seconds=1) if waiting else None,
+        )
+        workers = (Worker(0, "", now, tasks=(TASK,)),) if willing else ()  # Demand asks only whether there is one.
+        self.demand = demand.judge(Reading(now, flow, workers), self.policy)
+
+    def _heartbeat(self, held: Held) -> bool:
+        view, live = held.view, self.world.is_live(held.rental)
+        heard = live or (held.was_live and held.rental.stopped is None)  # One that has just crashed beat until now.
+        held.was_live = live
+        if heard:
+            view.heartbeat_at = self.now
+        if heard and view.phase == Phase.BOOTING:
+            if not view.live_at:
+                view.live_at = self.now
+                self.records[view.config] = self.records[view.config].booted(self.now, self.now - held.created_at)
+                self._note_launch(view, joined=self.now)
+            view.resumed = False
+            self._enter(view, Phase.WORKING)
+        return heard
+
+    def _credit(self, outputs: list[Output]) -> None:
+        for rental, proofs, _, busy in outputs:
+            held = self.held[rental.id]
+            held.unshown_busy += busy / 60
+            if proofs:
+                config = held.view.config
+                self.records[config] = self.records[config].plus(self.now, proofs=proofs, busy_hours=held.unshown_busy)
+                held.view.proved_at, held.proofs[-1], held.unshown_busy = self.now, proofs, 0
+        for held in self.held.values():
+            held.view.recent_proofs = sum(held.proofs)
+            if held.view.remedied_at and self.now - held.view.remedied_at > MENDED_AFTER and held.was_live:
+                held.view.remedies, held.view.remedied_at = 0, None
+        if outputs:
+            self.peers = peers((config[1], config[2], record.measured) for config, record in self.records.items())
+
+    def _search(self, wanted: shopping.Search) -> list[Offer]:
+        found = (
+            offer
+            for offer in self.offers.values()
+            if wanted.gpu_name in ("", offer.gpu_name)
+            and (not wanted.machine_ids or offer.machine_id in wanted.machine_ids)
+            and self.world.is_free(offer.machine_id)
+        )
+        return [offer for offer, _ in zip(found, range(wanted.rows), strict=False)]
+
+    def _state(self) -> FleetState:
+        now = self.now
+        while self.departures and self.departures[0] < now - DEPARTURE_WINDOW:
+            self.departures.popleft()
+        while self.launches and self.launches[oldest := next(iter(self.launches))].at <= now - LAUNCH_MEMORY:
+            del self.launches[oldest]
+        failed, tried_at = failed_in_a_row(list(self.launches.values()))
+        downloads = len(self.launches) * self.world.settings.download_usd
+        return FleetState(
+            now=now,
+            policy=self.policy,
+            demand=self.demand,
+            read_at=now,
+            instances=tuple(held.view for held in self.held.values()),
+            records=self.records,
+            peers=self.peers,
+            outlook=self.outlook,
+            avoided=self.avoided,
+            watching_since=START,
+            proven_image=self.policy.image,
+            spent_24h=sum(self.rent) + downloads,
+            bandwidth_24h=downloads,
+            departures=len(self.departures),
+            failed_launches=failed,
+            launch_tried_at=tried_at,
+            outage_since=self.outage_since,
+            probed=any(kind == Kind.DESTROY for kind, _ in self.probes),
+            probe_at=max((at for kind, at in self.probes if kind in ADDS), default=None),
+        )
+
+    def _track_health(self, state: FleetState) -> FleetState:
+        health = assess(state)
+        troubled = health.outage or bool(health.suspects)
+        self.outage_since = (self.outage_since or self.now) if troubled else None
+        self.probes = self.probes if troubled else []
+        for view in state.instances:
+            view.suspect = view in health.suspects or (view.suspect and (troubled or view.key in health.faults))
+            view.probe = view.probe and troubled
+        return self._state()
+
+    # What the gate lets happen
+
+    def _take(self, steps: list[Step], actor: gate.Actor, state: FleetState) -> FleetState:
+        for asked in steps:
+            verdict = gate.check(asked, actor, state)
+            if verdict.ruling != gate.Ruling.ALLOW:
+                continue
+            step = verdict.step
+            held = self._launch(step.offer) if step.offer else self.held[step.instance.key if step.instance else 0]
+            self.decisions.append((self.world.steps, step.kind, held.view.config.machine_id))
+            held.view.probe = (step.cause == Cause.PROBE and step.kind in ADDS) or held.view.probe
+            if step.cause == Cause.PROBE:
+                self.probes.append((step.kind, self.now))
+            if step.kind == Kind.START:
+                self._start(held)
+            elif step.kind == Kind.RESTART:
+                self._restart(held, step)
+            elif step.kind != Kind.LAUNCH:
+                self._remove(held, step, state)
+            state = self._state()
+        return state
+
+    def _launch(self, offer: Offer) -> Held:
+        rental, config, now = self.world.create(offer.machine_id), config_of(offer), self.now
+        view = InstanceState(rental.id, rental.id, config, Phase.BOOTING, now, offer.dph, offer.disk_dph, reports=True)
+        view.status, view.download, view.image = "", download_cost(offer), self.policy.image
+        self.records.setdefault(config, Record())
+        self.launches[rental.id] = Launch(now, now, None, None, None)
+        self.held[rental.id] = Held(rental, view, now)
+        return self.held[rental.id]
+
+    def _start(self, held: Held) -> None:
+        view = held.view
+        self._enter(view, Phase.BOOTING)
+        view.resumed, view.held, view.intended = bool(view.live_at), False, "running"
+        view.remedies, view.remedied_at, view.drain_until, view.cordoned_at, held.rental.quota = 0, *[None] * 4
+        view.gpu_taken = not self.world.start(held.rental)
+
+    def _restart(self, held: Held, step: Step) -> None:
+        view = held.view
+        view.remedies, view.remedied_at, view.fed_since = REBOOTED if step.reboot else CURIO_RESTARTED, self.now, None
+        if step.reboot:
+            self.world.reboot(held.rental)
+
+    def _remove(self, held: Held, step: Step, state: FleetState) -> None:
+        view, now = held.view, self.now
+        heard = view.phase == Phase.WORKING and step.cause != Cause.HOLD and view.is_heard(now)
+        if view.is_live(now):
+            self.departures.append(now)
+        if view.phase == Phase.WORKING:
+            hours = (now - view.phase_since) / demand.HOUR
+            self.records[view.config] = self.records[view.config].plus(now, live_hours=hours)
+        if step.fault:
+            self._note_failure(view, step.fault)
+        held.leaving, view.held, view.probe = step.kind, step.cause == Cause.HOLD, False
+        if heard:
+            self._enter(view, Phase.DRAINING)
+            view.cordoned_at, view.drain_until, held.rental.quota = now, now + drain.deadline(step.cause), view.owned
+        else:
+            self._leave(held)
+
+    def _finish_drains(self, state: FleetState) -> FleetState:
+        draining = [view for view in state.instances if view.phase == Phase.DRAINING]
+        for view in draining:
+            if not drain.waits_for(view, state, can_cordon=True):
+                self._leave(self.held[view.key])
+        return self._state() if draining else state
+
+    def _leave(self, held: Held) -> None:
+        if held.leaving == Kind.STOP:
+            self.world.halt(held.rental)
+            self._enter(held.view, Phase.STOPPING)
+            return
+        self.world.destroy(held.rental)
+        del self.held[held.rental.id]
+        if self.forgetful:
+            del self.records[held.view.config]
+
+    def _note_failure(self, view: InstanceState, fault: Fault) -> None:
+        if not view.proved_at and fault.fails_launch:
+            self._note_launch(view, failed=self.now)
+        if fault.blame:
+            crashed, machine = fault.is_crash(view.live_at), view.config.machine_id
+            self.records[view.config] = self.records[view.config].plus(
+                self.now, crashes=crashed, failed_boots=not crashed
+            )
+            self.failures[machine] = 1 if self.forgetful else self.failures[machine] + 1
+            self.avoided[machine] = self.now + avoidance(self.failures[machine])
+
+    def _note_launch(self, view: InstanceState, **moments: datetime) -> None:
+        if view.key in self.launches:
+            self.launches[view.key] = self.launches[view.key]._replace(**moments)
+
+    def _enter(self, view: InstanceState, phase: Phase) -> None:
+        view.phase, view.phase_since, view.fed_since = phase, self.now, None

@@ -1,0 +1,110 @@
+"""The worlds and the policies by name, and their figures over many seeds."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from math import sqrt
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from fleet.rules.policy import Policy
+from sim.bench import trial
+from sim.bench.baselines import BASELINES, Knobs
+from sim.bench.fast import Proofherd
+from sim.market import WorldSettings
+from sim.world import World
+
+SHAPES = ("steady", "daily", "batches")
+WORLDS = {
+    "standard": WorldSettings(),
+    "long-boots": WorldSettings(boot_hours=(2, 4)),
+    "twice-the-bad": WorldSettings(never_boot_share=0.2, slow_share=0.3, crashing_share=0.2),
+    "no-bad": WorldSettings(never_boot_share=0, slow_share=0, crashing_share=0),
+    "small-market": WorldSettings(market_size=40),
+    "tenfold": WorldSettings(market_size=1200, demand_scale=10),
+}
+# Each is the default policy, in mode auto, with these changes.
+OURS: dict[str, dict[str, Any]] = {"proofherd-follow": {"sizing": "follow"}, "proofherd-target": {"sizing": "target"}}
+FORGETFUL = "proofherd-no-memory"
+LEVERS: dict[str, dict[str, Any]] = {
+    FORGETFUL: {"sizing": "follow"},
+    "proofherd-no-waiting": {"sizing": "follow", "max_wait_minutes": 0},
+    "proofherd-no-parking": {"sizing": "follow", "park_hours": 0},
+    "proofherd-no-challengers": {"sizing": "follow", "challengers": False},
+}
+RIVALS = [f"{name}-{setting}" for name in BASELINES for setting in ("default", "tuned")]
+TUNED_FILE = Path(__file__).with_name("tuned.json")
+FIGURES = ("usd_per_1000", "served", "wait_hours", "floor_ratio")
+# Student's t at 95%, for 2 to 10 seeds. Above that it is near enough to 1.96 + 2.5 / (seeds - 1).
+T95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
+
+
+class Job(NamedTuple):
+    policy: str
+    shape: str
+    seed: int
+    world: str = "standard"
+    days: float = trial.DAYS
+    knobs: Knobs | None = None  # in place of a baseline's own
+
+
+@dataclass(frozen=True)
+class Result:
+    demand: str
+    policy: str
+    usd_per_1000: float
+    served: float
+    wait_hours: float
+    floor_ratio: float
+    interval: dict[str, float | None]  # half the width of each figure's 95% interval
+    above_floor: dict[str, float]
+
+
+def measure(jobs: Sequence[Job], on_progress: Callable[[int, int], object]) -> Iterator[tuple[Job, trial.Trial]]:
+    with ProcessPoolExecutor() as pool:
+        for done, found in enumerate(zip(jobs, pool.map(play, jobs), strict=True), 1):
+            on_progress(done, len(jobs))
+            yield found
+
+
+def summarise(shape: str, policy: str, trials: Sequence[trial.Trial]) -> Result:
+    figures = {name: [getattr(one, name) for one in trials] for name in FIGURES}
+    return Result(
+        demand=shape,
+        policy=policy,
+        **{name: fmean(values) for name, values in figures.items()},
+        interval={name: _interval(values) for name, values in figures.items()},
+        above_floor={part: fmean(one.above_floor[part] for one in trials) for part in trial.PARTS},
+    )
+
+
+def play(job: Job) -> trial.Trial:
+    settings = replace(WORLDS[job.world], demand=job.shape)
+    return trial.run(partial(_manager, job), job.seed, settings, job.days)
+
+
+def _manager(job: Job, world: World) -> trial.Manager:
+    base, scale = Policy(), world.settings.demand_scale
+    limits = {name: scale * getattr(base, name) for name in ("target_rate", "max_instances", "max_dph", "daily_budget")}
+    policy = base.changed({"mode": "auto", "image": "bench", **limits, **(OURS | LEVERS).get(job.policy, {})})
+    if job.policy in OURS | LEVERS:
+        return Proofherd(world, policy, forgetful=job.policy == FORGETFUL)
+    name, _, setting = job.policy.rpartition("-")
+    knobs = job.knobs or (BASELINES[name].default if setting == "default" else Knobs(**_tuned()[name][job.shape]))
+    if name == "manual":
+        knobs = replace(knobs, rate=scale * knobs.rate)
+    return BASELINES[name](world, knobs, policy.max_instances, policy.max_dph)
+
+
+@cache
+def _tuned() -> Any:
+    return json.loads(TUNED_FILE.read_text())
+
+
+def _interval(values: list[float]) -> float | None:
+    if (count := len(values)) < 2:
+        return None
+    return (T95[count - 2] if count - 2 < len(T95) else 1.96 + 2.5 / (count - 1)) * stdev(values) / sqrt(count)

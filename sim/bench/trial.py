@@ -1,0 +1,88 @@
+"""One policy, one seed, fourteen days; and the floor to hold it against."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from sim.market import WorldSettings
+from sim.world import STEP_HOURS, STEP_MINUTES, Output, World
+
+DAYS = 14
+STEPS_AN_HOUR = 60 // STEP_MINUTES
+PARTS = ("boots", "never_boot", "slow", "crashed", "idle", "parked", "overpaying")
+
+
+class Manager(Protocol):
+    def step(self, outputs: list[Output]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    usd_per_1000: float
+    served: float
+    wait_hours: float
+    floor_ratio: float
+    above_floor: dict[str, float]  # in floors; they add up to floor_ratio - 1
+
+
+def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, days: float = DAYS) -> Trial:
+    world = World(seed, settings)
+    manager = make(world)
+    spent: Counter[str] = Counter()
+    for _ in range(round(days * 24 * STEPS_AN_HOUR)):
+        working = _sort_rent(world, spent)
+        outputs = world.step()
+        spent["idle"] += working
+        for rental, _proofs, _failures, minutes in outputs:
+            busy = rental.machine.price * minutes / 60
+            spent["idle"] -= busy
+            spent["slow"] += busy * (1 - rental.machine.delivers)
+        manager.step(outputs)
+    for rental in (*world.past, *world.rentals.values()):
+        spent["boots" if rental.machine.boots else "never_boot"] += rental.download_usd
+    bill, least = world.spent(), floor(seed, settings, days) * max(world.served, 1)
+    spent["overpaying"] = bill - least - spent.total()
+    return Trial(
+        usd_per_1000=1000 * bill / max(world.served, 1),
+        served=world.served / world.arrived,
+        wait_hours=world.mean_wait_hours,
+        floor_ratio=bill / least,
+        above_floor={part: spent[part] / least for part in PARTS},
+    )
+
+
+def _sort_rent(world: World, spent: Counter[str]) -> float:
+    """Book the coming step's rent for what cannot work in it, and return the rest."""
+    working = 0.0
+    for rental in world.rentals.values():
+        rent = rental.machine.price * STEP_HOURS
+        if rental.stopped is not None:
+            spent["parked"] += rental.disk_dph * STEP_HOURS
+        elif rental.ready_step > world.steps:
+            spent["boots" if rental.machine.boots else "never_boot"] += rent
+        elif rental.fault.silent:
+            spent["crashed"] += rent
+        else:
+            working += rent
+    return working
+
+
+@cache
+def floor(seed: int, settings: WorldSettings, days: float = DAYS) -> float:
+    """Dollars per proof for one who knows everything, pays for no boot, and rents fractions of machines by the hour."""
+    world = World(seed, settings)
+    machines = sorted((m for m in world.machines.values() if m.boots), key=lambda m: m.price / m.true_rate)
+    dollars = bought = 0.0
+    for _ in range(round(days * 24)):
+        free, before = [machine for machine in machines if world.is_free(machine.id)], world.arrived
+        for _ in range(STEPS_AN_HOUR):
+            world.step()
+        left = float(world.arrived - before)
+        for machine in free:
+            if left <= 0:
+                break
+            proofs = min(left, machine.true_rate)
+            dollars, bought, left = dollars + machine.price * proofs / machine.true_rate, bought + proofs, left - proofs
+    return dollars / bought

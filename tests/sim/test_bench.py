@@ -1,0 +1,87 @@
+import json
+from dataclasses import replace
+
+import pytest
+from django.core.management import CommandError, call_command
+
+import vast
+from fleet.models import Action, current_policy
+from fleet.outside import StoredUsage
+from fleet.rules.steps import Kind
+from sim.bench import fast, suite, trial
+from sim.market import Model, WorldSettings
+from sim.simulator import ClusterSettings, VastSettings
+from sim.world import World
+from tests.support.command import proofherd
+
+
+class Unhurried:
+    """Pacing would move the simulated clock off its five-minute marks."""
+
+    def __init__(self, clock):
+        self.now = clock.now
+
+    def sleep(self, seconds):
+        pass
+
+
+def two_batches(hours):
+    return 200 if hours < 5 or hours >= 7.5 else 0
+
+
+def test_the_full_stack_makes_the_same_decisions_as_the_fast_path(make_herd):
+    seed, settings, steps = 5, WorldSettings(demand=two_batches), 100
+    herd = make_herd(
+        demand=None,
+        machines=[],
+        seed=seed,
+        settings=settings,
+        policy={"sizing": "follow"},
+        reports=True,
+        vast=VastSettings(pacing=False),
+        cluster=ClusterSettings(late_share=0, skewed_share=0),
+    )
+    with herd.sim.serve() as url:
+        client = vast.Client(herd.sim.api_key, url, clock=Unhurried(herd.clock), budget=vast.Budget(StoredUsage()))
+        herd.outside = replace(herd.outside, vast=client)
+        herd.run(minutes=5 * steps)
+        client.close()
+    taken = Action.objects.exclude(outcome="refused").order_by("id")
+    full = [((a.created_at - fast.START).total_seconds() // 300, a.kind, a.machine_id) for a in taken]
+
+    world = World(seed, settings)
+    manager = fast.Proofherd(world, current_policy())
+    for _ in range(steps):
+        manager.step(world.step())
+    assert full == manager.decisions
+    assert {kind for _, kind, _ in full} == set(Kind)
+    assert (herd.sim.world.served, herd.sim.bill) == (world.served, pytest.approx(world.spent()))
+
+
+def test_the_floor_buys_the_cheapest_true_proofs_that_are_free():
+    one_kind = WorldSettings(models=(Model("RTX 4090", 50, 0.5),), price_sigma=0, rate_sigma=0, slow_share=0)
+    assert trial.floor(0, one_kind, days=1) == pytest.approx(0.5 / 50)
+
+
+def test_the_dollars_above_the_floor_are_all_accounted_for_and_no_cause_is_negative():
+    found = suite.play(suite.Job("proofherd-follow", "batches", 0, days=2))
+    assert sum(found.above_floor.values()) == pytest.approx(found.floor_ratio - 1)
+    assert found.above_floor["boots"] > 0.05
+    assert min(share for part, share in found.above_floor.items() if part != "overpaying") > -1e-9
+
+
+def test_the_command_prints_one_object_and_a_chart_and_follow_is_the_cheapest(tmp_path):
+    chart = tmp_path / "chart.svg"
+    arguments = ["--json", "--seeds", "2", "--days", "3", "--demand", "Daily", "--chart", str(chart)]
+    results = json.loads(proofherd("bench", *arguments, home=tmp_path / "home").stdout)["results"]
+    assert [result["policy"] for result in results] == [*suite.OURS, *suite.RIVALS]
+    cheapest = min(results, key=lambda result: result["usd_per_1000"])
+    assert (cheapest["policy"], cheapest["demand"]) == ("proofherd-follow", "daily")
+    assert cheapest["served"] > 0.98
+    assert chart.read_text().count("<rect") == 1 + len(results)
+
+
+@pytest.mark.parametrize("arguments", [("--policy", "karpenter"), ("--demand", "spiky"), ("--seeds", "0")])
+def test_a_bad_choice_is_refused_before_any_run(arguments):
+    with pytest.raises(CommandError, match=r"Choose from|Give 1 to"):
+        call_command("bench", *arguments)
