@@ -58,7 +58,11 @@ def fold(model: Model, earlier: Compaction | None, rows: Sequence[Row], room: in
 
 def _summarise(model: Model, earlier: str, rows: Sequence[Row], most: int, room: int) -> str:
     earlier = tokens.cut(earlier, room // 3)
-    transcript = tokens.fit([_line(row) for row in rows], room - tokens.count(earlier))
+    lines, left = [_line(row) for row in rows], room - tokens.count(earlier)
+    if len(lines) * 2 * tokens.SHORTEST > left:
+        # The oldest lines would go. Routine news goes before anything that the model or an operator said.
+        lines = [_line(row) for row in rows if row.voice in (Voice.MODEL, Voice.OPERATOR)] or lines
+    transcript = tokens.fit(lines, left)
     reply = model(prompt.folding(earlier, transcript, most // TOKENS_PER_WORD), [])
     if not reply.text.strip():
         raise ModelError("its summary was empty")

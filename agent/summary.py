@@ -91,7 +91,8 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
         }
         lines = [f"# Fleet performance, {state.now:%Y-%m-%d %H:%M} UTC"]
         for heading, items in sections.items():
-            lines += ["", heading, *(f"- {item}" for item in items or ["None."])]
+            if items or not compact:
+                lines += ["", heading, *(f"- {item}" for item in items or ["None."])]
         return lines
 
     for share in SHARES[SHARES.index(COMPACT_SHARE) if compact else 0 :]:

@@ -98,10 +98,10 @@ class Toolbox:
             ("edit_section", "Change or add to your own section of the summary.", Edit, self.edit_section),
         ]
         return [
-            Tool("get_perf", "The summary as it stands now, or one machine's record.", Perf, self.get_perf),
+            *(Tool(*tool, changes=True) for tool in changing),
+            Tool("get_perf", "One machine's record. With no id, the summary that you have.", Perf, self.get_perf),
             Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
             Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", Diagnose, self.diagnose),
-            *(Tool(*tool, changes=True) for tool in changing),
             *MemoryTools(self.turn).tools(),
         ]
 

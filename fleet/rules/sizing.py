@@ -44,7 +44,7 @@ def want(state: FleetState, live_rate: float) -> Want:
     if not demand.sustained:
         wanted = _hold(min(policy.target_rate, demand.waiting), f"{demand.waiting} proofs wait")
     elif policy.sizing == "target":
-        wanted = _hold(policy.target_rate, "Demand is steady")
+        wanted = _hold(policy.target_rate, "Work arrives steadily")
     else:
         wanted = _follow(state, live_rate)
     if demand.state == DemandState.STALLED:
