@@ -30,7 +30,11 @@ _GROUPS: dict[By, dict[str, Any]] = {
 
 def parts(start: datetime, end: datetime) -> dict[str, float]:
     """Our dollars in the clock hours from `start` up to, but without, `end`."""
-    sums = Spend.objects.filter(hour__gte=start, hour__lt=end).aggregate(**_SUMS)
+    return parts_of(Spend.objects.filter(hour__gte=start, hour__lt=end))
+
+
+def parts_of(rows: QuerySet[Spend]) -> dict[str, float]:
+    sums = rows.aggregate(**_SUMS)
     return {part: sums[f"{part}_dollars"] for part in PARTS}
 
 

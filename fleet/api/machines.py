@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from django.db.models import F, Max, Window
+from django.db.models import F, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest
 from ninja import Path, Router
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import clock, stances
+from fleet import clock, market, stances
 from fleet.api.common import Body, Id, Ok, go_router
 from fleet.auth import who
 from fleet.entries import to_come
@@ -120,12 +120,8 @@ def host_perf(
 
 def known_perf(records: list[Record]) -> dict[int, dict[str, Any]]:
     """The Go manager's `host_perf` row, for each of these records that has a benchmark."""
-    by_key = {record.pk: record for record in records}
-    benchmarks = Sample.objects.filter(record__in=by_key, kind=Sample.Kind.BENCHMARK)
-    return {
-        key: _perf(by_key[key], best, latest)
-        for key, best, latest in benchmarks.values_list("record").annotate(Max("value"), Max("at"))
-    }
+    best = market.benchmarks(records)
+    return {record.pk: _perf(record, *best[record.pk]) for record in records if record.pk in best}
 
 
 def _perf(record: Record, best: float = 0, latest: datetime | None = None) -> dict[str, Any]:

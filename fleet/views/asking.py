@@ -1,0 +1,89 @@
+"""What the pages that go through the gate share: who asks, asking only once, and the page of verdicts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models import Max
+from django.http import HttpRequest
+
+import curio
+import vast
+from fleet import orders
+from fleet.auth import role_of
+from fleet.entries import LARGEST_ID, Refused
+from fleet.gate import REASON_LIMIT, Asker
+from fleet.leases import lease
+from fleet.models import Action, Outcome, Role
+from fleet.rules.gate import Actor
+from fleet.rules.steps import ADDS
+
+# Each has a message that is fit to show.
+PROBLEMS = (Refused, vast.VastError, curio.CurioError, ImproperlyConfigured)
+
+
+class Confirmation(forms.Form):
+    seen = forms.IntegerField(min_value=0, max_value=LARGEST_ID)  # the latest action when the operator was asked
+    reason = forms.CharField(required=False, max_length=REASON_LIMIT)
+    override = forms.BooleanField(required=False)
+    pinned = forms.BooleanField(required=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    subject: str
+    text: str
+    action: Action | None = None
+    choice: str = ""  # how the form names it, to ask again
+
+    @classmethod
+    def of(cls, action: Action, choice: str = "") -> "Answer":
+        text = orders.result_of(action)
+        if action.outcome == Outcome.DRAINING and not text:
+            text = "It takes no new work, and stops once its proofs are finished."
+        if action.kind in ADDS and action.instance_id and action.outcome not in orders.NOT_TAKEN:
+            text = orders.prospects(action.instance_id, text).message
+        return cls(action.target.capitalize(), text, action, choice)
+
+
+def may_change(request: HttpRequest) -> bool:
+    return role_of(request.user) == Role.OPERATOR
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    """Raises Refused."""
+    if not form.is_valid():
+        raise Refused(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
+    return form.cleaned_data
+
+
+def asker(request: HttpRequest, confirmed: dict[str, Any]) -> Asker:
+    return Asker(Actor.OPERATOR, request.user.get_username(), override=confirmed["override"])
+
+
+def latest_action() -> int:
+    latest: int = Action.objects.aggregate(latest=Max("id", default=0))["latest"]
+    return latest
+
+
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """With `since`, this keeps a double click or a reload from acting twice. Raises Refused."""
+    with lease("console") as held:
+        if not held:
+            raise Refused("An earlier order is still being carried out, so this one was not. See Activity.")
+        yield
+
+
+def since(confirmed: dict[str, Any], **same: Any) -> Action | None:
+    """The same order, if it has passed the gate since the operator was asked."""
+    later = Action.objects.filter(id__gt=confirmed["seen"], actor=Actor.OPERATOR, **same)
+    return later.exclude(outcome=Outcome.REFUSED).first()
+
+
+def verdicts(answers: list[Answer], confirmed: dict[str, Any]) -> dict[str, Any]:
+    refused = [answer for answer in answers if answer.action and orders.overridable(answer.action)]
+    return {"answers": answers, "overridable": refused, "confirmed": confirmed, "seen": latest_action()}

@@ -1,0 +1,105 @@
+"""One rental: how it is doing, and what an operator can do with it."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+
+from fleet import adoption, logs, orders
+from fleet.models import Instance
+from fleet.outside import connect
+from fleet.rules.gate import FITS
+from fleet.rules.steps import Kind
+from fleet.views import asking, cuzk, timeline
+from fleet.views.access import operator_required
+from fleet.views.replies import reading
+
+LOG_LINES, MOST_SOURCES = 200, 12
+# For each order: its button, and what the operator should know before confirming.
+ORDERS = {
+    Kind.STOP: (
+        "Drain and park",
+        "It finishes its proofs and stops. Its disk still bills, and others may take its GPU.",
+    ),
+    Kind.START: ("Start", "It bills in full again, if its GPU is still free."),
+    Kind.RESTART: ("Restart", "Its container is rebooted. Proofs under way are lost; its downloads are kept."),
+    Kind.DESTROY: ("Destroy", "It finishes its proofs, and is then deleted with its disk. This cannot be undone."),
+}
+
+
+@reading
+def instance(request: HttpRequest, vast_id: int) -> HttpResponse:
+    row = get_object_or_404(Instance.objects.select_related("machine"), vast_id=vast_id)
+    context = {
+        "instance": row,
+        "may_change": asking.may_change(request) and not row.ended_at,
+        "orders": [(kind, label) for kind, (label, _) in ORDERS.items() if row.ours and row.phase in FITS[kind]],
+        "pipeline": cuzk.pipeline(row.cuzk),
+        "diagnosis": row.diagnoses.first(),
+        "events": timeline.events([row], row.actions.all()),
+    }
+    return render(request, "market/instance.html", context | _log(request, row))
+
+
+@reading
+def log(request: HttpRequest, vast_id: int) -> HttpResponse:
+    row = get_object_or_404(Instance.objects.defer("cuzk"), vast_id=vast_id)
+    return render(request, "market/log.html", {"instance": row} | _log(request, row))
+
+
+@reading
+def pipeline(request: HttpRequest, vast_id: int) -> HttpResponse:
+    row = get_object_or_404(Instance, vast_id=vast_id)
+    return render(request, "market/pipeline.html", {"instance": row, "pipeline": cuzk.pipeline(row.cuzk)})
+
+
+@operator_required
+def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
+    """Asks first; once confirmed, goes through the gate."""
+    row = get_object_or_404(Instance, vast_id=vast_id)
+    label, warning = ORDERS[kind]
+    context = {"title": f"{label} {row}", "back": reverse("instance", args=[vast_id]), "back_to": str(row)}
+    if "seen" not in request.POST:
+        question = {"instance": row, "kind": kind, "label": label, "warning": warning, "seen": asking.latest_action()}
+        return render(request, "market/order.html", context | question)
+    try:
+        confirmed = asking.cleaned(asking.Confirmation(request.POST))
+        with asking.one_at_a_time():
+            action = asking.since(confirmed, kind=kind, vast_id=vast_id) or orders.change(
+                connect(), kind, vast_id, asking.asker(request, confirmed), confirmed["reason"]
+            )
+    except asking.PROBLEMS as error:
+        messages.error(request, str(error))
+        return redirect("instance", vast_id)
+    if action and action.outcome in orders.NOT_TAKEN:
+        return render(request, "market/verdicts.html", asking.verdicts([asking.Answer.of(action)], confirmed) | context)
+    messages.success(request, asking.Answer.of(action).text if action else "It is already gone.")
+    return redirect("instance", vast_id)
+
+
+@operator_required
+def pin(request: HttpRequest, vast_id: int) -> HttpResponse:
+    row, pinned = get_object_or_404(Instance.objects.ours(), vast_id=vast_id), request.POST.get("pinned") == "true"
+    orders.pin(row, pinned, request.user.get_username())
+    messages.success(request, "It is pinned: only a money limit can remove it." if pinned else "It is not pinned.")
+    return redirect("instance", vast_id)
+
+
+@operator_required
+def adopt(request: HttpRequest, vast_id: int) -> HttpResponse:
+    get_object_or_404(Instance, vast_id=vast_id)
+    address, pinned = request.POST.get("curio_address", "").strip(), "pinned" in request.POST
+    try:
+        held, _ = orders.adopt(connect(), vast_id, address, request.user.get_username(), pinned=pinned)
+        messages.success(request, held.message)
+    except (adoption.BadAddress, adoption.NotAdoptable, Instance.DoesNotExist, *asking.PROBLEMS) as error:
+        messages.error(request, str(error))
+    return redirect("instance", vast_id)
+
+
+def _log(request: HttpRequest, row: Instance) -> dict[str, Any]:
+    source = request.GET.get("source", "")
+    sources = row.log.order_by("source").values_list("source", flat=True).distinct()[:MOST_SOURCES]
+    return {"source": source, "sources": sources, "lines": logs.tail(row, LOG_LINES, source)}

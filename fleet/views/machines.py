@@ -1,0 +1,157 @@
+"""Machines: what each has delivered, and what we have decided about it."""
+
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count, F, Q, QuerySet, Sum
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from fleet import clock, costs, market, stances
+from fleet.entries import LARGEST_ID, Refused, checked
+from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
+from fleet.models.fields import choices
+from fleet.rules.state import Stance
+from fleet.views import asking, timeline
+from fleet.views.access import operator_required
+from fleet.views.charts import Series, line_chart
+from fleet.views.replies import reading
+
+PAGE_SIZE, RENTALS_SHOWN, SEARCH_LIMIT = 50, 15, 200
+CHARTED, CHARTED_CONFIGS = timedelta(days=30), 4
+LEAST_BUSY_HOURS = 0.25  # less says nothing of a rate
+LONGEST_STANCE_DAYS = 3650
+Points = list[tuple[datetime, float | None]]
+
+
+class StanceForm(forms.Form):
+    stance = forms.ChoiceField(choices=choices(Stance))
+    reason = forms.CharField(required=False, max_length=stances.REASON_LIMIT)
+    days = forms.FloatField(required=False, min_value=0.01, max_value=LONGEST_STANCE_DAYS)
+
+
+@reading
+def machines(request: HttpRequest) -> HttpResponse:
+    now, text, wanted = clock.now(), request.GET.get("q", ""), request.GET.get("stance", "")
+    context: dict[str, Any] = {"q": text, "wanted": wanted, "stances": list(Stance)}
+    try:
+        found = _matching(checked(text, SEARCH_LIMIT, "search", optional=True), wanted, now)
+    except Refused as error:
+        return render(request, "market/machines.html", context | {"error": str(error)})
+    ranked = found.annotate(proofs=Sum("records__proofs", default=0)).order_by("-proofs", "id").values_list("id")
+    page = Paginator(ranked, PAGE_SIZE).get_page(request.GET.get("page"))
+    ids = [machine_id for (machine_id,) in page]
+    shown = Machine.objects.prefetch_related("records").in_bulk(ids)
+    noted = dict(Note.objects.in_force(now).filter(machine__in=ids).values_list("machine").annotate(Count("id")))
+    rented = set(Instance.objects.ours().present().filter(machine__in=ids).values_list("machine", flat=True))
+    rows = [(shown[key], shown[key].stance_at(now), noted.get(key, 0), key in rented) for key in ids]
+    return render(request, "market/machines.html", context | {"page": page, "rows": rows})
+
+
+@reading
+def machine(request: HttpRequest, machine_id: int) -> HttpResponse:
+    return _page(request, machine_id)
+
+
+@operator_required
+def stance(request: HttpRequest, machine_id: int) -> HttpResponse:
+    now, author = clock.now(), request.user.get_username()
+    try:
+        asked = asking.cleaned(StanceForm(request.POST))
+        until = now + timedelta(days=asked["days"]) if asked["days"] else None
+        stances.set_stance(
+            machine_id, Stance(asked["stance"]), asked["reason"], now, author=author, by_operator=True, expires_at=until
+        )
+    except Refused as error:
+        return _page(request, machine_id, str(error))
+    messages.success(request, f"The stance on machine {machine_id} is now {asked['stance']}.")
+    return redirect("machine", machine_id)
+
+
+def _matching(text: str, wanted: str, now: datetime) -> QuerySet[Machine]:
+    found = Machine.objects.all()
+    for word in text.replace("_", " ").split():
+        found = found.filter(
+            Q(id__startswith=word.removeprefix("#"))
+            | Q(location__icontains=word)
+            | Q(stance_reason__icontains=word)
+            | Q(id__in=Record.objects.filter(gpu_name__icontains=word).values("machine"))
+            | Q(id__in=Note.objects.in_force(now).filter(text__icontains=word).values("machine"))
+        )
+    if wanted == Stance.NEUTRAL:
+        return found.filter(Q(stance=wanted) | Q(stance_expires_at__lte=now))
+    return found.filter(stance=wanted).exclude(stance_expires_at__lte=now) if wanted in list(Stance) else found
+
+
+def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpResponse:
+    """A machine that we have only seen on offer has no row yet."""
+    if not 0 < machine_id <= LARGEST_ID:
+        raise Http404
+    now, row = clock.now(), Machine.objects.filter(id=machine_id).first() or Machine(id=machine_id)
+    records = list(Record.objects.filter(machine=machine_id).order_by("-proofs").defer("evidence"))
+    best = market.benchmarks(records)
+    rentals = Paginator(Instance.objects.filter(machine=machine_id).defer("cuzk"), RENTALS_SHOWN)
+    page = rentals.get_page(request.GET.get("page"))
+    dollars = costs.parts_of(Spend.objects.filter(instance__machine=machine_id))
+    current = row.stance_at(now)
+    context = {
+        "machine": row,
+        "stance": current,
+        "expired": current != row.stance,
+        "stances": list(Stance),
+        "typed": request.POST or {"stance": current},
+        "error": error,
+        "left_alone": row.avoid_until and row.avoid_until > now,
+        "may_change": asking.may_change(request),
+        "records": [(record, best[record.pk][0] if record.pk in best else None) for record in records],
+        "blames": sum((Counter(record.failures) for record in records), Counter()).most_common(),
+        "dollars": dollars.items(),
+        "spent": sum(dollars.values()),
+        "charts": _charts(records[:CHARTED_CONFIGS], best, now),
+        "page": page,
+        "events": timeline.events(list(rentals.page(1)), Action.objects.filter(machine_id=machine_id)),
+    }
+    return render(request, "market/machine.html", context, status=400 if error else 200)
+
+
+def _charts(records: list[Record], best: dict[int, tuple[float, datetime]], now: datetime) -> list[dict[str, Any]]:
+    samples: dict[tuple[int, str], Points] = defaultdict(list)
+    recent = Sample.objects.filter(record__in=records, at__range=(now - CHARTED, now)).order_by("at")
+    for key, kind, at, value in recent.values_list("record", "kind", "at", "value"):
+        samples[key, kind].append((at, value))
+    delivered, charts = _delivered(records, now), []
+    for record in records:
+        name = f"{record.num_gpus}× {record.gpu_name}"
+        rates, benchmarks = delivered[record.pk], samples[record.pk, Sample.Kind.BENCHMARK]
+        trips = samples[record.pk, Sample.Kind.ROUND_TRIP]
+        start = min((points[0][0] for points in (rates, benchmarks, trips) if points), default=now)
+        if not benchmarks and record.pk in best:
+            benchmarks = [(start, best[record.pk][0])]
+        # A benchmark stands until the next one.
+        ends = [*(at for at, _ in benchmarks[1:]), now]
+        steps = [(when, value) for (at, value), end in zip(benchmarks, ends, strict=False) for when in (at, end)]
+        lines = [Series("Delivered", rates), Series("Benchmark", steps, "muted", dashed=True)]
+        charts += [
+            line_chart(f"Proofs per busy hour, {name}", lines, start, now),
+            line_chart(f"Latency in ms, {name}", [Series("Round trip", trips, "busy")], start, now),
+        ]
+    return charts
+
+
+def _delivered(records: list[Record], now: datetime) -> dict[int, Points]:
+    """By record. The ledger keeps busy time as its dollars, so the GPU's price turns it back into hours."""
+    rows = Spend.objects.filter(
+        instance__record__in=records, instance__dph__gt=F("instance__disk_dph"), hour__range=(now - CHARTED, now)
+    )
+    hours = Sum(F("busy") / (F("instance__dph") - F("instance__disk_dph")))
+    found: dict[int, Points] = defaultdict(list)
+    sums = rows.values_list("instance__record", "hour").annotate(Sum("proofs"), hours=hours).order_by("hour")
+    for key, hour, proofs, busy in sums:
+        if found[key] and hour - found[key][-1][0] > timedelta(hours=1):
+            found[key].append((hour, None))
+        found[key].append((hour, proofs / busy if busy >= LEAST_BUSY_HOURS else None))
+    return found

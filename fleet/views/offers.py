@@ -1,0 +1,172 @@
+"""The market. It is searched only when the page is opened or asked to, since searches have a quota."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+import vast
+from fleet import clock, market, orders, snapshot, stances
+from fleet.entries import Refused
+from fleet.models import Instance, current_policy
+from fleet.outside import Outside, connect
+from fleet.rules.limits import Commitment, download_cost
+from fleet.rules.ranking import appraise
+from fleet.rules.state import Stance
+from fleet.rules.steps import Kind
+from fleet.rules.words import counted
+from fleet.views import asking
+from fleet.views.access import operator_required
+from fleet.views.replies import reading
+
+PAGE_SIZE = 50
+MOST_DEPLOYED = 10
+CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17}):([0-9]{1,6}\.[0-9]{4})")
+ORDERS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {
+    "cost": ("Cost per proof", lambda row: row.candidate.cost),
+    "plan": ("The plan's choice", lambda row: 0),
+    "price": ("Price per hour", lambda row: row.candidate.offer.dph),
+    "rate": ("Proofs per hour", lambda row: -row.candidate.rate),
+}
+
+
+class Choice(NamedTuple):
+    """An offer as the operator saw it."""
+
+    offer_id: int
+    machine_id: int
+    dph: float
+
+    @classmethod
+    def of(cls, offer: vast.Offer) -> "Choice":
+        return cls(offer.id, offer.machine_id, round(offer.dph, 4))
+
+    def __str__(self) -> str:
+        return f"{self.offer_id}:{self.machine_id}:{self.dph:.4f}"
+
+
+@reading
+def offers(request: HttpRequest) -> HttpResponse:
+    text = request.GET.get("q", "").strip() or current_policy().offer_filter
+    sort = request.GET["sort"] if request.GET.get("sort") in ORDERS else "cost"
+    context: dict[str, Any] = {"q": text, "sort": sort, "orders": ORDERS, "may_change": asking.may_change(request)}
+    try:
+        query = market.parse(text)
+        found, warnings = market.look(connect(), query)
+    except (vast.QueryError, *asking.PROBLEMS) as error:
+        return render(request, "market/offers.html", context | {"error": str(error)})
+    shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=ORDERS[sort][1])
+    page = Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page"))
+    context |= {
+        "page": page,
+        "rows": [(row, str(Choice.of(row.candidate.offer))) for row in page],
+        "hidden": len(found) - len(shown),
+        "warnings": warnings,
+    }
+    return render(request, "market/offers.html", context)
+
+
+@operator_required
+def deploy(request: HttpRequest) -> HttpResponse:
+    """Shows the cost and asks; once confirmed, rents each offer and reports each verdict."""
+    try:
+        choices, outside = _choices(request, MOST_DEPLOYED), connect()
+        if "seen" not in request.POST:
+            return render(request, "market/deploy.html", _quote(outside, choices) | {"back": _back(request)})
+        confirmed = asking.cleaned(asking.Confirmation(request.POST))
+        with asking.one_at_a_time():
+            answers = [_rent(request, outside, choice, confirmed) for choice in choices]
+    except asking.PROBLEMS as error:
+        messages.error(request, str(error))
+        return redirect(_back(request))
+    context = {"title": "Deploy", "back": _back(request), "back_to": "offers"}
+    return render(request, "market/verdicts.html", asking.verdicts(answers, confirmed) | context)
+
+
+@operator_required
+def block(request: HttpRequest) -> HttpResponse:
+    """Asks first, since a block releases what we rent there."""
+    try:
+        choices = _choices(request, PAGE_SIZE)
+        machines = sorted({choice.machine_id for choice in choices})
+        if "reason" not in request.POST:
+            rented = Instance.objects.ours().present().filter(machine__in=machines)
+            context = {"choices": map(str, choices), "machines": machines, "rented": rented, "back": _back(request)}
+            return render(request, "market/block.html", context)
+        reason, author = request.POST["reason"].strip() or "Blocked among the offers.", request.user.get_username()
+        for machine_id in machines:
+            stances.set_stance(machine_id, Stance.BLOCKED, reason, clock.now(), author=author, by_operator=True)
+        messages.success(request, f"Blocked {counted(len(machines), 'machine')}: {', '.join(map(str, machines))}.")
+    except Refused as error:
+        messages.error(request, str(error))
+    return redirect(_back(request))
+
+
+def _back(request: HttpRequest) -> str:
+    """The search that the operator came from. The forms carry it in their own address."""
+    return reverse("offers", query=request.GET)
+
+
+def _choices(request: HttpRequest, most: int) -> list[Choice]:
+    """A row's own button, or else the ticked rows. Raises Refused."""
+    values = request.POST.getlist("only") or request.POST.getlist("offer")
+    if not 0 < len(values) <= most:
+        raise Refused(f"Tick from 1 to {most} offers.")
+    choices = {}
+    for value in values:
+        if not (match := CHOICE.fullmatch(value)):
+            raise Refused(f"{value[:40]!r} does not name an offer. Search again.")
+        choices[match[1]] = Choice(int(match[1]), int(match[2]), float(match[3]))
+    return list(choices.values())
+
+
+def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
+    found, gone = [], []
+    for choice in choices:
+        try:
+            found.append(orders.on_the_market(outside, choice.offer_id))
+        except Refused as error:
+            gone.append(str(error))
+    if not found:
+        raise Refused(" ".join(gone))
+    state = snapshot.load(outside.clock.now())
+    before = after = Commitment.of(state.instances)
+    for offer in found:
+        after = after.launching(offer)
+    policy = state.policy
+    return {
+        "rows": [(appraise(offer, state), download_cost(offer), str(Choice.of(offer))) for offer in found],
+        "gone": gone,
+        "dph": after.dph - before.dph,
+        "daily": 24 * (after.dph - before.dph),
+        "after": after,
+        "policy": policy,
+        "room": {
+            "count": max(0, policy.max_instances - after.count),
+            "dph": max(0, policy.max_dph - after.dph),
+            "budget": max(0, policy.daily_budget - state.spent_24h - after.downloads - after.dph),
+        },
+        "breach": after.breach(state),
+        "strain": after.strain(state),
+        "seen": asking.latest_action(),
+    }
+
+
+def _rent(request: HttpRequest, outside: Outside, choice: Choice, confirmed: dict[str, Any]) -> asking.Answer:
+    if not (action := asking.since(confirmed, kind=Kind.LAUNCH, offer_id=choice.offer_id)):
+        try:
+            offer = orders.on_the_market(outside, choice.offer_id)
+            if Choice.of(offer).dph > choice.dph:
+                raise Refused(
+                    f"Its price has risen from ${choice.dph:.4f} to ${offer.dph:.4f} an hour. Choose it again."
+                )
+        except asking.PROBLEMS as error:
+            return asking.Answer(f"Offer {choice.offer_id}", str(error))
+        asker = asking.asker(request, confirmed)
+        action = orders.deploy(outside, offer, asker, confirmed["reason"], pinned=confirmed["pinned"])
+    return asking.Answer.of(action, str(choice))
