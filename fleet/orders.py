@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 
 import vast
-from fleet import adoption, clock, offers, snapshot
+from fleet import adoption, clock, offers, pins, snapshot
 from fleet.entries import Refused
 from fleet.gate import REASON_LIMIT, Asker, Request, act
 from fleet.logs import clean
-from fleet.models import Action, Instance, Outcome, locked
+from fleet.models import Action, Instance, Outcome
 from fleet.outside import Outside
 from fleet.rules.gate import LAST_BINDING_RULE
 from fleet.rules.limits import Commitment
@@ -53,7 +53,7 @@ def deploy(
     launch = Request(Kind.LAUNCH, reason, offer=offer, disk_gb=disk_gb or None, min_rate=max(0, min_rate))
     action = act(outside, launch, asker)
     if pinned and action.instance and action.outcome not in NOT_TAKEN:
-        pin(action.instance, True, asker.name)
+        pins.set_pinned(action.instance, True, asker.name, outside.clock.now())
     return action
 
 
@@ -62,12 +62,6 @@ def change(outside: Outside, kind: Kind, vast_id: int, asker: Asker, reason: str
     if kind == Kind.DESTROY and Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED).exists():
         return None
     return act(outside, Request(kind, clean(reason, REASON_LIMIT) or f"An operator {DID[kind]} it.", vast_id), asker)
-
-
-def pin(instance: Instance, pinned: bool, author: str) -> None:
-    with locked():
-        Instance.objects.filter(pk=instance.pk).update(pinned=pinned, pinned_until_mapped=False)
-    logger.info("%s %s %s.", author, "pinned" if pinned else "unpinned", instance)
 
 
 def adopt(outside: Outside, vast_id: int, address: str, author: str, *, pinned: bool) -> tuple[Prospects, int]:

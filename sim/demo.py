@@ -28,7 +28,7 @@ from sim.supervisors import Supervisors
 
 POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo"}
 CURIO_FILE = "curio.sqlite3"
-CREDIT = 1_000_000  # Over ten years at the default daily_budget.
+CREDIT = 1000  # Topped up when half is left, so that the demo never runs dry.
 HISTORY_STEP = timedelta(minutes=10)
 SYNC_SECONDS = 40  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
 
@@ -46,11 +46,17 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> S
         while (left := end - past.now()) > timedelta():
             past.advance(min(left, HISTORY_STEP))
             simulator.sync()
+            _top_up(simulator)
             with transaction.atomic():  # Nothing else runs yet, and one commit is quicker than dozens.
                 supervisors.report()
                 cycle.run(outside, monitor_first=True)
             on_progress(min(1, 1 - (end - past.now()) / length))
     return simulator
+
+
+def _top_up(simulator: Simulator) -> None:
+    if simulator.account.credit < CREDIT / 2:
+        simulator.top_up(CREDIT)
 
 
 @contextmanager
@@ -63,6 +69,7 @@ def running(simulator: Simulator, speed: float) -> Iterator[None]:
     def keep_up() -> None:
         while not stop.wait(SYNC_SECONDS / speed):
             supervisors.report()
+            _top_up(simulator)
 
     thread = threading.Thread(target=keep_up, daemon=True)
     with closing(simulator.db), simulator.serve() as url:

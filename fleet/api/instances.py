@@ -11,7 +11,7 @@ from ninja.pagination import paginate
 
 from fleet import clock, pins
 from fleet.api.common import Body, Id, Pages
-from fleet.api.rentals import Acted, Asking, Refusal, _refusal
+from fleet.api.rentals import Acted, Asking, Refusal, refusal_of
 from fleet.auth import who
 from fleet.gate import REASON_LIMIT, Asker, Request, act
 from fleet.logs import clean
@@ -139,7 +139,7 @@ def _add_change(kind: Kind) -> None:
         action = act(connect(), Request(kind, reason, instance_id), asker)
         if action.outcome not in (Outcome.REFUSED, Outcome.FAILED):
             return Acted(instance_id=instance_id, message=action.result or action.verdict, action=action.as_json())
-        return _refusal(action)
+        return refusal_of(action)
 
 
 for _kind in (Kind.STOP, Kind.START, Kind.RESTART, Kind.DESTROY):

@@ -91,7 +91,7 @@ def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
         min_rate=body.min_rate,
     )
     if action.outcome in orders.NOT_TAKEN or not action.instance:
-        return _refusal(action)
+        return refusal_of(action)
     return Held(**_held(orders.prospects(action.instance.pk, action.result)), action=action.as_json())
 
 
@@ -102,7 +102,7 @@ def kill(request: HttpRequest, body: KillIn) -> Acted | JsonResponse:
     if not (action := orders.change(connect(), Kind.DESTROY, vast_id, _asker(request, body), body.reason)):
         return Acted(instance_id=vast_id, message="It is already gone.")
     if action.outcome in orders.NOT_TAKEN:
-        return _refusal(action)
+        return refusal_of(action)
     return Acted(instance_id=vast_id, message=orders.result_of(action), action=action.as_json())
 
 
@@ -141,7 +141,7 @@ def _target(body: KillIn) -> int:
     return vast_id
 
 
-def _refusal(action: Action) -> JsonResponse:
+def refusal_of(action: Action) -> JsonResponse:
     refused = action.outcome == Outcome.REFUSED
     error = orders.result_of(action)
     if orders.overridable(action):

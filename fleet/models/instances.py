@@ -128,7 +128,8 @@ class Instance(SavesChanges):
 
     @property
     def stage_since(self) -> datetime | None:
-        return self.bench_done_at or self.param_done_at or self.registered_at
+        since: datetime | None = self.bench_done_at or self.param_done_at or self.registered_at
+        return since
 
     @property
     def latency_ms(self) -> float | None:

@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from fleet import adoption, logs, orders
+from fleet import adoption, clock, logs, orders, pins
+from fleet.entries import Refused
 from fleet.models import Instance
 from fleet.outside import connect
 from fleet.rules.gate import FITS
@@ -82,8 +83,12 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
 @operator_required
 def pin(request: HttpRequest, vast_id: int) -> HttpResponse:
     row, pinned = get_object_or_404(Instance.objects.ours(), vast_id=vast_id), request.POST.get("pinned") == "true"
-    orders.pin(row, pinned, request.user.get_username())
-    messages.success(request, "It is pinned: only a money limit can remove it." if pinned else "It is not pinned.")
+    try:
+        pins.set_pinned(row, pinned, request.user.get_username(), clock.now())
+    except Refused as error:
+        messages.error(request, str(error))
+    else:
+        messages.success(request, "It is pinned: only a money limit can remove it." if pinned else "It is not pinned.")
     return redirect("instance", vast_id)
 
 

@@ -24,7 +24,7 @@ from fleet.views import asking
 from fleet.views.access import operator_required
 from fleet.views.replies import reading
 
-PAGE_SIZE = 50
+PAGE_SIZE = 25
 MOST_DEPLOYED = 10
 CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17}):([0-9]{1,6}\.[0-9]{4})")
 ORDERS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {

@@ -11,18 +11,18 @@ from sim.bench.baselines import Knobs
 from sim.bench.suite import SHAPES, Job, measure
 from sim.bench.trial import Trial
 
-RATES = (60, 75, 90, 105)
+RATES = (48, 54, 60, 70)
 # rates (proofs/h), then minutes before growing, then minutes before shrinking
 GRID = {
-    "skypilot-serve": (RATES, (5, 30), (20, 120, 480)),
-    "skypilot-pool": ((0,), (5, 20, 40, 60), (20, 60, 180)),
-    "dstack": (RATES, (5, 60), (10, 180, 720)),
-    "hpa": (RATES, (0, 30), (30, 120, 480)),
-    "manual": ((350, 400, 450, 500, 550, 600), (0,), (60, 240, 720)),
+    "skypilot-serve": (RATES, (5, 30), (120, 480)),
+    "skypilot-pool": ((0,), (10, 20, 30, 45, 60, 90), (20, 90)),
+    "dstack": (RATES, (5, 60), (180, 720)),
+    "hpa": (RATES, (0, 30), (120, 480)),
+    "manual": ((360, 400, 440, 500, 540, 570, 600), (0,), (15, 60)),
 }
 LEAST_SERVED, MOST_WAIT_HOURS = 0.99, 1.0
 # Every setting meets the first few seeds, and the best of them meet all twenty.
-HEATS, FINALISTS, SEEDS = 3, 4, 20
+HEATS, FINALISTS, SEEDS = 4, 3, 20
 Entry = tuple[str, str, Knobs]
 
 
@@ -34,7 +34,12 @@ def tune(on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]
         for job, found in measure(jobs, on_progress):
             trials[job.policy.removesuffix("-tuned"), job.shape, job.knobs or Knobs()].append(found)
         ranked = sorted(entries, key=lambda entry: _score(trials[entry]))
-        return [e for group in product(GRID, SHAPES) for e in [e for e in ranked if e[:2] == group][:places]]
+        groups = [[entry for entry in ranked if entry[:2] == group] for group in product(GRID, SHAPES)]
+        if places == 1:
+            return [group[0] for group in groups]
+        # A few seeds can flatter a setting, so the cheapest with room to spare goes on too.
+        roomy = [min(group, key=lambda entry: _score(trials[entry], spare=0.5)) for group in groups]
+        return list(dict.fromkeys([entry for group in groups for entry in group[:places]] + roomy))
 
     grid = [
         (name, shape, Knobs(*knobs, by_value=True))
@@ -48,7 +53,9 @@ def tune(on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]
     return winners
 
 
-def _score(trials: list[Trial]) -> tuple[float, float]:
+def _score(trials: list[Trial], spare: float = 0) -> tuple[float, float]:
     """By how much it fails the conditions, then its cost."""
     served, wait = fmean(one.served for one in trials), fmean(one.wait_hours for one in trials)
-    return max(0, LEAST_SERVED - served) + max(0, wait - MOST_WAIT_HOURS), fmean(one.usd_per_1000 for one in trials)
+    return max(0, LEAST_SERVED - served) + max(0, wait - MOST_WAIT_HOURS + spare), fmean(
+        one.usd_per_1000 for one in trials
+    )

@@ -1,9 +1,8 @@
-from datetime import timedelta
 
 import pytest
 
 import curio
-from fleet.models import Attempt, Instance
+from fleet.models import Attempt
 
 ADDRESS = "10.0.0.5:12300"
 DAY = 24 * 60
@@ -56,8 +55,7 @@ def test_an_old_error_that_every_worker_had_is_not_the_machines(quiet, operator)
 
 def test_history_goes_back_ninety_days_at_most(quiet, operator):
     foreign = quiet.sim.add_foreign_instance()
-    quiet.monitor()
-    Instance.objects.update(created_at=quiet.clock.now() - timedelta(days=200))
+    quiet.sim.world.rentals[foreign].created -= 200 * DAY
     for days in (89, 91):
         quiet.sim.write_history(ADDRESS, days, minutes_ago=days * DAY)
     assert adopt(operator, foreign, curio_address=ADDRESS).json()["past_attempts"] == 89
