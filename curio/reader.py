@@ -42,7 +42,6 @@ class Reader:
                     "and that its user has USAGE on the schema (curio, unless search_path is given)"
                 )
         skew = self.database.skew()
-        # Tasks before history: one that finishes in between is then seen twice, not missed.
         current = self._tasks(tasks, skew)
         nodes = self._nodes()
         live = {id_ for id_, _, contact, *_ in nodes if now - (_utc(contact) - skew) <= HEARTBEAT_FRESH}
@@ -51,7 +50,7 @@ class Reader:
         waiting = [task for task in proofs if task.owner not in live]
         done_15m, done_1h = self._completions(now, tasks)
         flow = Flow(
-            arrivals=self._arrivals(now, tasks, lookback, skew, proofs),
+            arrivals=self._arrivals(now, tasks, lookback, skew),
             done_15m=done_15m,
             done_1h=done_1h,
             running=len(running),
@@ -109,18 +108,25 @@ class Reader:
             "ORDER BY m.last_contact, m.id"
         )
 
-    def _arrivals(
-        self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta, current: list[Task]
-    ) -> tuple[int, ...]:
-        since = now - lookback
+    def _arrivals(self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta) -> tuple[int, ...]:
+        """Each task once, finished or not. The database counts them, since a busy cluster has many thousands."""
+        since, buckets = now - lookback, range(lookback // BUCKET)
+        if not buckets:
+            return ()
+        bucket = " ".join(f"WHEN posted > %s THEN {index}" for index in buckets)
         rows = self.database.query(
-            "SELECT task_id, MIN(posted) FROM harmony_task_history "
-            f"WHERE work_end >= %s AND posted >= %s AND name IN {_list(names)} GROUP BY task_id",
-            [since - SLOW_CLOCK_SLACK, since + skew, *names],
+            f"SELECT CASE {bucket} END, COUNT(*) FROM (SELECT COALESCE(MIN(tried), MIN(queued)) AS posted FROM ("
+            "SELECT task_id, posted AS tried, NULL AS queued FROM harmony_task_history "
+            f"WHERE work_end >= %s AND posted >= %s AND name IN {_list(names)} "
+            f"UNION ALL SELECT id, NULL, posted_time FROM harmony_task WHERE name IN {_list(names)}"
+            ") seen GROUP BY task_id) tasks WHERE posted <= %s GROUP BY 1",
+            [
+                *(now + skew - (index + 1) * BUCKET for index in buckets),
+                *(since - SLOW_CLOCK_SLACK, since + skew, *names, *names, now + skew + FUTURE_SLACK),
+            ],
         )
-        posted = {task.id: task.posted for task in current} | {id_: _utc(first) - skew for id_, first in rows}
-        buckets = Counter(max(0, (now - at) // BUCKET) for at in posted.values() if at <= now + FUTURE_SLACK)
-        return tuple(buckets[index] for index in range(lookback // BUCKET))
+        counts = {index: count for index, count in rows}
+        return tuple(counts.get(index, 0) for index in buckets)
 
     def _completions(self, now: datetime, names: Sequence[str]) -> tuple[int, int]:
         [(quarter, hour)] = self.database.query(

@@ -1,12 +1,13 @@
 """Finds the rows of Curio's history that we have not counted.
 
 Ids do not arrive in order and rows come late or misdated, so there is no cursor. Each pass reads the latest rows, and
-compares counts over the days before: only a stretch whose count differs is read again.
+compares counts over the days before: only a stretch whose count differs is read again. In a large cluster a pass
+compares the last few hours, and the older hours take turns.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import curio
 from fleet.models import Attempt, Instance, Status, Worker
@@ -14,11 +15,17 @@ from fleet.models import Attempt, Instance, Status, Worker
 LATEST = timedelta(minutes=10)
 AUDITED = timedelta(hours=24)
 KEPT = timedelta(days=3)
+ALWAYS_AUDITED = timedelta(hours=3)
+HOUR, MINUTE = timedelta(hours=1), timedelta(minutes=1)
+ROUND_MINUTES = 30  # in which every older hour has its turn
 SMALLEST_STRETCH = timedelta(minutes=30)
 FEW_ROWS = 50_000
 ROWS_PER_PASS = 20_000
 AROUND_A_STRAY = timedelta(hours=2)
 IDS_PER_QUERY = 900
+ORIGIN = datetime.fromtimestamp(0, UTC)
+
+Stretch = tuple[datetime, datetime]
 
 
 @dataclass(slots=True)
@@ -31,12 +38,16 @@ class Batch:
 def fetch(reader: curio.Reader, reading: curio.Reading, status: Status) -> Batch:
     now, batch = reading.at, Batch()
     last = min(status.history_read_at or now, now)
-    # Counting further back is cheap in a small cluster. In a large one it is done once an hour.
-    deep = last.hour != now.hour or Attempt.objects.count() < FEW_ROWS
-    since = last - (KEPT if deep and Instance.objects.ours().exists() else AUDITED)
+    since = last - (KEPT if Instance.objects.ours().exists() else AUDITED)
     since = max(since, status.history_floor or since)
     latest = max(since, now - LATEST)
-    for rows in _stretches(reader, since, latest):
+    audited = [(since, latest)]
+    watching = status.history_read_at and now - last < ROUND_MINUTES * MINUTE
+    if watching and Attempt.objects.all()[FEW_ROWS:].exists():
+        recent = max(since, last - ALWAYS_AUDITED)
+        audited = [*_hours_due(since, recent, last, now), (recent, latest)]
+        since = max(since, last - AUDITED)
+    for rows in _stretches(reader, audited, latest):
         if len(batch.attempts) >= ROWS_PER_PASS:
             batch.complete = False
             break
@@ -63,9 +74,22 @@ def forget_old(status: Status, now: datetime) -> None:
         Attempt.objects.filter(end__lt=floor, at__lt=floor).delete()
 
 
-def _stretches(reader: curio.Reader, since: datetime, latest: datetime) -> Iterator[list[curio.Attempt]]:
+def _hours_due(since: datetime, until: datetime, last: datetime, now: datetime) -> Iterator[Stretch]:
+    """The hours whose turn has come since the last pass. The clock alone sets the turns, so none is skipped."""
+    turns = {minute % ROUND_MINUTES for minute in range(_count(last, MINUTE) + 1, _count(now, MINUTE) + 1)}
+    for hour in range(_count(since, HOUR), _count(until, HOUR) + 1):
+        if hour % ROUND_MINUTES in turns:
+            start = ORIGIN + hour * HOUR
+            yield max(start, since), min(start + HOUR, until)
+
+
+def _count(moment: datetime, unit: timedelta) -> int:
+    return (moment - ORIGIN) // unit
+
+
+def _stretches(reader: curio.Reader, audited: list[Stretch], latest: datetime) -> Iterator[list[curio.Attempt]]:
     yield reader.attempts(latest)
-    pending = [(since, latest)]
+    pending = list(audited)
     while pending:
         start, end = pending.pop()
         if reader.count_attempts(start, end) == Attempt.objects.filter(end__gte=start, end__lt=end).count():

@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 
-from fleet import alerts, approvals, billing, changes, overrides, snapshot, trends
+from fleet import alerts, approvals, billing, changes, overrides, retention, snapshot, trends
 from fleet.diagnosis import explain_stall
 from fleet.gate import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
@@ -51,6 +51,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     for step in now_planned.steps:
         if step.urgent and not state.policy.paused:
             actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
+    retention.keep_up(state.now)
 
 
 def _track_health(now: datetime) -> None:

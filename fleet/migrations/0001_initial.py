@@ -214,6 +214,7 @@ class Migration(migrations.Migration):
                 ('watching_since', models.DateTimeField(blank=True, null=True)),
                 ('monitored_at', models.DateTimeField(blank=True, null=True)),
                 ('cycled_at', models.DateTimeField(blank=True, null=True)),
+                ('pruned_at', models.DateTimeField(blank=True, help_text='When old rows were last dropped.', null=True)),
             ],
             options={
                 'verbose_name_plural': 'status',
@@ -422,7 +423,7 @@ class Migration(migrations.Migration):
                 ('kind', models.CharField(choices=[('launch', 'launch'), ('stop', 'stop'), ('start', 'start'), ('restart', 'restart'), ('destroy', 'destroy')], max_length=10)),
                 ('actor', models.CharField(choices=[('rules', 'rules'), ('monitor', 'monitor'), ('model', 'model'), ('operator', 'operator')], max_length=10)),
                 ('author', models.CharField(blank=True, help_text="The operator's or the model's name.", max_length=150)),
-                ('cause', models.CharField(choices=[('demand', 'demand'), ('minimum', 'minimum'), ('scout', 'scout'), ('probe', 'probe'), ('idle', 'idle'), ('surplus', 'surplus'), ('blocked', 'blocked'), ('rollout', 'rollout'), ('fault', 'fault'), ('limit', 'limit'), ('hold', 'hold'), ('asked', 'asked')], max_length=12)),
+                ('cause', models.CharField(choices=[('demand', 'demand'), ('minimum', 'minimum'), ('scout', 'scout'), ('probe', 'probe'), ('idle', 'idle'), ('surplus', 'surplus'), ('blocked', 'blocked'), ('challenge', 'challenge'), ('rollout', 'rollout'), ('fault', 'fault'), ('limit', 'limit'), ('hold', 'hold'), ('asked', 'asked')], max_length=12)),
                 ('reason', models.TextField()),
                 ('reasoning', models.TextField(blank=True, help_text='What the model said as it asked.')),
                 ('vast_id', models.PositiveBigIntegerField(blank=True, null=True, verbose_name='instance id')),

@@ -66,6 +66,7 @@ class Status(SavesChanges):
     watching_since = moment()
     monitored_at = moment()
     cycled_at = moment()
+    pruned_at = moment(help_text="When old rows were last dropped.")
 
     class Meta:
         verbose_name_plural = "status"

@@ -62,6 +62,20 @@ def test_ids_out_of_order_and_dates_far_off_change_nothing(quiet):
     ]  # only what could be read again is kept
 
 
+def test_a_large_cluster_finds_a_recent_row_at_once_and_any_late_one_in_half_an_hour(quiet, monkeypatch):
+    monkeypatch.setattr(history, "FEW_ROWS", 0)
+    write(quiet, 100, quiet.addresses[1], timedelta())
+    quiet.monitor()
+    for hours_ago in range(71):
+        write(quiet, hours_ago + 1, quiet.addresses[0], timedelta(hours=hours_ago, minutes=20))
+    quiet.monitor()
+    assert counts("proofs") == [3, 1, 0, 0]
+    for minutes in (1, 0.5, 11, 1.5, 16):
+        quiet.sim.advance(minutes=minutes)
+        quiet.monitor()
+    assert counts("proofs") == [71, 1, 0, 0]
+
+
 def test_a_worker_whose_clock_is_weeks_behind_is_found_through_its_tasks(quiet):
     quiet.sim.add_tasks(1, "PoRep", owner=quiet.sim.live[0])
     [(task,)] = quiet.sim.db.rows("SELECT id FROM harmony_task WHERE name = 'PoRep'", [])
