@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-from django.db import transaction
-
 from fleet import alerts, offers
 from fleet.entries import checked
 from fleet.gate import Asker, NotWaiting, Request, act
@@ -39,7 +37,7 @@ def approve(outside: Outside, action: Action, name: str) -> Action:
 def reject(action: Action, name: str, why: str, now: datetime) -> Action:
     """The agent hears of it. Raises NotWaiting and Invalid."""
     why = checked(why, WHY_LIMIT, "reason", optional=True)
-    with transaction.atomic():
+    with locked():
         _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
         operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
     return action
@@ -68,7 +66,8 @@ def keep_alert(now: datetime) -> None:
 
 def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:
     waiting = Action.objects.filter(pk=action.pk, outcome=Outcome.AWAITING_APPROVAL)
-    if not waiting.update(outcome=outcome, result=result, decided_by=name, offer=None, updated_at=now):
-        raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
+    with locked():  # Or the gate, counting a repeat of it, could save it back as waiting.
+        if not waiting.update(outcome=outcome, result=result, decided_by=name, offer=None, updated_at=now):
+            raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
     action.refresh_from_db()
     return action

@@ -14,12 +14,13 @@ AGENTS_PER_HOUR, AGENTS_PER_MACHINE = 10, 5
 
 def add(machine_id: int, text: str, *, author: str, by_operator: bool, now: datetime, display_name: str = "") -> Note:
     check_machine_id(machine_id)
+    signed = checked(display_name, NAME_LIMIT, "author", optional=True).strip() if by_operator else ""
     note = Note(
         machine_id=machine_id,
         text=checked(text, TEXT_LIMIT, "note"),
         author=author[:NAME_LIMIT],
         by_operator=by_operator,
-        display_name=checked(display_name, NAME_LIMIT, "author", optional=True).strip() if by_operator else "",
+        display_name=signed[:NAME_LIMIT],  # Hiding a secret can lengthen it.
         created_at=now,
         updated_at=now,
     )
@@ -36,7 +37,7 @@ def _add_agents(note: Note, now: datetime) -> Note:
     here = own.in_force(now).filter(machine=note.machine_id, edited_by="")
     if same := next((old for old in here if gist(old.text) == gist(note.text)), None):
         same.count, same.updated_at = same.count + 1, now
-        same.save()
+        same.save(update_fields=["count", "updated_at"])  # An operator may be editing or archiving it.
         return same
     if own.filter(created_at__gt=now - timedelta(hours=1)).count() >= AGENTS_PER_HOUR:
         raise Refused(f"The agent may add {AGENTS_PER_HOUR} notes an hour. This one was not added.")
