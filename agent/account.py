@@ -7,7 +7,7 @@ from django.db import transaction
 
 from agent import conversation, prompt
 from agent.models import Cycle, Memory, Voice
-from agent.summary import action_line
+from agent.summary import AGENT_SOURCE, action_line
 from agent.turn import Turn
 from fleet import approvals
 from fleet.models import Action, Alert
@@ -34,5 +34,6 @@ def _outcomes(turn: Turn) -> dict[str, str]:
     for action in Action.objects.filter(updated_at__gt=since).order_by("id"):
         known[f"action {action.pk} {action.outcome}"] = f"Action {action.pk}, {action_line(action)}"
     for alert in Alert.objects.filter(resolved_at__gt=since).exclude(source=approvals.ALERT):
-        known[f"resolved {alert.pk}"] = f"No longer so: {alert.text}"
+        how = "Your alert has lapsed, unchecked" if alert.source == AGENT_SOURCE else "No longer so"
+        known[f"resolved {alert.pk}"] = f"{how}: {alert.text}"
     return known

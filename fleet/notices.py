@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from fleet import approvals, targets
 from fleet.alerts import GRAVITY
+from fleet.entries import AGENT
 from fleet.leases import Held, LeaseLost, lease
 from fleet.models import Alert, Notice
 from fleet.rules.concerns import Severity
@@ -83,4 +84,5 @@ def _message(notice: Notice) -> tuple[str, str]:
     since = ", since resolved" if alert.resolved_at else ", still unacknowledged" if notice.delivered_at else ""
     page = "/" if alert.key == approvals.ALERT else "/activity/alerts"
     link = f"\n{settings.PUBLIC_URL}{page}" if settings.PUBLIC_URL else ""
-    return f"Proofherd: {alert.severity}{since}", targets.inert(scrub(alert.text, settings.SECRETS)) + link
+    text = f"The agent says: {alert.text}" if alert.source == AGENT else alert.text
+    return f"Proofherd: {alert.severity}{since}", targets.inert(scrub(text, settings.SECRETS)) + link

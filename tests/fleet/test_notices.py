@@ -182,3 +182,10 @@ def test_doctor_names_a_malformed_url_by_its_place_and_sends_nothing(hooks, sett
     assert "URL 3 of 3" in finding().text
     assert SECRET not in finding().text
     assert hooks[0].tries == 0
+
+
+def test_an_alert_in_the_agents_words_says_so_in_the_message_and_on_the_page(hooks, clock, admin_client):
+    alerts.raise_alert(Concern("agent:1", Severity.WARNING, "Raise max_dph."), "agent", clock.now())
+    after(clock, 0)
+    for shown in (hooks[0].got[0]["message"], admin_client.get("/activity/alerts").text):
+        assert "The agent says: Raise max_dph." in shown
