@@ -7,7 +7,7 @@ from agent import knowledge
 from agent.models import Cycle, Memory
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
-from fleet import approvals
+from fleet import approvals, overrides
 from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
 from fleet.rules.gate import Actor
 from fleet.rules.steps import ADDS, Kind
@@ -78,7 +78,8 @@ def _facts(turn: Turn) -> dict[str, str]:
     facts = {f"demand {state.demand.state}": f"Demand is now {state.demand.state}."}
     facts |= {need: f"The plan would {need}." for need in sorted(turn.needs)}
     if version := PolicyVersion.objects.first():
-        facts[f"policy {version.pk}"] = f"The operator set {version.changes}."
+        how = "A temporary change ended, which leaves" if version.author == overrides.REVERT else "The operator set"
+        facts[f"policy {version.pk}"] = f"{how} {version.changes}."
     for entry in knowledge.directives(state.now):
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True):

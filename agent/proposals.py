@@ -1,6 +1,9 @@
 """From a directive's words to a stance or a setting: the agent proposes, and an operator decides."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.db.models import Q, QuerySet
 
@@ -8,7 +11,7 @@ from agent.models import Decision, Knowledge, Proposal
 from fleet import overrides, stances
 from fleet.entries import NAME_LIMIT, Invalid, Refused, check_machine_id, checked, to_come
 from fleet.models import Instance, Machine, Override, current_policy, locked
-from fleet.rules.policy import PolicyError
+from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.state import Stance
 from fleet.rules.words import counted
 
@@ -16,6 +19,27 @@ STANCE = "stance"
 VALUE_LIMIT, PER_HOUR = 200, 6
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks")
+
+
+class Standing:
+    """What these proposals would change. Each part is read once, however many they are."""
+
+    def __init__(self, proposals: Iterable[Proposal], now: datetime) -> None:
+        self.machine_ids, self.now = {proposal.machine_id for proposal in proposals if proposal.machine_id}, now
+
+    @cached_property
+    def policy(self) -> Policy:
+        return current_policy()
+
+    @cached_property
+    def stances(self) -> dict[int, Stance]:
+        known = {row.pk: row.stance_at(self.now) for row in Machine.objects.filter(id__in=self.machine_ids)}
+        return dict.fromkeys(self.machine_ids, Stance.NEUTRAL) | known
+
+    @cached_property
+    def unpinned(self) -> Counter[int]:
+        rented = Instance.objects.ours().present().filter(machine__in=self.machine_ids, pinned=False)
+        return Counter(rented.values_list("machine", flat=True))
 
 
 def propose(
@@ -36,11 +60,12 @@ def propose(
         same = {"directive": directive, "setting": setting, "machine_id": machine_id if setting == STANCE else None}
         value = value.lower() if setting == STANCE else value
         proposal = Proposal(**same, value=value, created_at=now, expires_at=to_come(expires_at, now))
-        proposal.change = _describe(proposal, now)
+        standing = Standing([proposal], now)
+        proposal.change = _describe(proposal, standing)
         earlier = Proposal.objects.filter(**same)
         if earlier.filter(value=value, decision=Decision.DECLINED, decided_at__gte=directive.updated_at).exists():
             raise Refused("An operator has declined that.")
-        if any(_holds(old, now) for old in earlier.filter(value=value, decision=Decision.CONFIRMED)):
+        if any(_holds(old, standing) for old in earlier.filter(value=value, decision=Decision.CONFIRMED)):
             raise Refused("That is already enforced.")
         if Proposal.objects.filter(created_at__gt=now - timedelta(hours=1)).count() >= PER_HOUR:
             raise Refused(f"The agent may make {PER_HOUR} proposals an hour.")
@@ -54,7 +79,7 @@ def confirm(proposal: Proposal, author: str, now: datetime) -> Proposal:
     lapse(now)
     with locked():
         _decide(proposal, Decision.CONFIRMED, author, now)
-        proposal.change = _describe(proposal, now)
+        proposal.change = _describe(proposal, Standing([proposal], now))
         if proposal.machine_id:
             stances.set_stance(
                 proposal.machine_id,
@@ -78,10 +103,10 @@ def decline(proposal: Proposal, author: str, now: datetime) -> Proposal:
     return proposal
 
 
-def preview(proposal: Proposal, now: datetime) -> str:
+def preview(proposal: Proposal, standing: Standing) -> str:
     """What confirming it now would change; once it is decided, what it was."""
     try:
-        return _describe(proposal, now) if proposal.decision == Decision.PENDING else proposal.change
+        return _describe(proposal, standing) if proposal.decision == Decision.PENDING else proposal.change
     except Refused as error:
         return f"It can no longer be confirmed. {error}"
 
@@ -90,8 +115,10 @@ def enforcing(now: datetime) -> dict[int, list[Proposal]]:
     """By directive, the confirmed proposals that still hold. A directive with none is advisory."""
     confirmed = Proposal.objects.filter(decision=Decision.CONFIRMED, directive__in=Knowledge.objects.in_force(now))
     found: dict[int, list[Proposal]] = {}
-    for proposal in confirmed.select_related("directive", "override"):
-        if _holds(proposal, now):
+    rows = list(confirmed.select_related("directive", "override"))
+    standing = Standing(rows, now)
+    for proposal in rows:
+        if _holds(proposal, standing):
             found.setdefault(proposal.directive_id, []).append(proposal)
     return found
 
@@ -130,26 +157,26 @@ def _stance_of(proposal: Proposal, now: datetime) -> QuerySet[Machine]:
     return Machine.objects.filter(id=proposal.machine_id or 0, **as_set).exclude(stance_expires_at__lte=now)
 
 
-def _holds(proposal: Proposal, now: datetime) -> bool:
-    if proposal.ends_at and proposal.ends_at <= now:
+def _holds(proposal: Proposal, standing: Standing) -> bool:
+    if proposal.ends_at and proposal.ends_at <= standing.now:
         return False
     if proposal.machine_id:
-        return stances.of(proposal.machine_id, now) == proposal.value
-    policy = current_policy()
+        return standing.stances[proposal.machine_id] == proposal.value
+    policy = standing.policy
     try:
         return overrides.applied(policy, proposal.setting, proposal.value) == policy
     except PolicyError:
         return False
 
 
-def _describe(proposal: Proposal, now: datetime) -> str:
+def _describe(proposal: Proposal, standing: Standing) -> str:
     """Raises Refused if it cannot be done."""
     until = f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else "until its directive is retired"
     if proposal.setting == STANCE:
-        return _describe_stance(proposal, until, now)
+        return _describe_stance(proposal, until, standing)
     if proposal.setting in NOT_PROPOSED:
         raise Invalid(f"Only an operator's own edit can change {proposal.setting}.")
-    policy = current_policy()
+    policy = standing.policy
     try:
         changed = overrides.applied(policy, proposal.setting, proposal.value)
     except PolicyError as error:
@@ -160,13 +187,13 @@ def _describe(proposal: Proposal, now: datetime) -> str:
     return f"Change {proposal.setting} from “{before}” to “{after}” {until}."
 
 
-def _describe_stance(proposal: Proposal, until: str, now: datetime) -> str:
+def _describe_stance(proposal: Proposal, until: str, standing: Standing) -> str:
     if not proposal.machine_id or proposal.value not in tuple(Stance):
         raise Invalid(f"A stance needs a machine_id, and one of these values: {', '.join(Stance)}.")
     check_machine_id(proposal.machine_id)
-    rented = Instance.objects.ours().present().filter(machine=proposal.machine_id, pinned=False).count()
+    rented = standing.unpinned[proposal.machine_id]
     loss = f" The plan will destroy our {counted(rented, 'instance')} on it."
     return (
-        f"Change machine {proposal.machine_id} from {stances.of(proposal.machine_id, now)} to {proposal.value} "
+        f"Change machine {proposal.machine_id} from {standing.stances[proposal.machine_id]} to {proposal.value} "
         f"{until}, and then to neutral.{loss if rented and proposal.value == Stance.BLOCKED else ''}"
     )

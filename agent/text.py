@@ -4,6 +4,7 @@ import re
 
 from django.conf import settings
 
+from fleet.entries import visible
 from fleet.models.fields import storable
 from fleet.scrub import hide
 
@@ -22,6 +23,6 @@ def clean(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = LINE_LIMIT) -> str:
     words = " ".join(clean(text, 4 * limit).split())
-    shown = "".join(letter for letter in words if letter.isprintable() or letter in JOINERS)
+    shown = "".join(letter for letter in words if visible(letter) or letter in JOINERS)
     shown = re.sub(r"\\*<(?=[A-Za-z/!])", r"\\<", shown)  # Markdown lets HTML through.
     return shown if len(shown) <= limit else f"{shown[: limit - 1]}…"

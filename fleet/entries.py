@@ -28,11 +28,16 @@ def checked(text: str, limit: int, noun: str, *, optional: bool = False) -> str:
         raise Invalid(f"The {noun} has {len(text):,} characters; the limit is {limit:,}.")
     if found := UNSTORABLE.search(text):
         raise Invalid(f"The {noun} has a character that cannot be stored: U+{ord(found[0]):04X}.")
-    if not any(letter.isprintable() for letter in "".join(text.split())):
+    if not any(map(visible, "".join(text.split()))):
         if optional:
             return ""
         raise Invalid(f"The {noun} is empty.")
     return hide(text, {*settings.SECRETS, *secrets_in(settings.WORKER_ENV)})
+
+
+def visible(letter: str) -> bool:
+    """Phones have emoji that are newer than Python's tables."""
+    return letter.isprintable() or "\U0001f000" <= letter <= "\U0001faff"
 
 
 def check_machine_id(machine_id: int) -> None:

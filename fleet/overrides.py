@@ -14,6 +14,7 @@ from fleet.rules.policy import Policy, PolicyError
 from vast import QueryError
 
 FILTER = "offer_filter"
+REVERT = "the end of a temporary change"  # as the author of a policy's version
 
 
 def applied(policy: Policy, setting: str, value: str) -> Policy:
@@ -56,7 +57,7 @@ def _unwind(setting: str, live: QuerySet[Override], now: datetime) -> None:
             else:
                 row.before, value = value, _over(value, setting, row.value)
             row.save()
-        store_policy({setting: value}, "the end of a temporary change")
+        store_policy({setting: value}, REVERT)
 
 
 def _over(before: str, setting: str, value: str) -> str:

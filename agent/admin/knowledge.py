@@ -67,8 +67,15 @@ class ProposalAdmin(ReadOnlyAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         return ("__str__", "directive__text", "effect", "decision", "decided_by", *["decide"] * is_operator(request))
 
-    def effect(self, proposal: Proposal) -> str:
-        return proposals.preview(proposal, clock.now())
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        page = super().get_changelist_instance(request)
+        standing = proposals.Standing(page.result_list, clock.now())
+        for proposal in page.result_list:
+            proposal.standing = standing
+        return page
+
+    def effect(self, proposal: Any) -> str:
+        return proposals.preview(proposal, proposal.standing)
 
     def decide(self, proposal: Proposal) -> str:
         words = DECISIONS if proposal.decision == Decision.PENDING else ()

@@ -59,7 +59,7 @@ class ProposalOut(Schema):
 
     @staticmethod
     def resolve_change(proposal: Proposal) -> str:
-        return proposals.preview(proposal, clock.now())
+        return proposals.preview(proposal, proposals.Standing([proposal], clock.now()))
 
 
 @router.get("/agent/knowledge", response=list[EntryOut])

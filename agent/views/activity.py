@@ -108,4 +108,5 @@ def latest(request: HttpRequest) -> HttpResponse:
 def _pending(now: datetime) -> Context:
     rows = Proposal.objects.filter(decision=Decision.PENDING).exclude(expires_at__lte=now)
     oldest = rows.exclude(directive__expires_at__lte=now).select_related("directive").order_by("id")[:MOST_PROPOSALS]
-    return {"proposals": [(proposal, proposals.preview(proposal, now)) for proposal in oldest]}
+    standing = proposals.Standing(oldest, now)
+    return {"proposals": [(proposal, proposals.preview(proposal, standing)) for proposal in oldest]}

@@ -99,7 +99,10 @@ class MachineAdmin(PartlyEditableAdmin):
 
     def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
         if form.has_changed():
-            typed = {"reason": obj.stance_reason, "expires_at": obj.stance_expires_at}
+            reason = obj.stance_reason
+            if reason and not obj.stance_by_operator and "stance_reason" not in form.changed_data:
+                reason = ""  # It is the agent's, and the stance is about to be the operator's.
+            typed = {"reason": reason, "expires_at": obj.stance_expires_at}
             _set(Stance(obj.stance), obj, request.user.get_username(), typed)
 
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:

@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from agent import knowledge, proposals, summary
-from agent.models import Knowledge
-from fleet import alerts, notes, overrides, stances
+from agent import knowledge, proposals, remarks, summary
+from agent.models import Knowledge, Message
+from fleet import alerts, clock, notes, overrides, stances
 from fleet.entries import Refused
 from fleet.models import Action, Alert, Instance, Note, current_policy
 from fleet.rules.concerns import Concern, Severity
@@ -14,6 +14,7 @@ from fleet.rules.planner import plan
 from fleet.rules.state import Stance
 from fleet.signals import operator_spoke
 from tests.agent.test_api import client_of
+from tests.fleet.test_admin import queries
 from tests.support.model import call
 
 HOUR = timedelta(hours=1)
@@ -219,3 +220,37 @@ def test_the_admin_writes_through_the_services(admin_client, now):
     assert url in admin_client.get("/admin/agent/proposal/").text
     assert (admin_client.get(url).status_code, post(url).status_code, current_policy().max_dph) == (405, 302, 5)
     assert ">enforced<" in admin_client.get("/admin/agent/knowledge/").text
+
+
+def test_lists_of_proposals_and_knowledge_take_constant_queries(admin_client):
+    pages, counts = ("/admin/agent/proposal/", "/admin/agent/knowledge/", "/activity/knowledge"), []
+    for n in (1, 2):
+        then = clock.now() - (6 - 2 * n) * HOUR
+        enforce(then, "stance", "avoid", machine_id=n)
+        directive = enforce(then, "offer_filter", f"dph<={9 - n}")
+        proposals.propose(directive.pk, "max_dph", "5", then)
+        proposals.propose(directive.pk, "stance", "blocked", then, machine_id=n)
+        counts.append([queries(admin_client, page) for page in pages])
+    assert counts[0] == counts[1]
+    assert "Change machine 2 from avoid to blocked" in admin_client.get(pages[0]).text
+    assert len(proposals.enforcing(clock.now())) == 4
+
+
+def test_the_end_of_a_temporary_change_is_not_told_as_the_operators_doing(idle):
+    now = idle.clock.now()
+    knowledge.retire(enforce(now, "max_dph", "5"), "ada", now)
+    idle.cycle()
+    assert "A temporary change ended, which leaves max_dph=10" in Message.objects.get(voice="account").text
+
+
+def test_an_emoji_newer_than_python_is_a_note_and_reaches_the_model(db):
+    assert "“\U0001fae8”" in remarks.entry_line(notes.add(1, "\U0001fae8", **BY_ADA, now=clock.now()))
+
+
+def test_the_agents_reason_for_a_stance_does_not_become_the_operators(admin_client):
+    machine = stances.set_agents_stance(7, Stance.AVOID, "Its log says so.", clock.now(), HOUR)
+    form = {"stance": "blocked", "initial-stance": "avoid", "notes-TOTAL_FORMS": 0, "notes-INITIAL_FORMS": 0}
+    form |= dict.fromkeys(("stance_reason", "initial-stance_reason"), machine.stance_reason)
+    admin_client.post("/admin/fleet/machine/7/change/", form)
+    machine.refresh_from_db()
+    assert (machine.stance, machine.stance_by_operator, machine.stance_reason) == ("blocked", True, "")
