@@ -1,12 +1,28 @@
 """A large fleet with a long past, for the benchmarks to measure against."""
 
 import os
+import sys
+import tempfile
+from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from random import Random
 
 import django
 
 from proofherd import environment
+from tests.support.postgres import PostgresServer, find_binaries
+
+
+@contextmanager
+def postgres():
+    with tempfile.TemporaryDirectory(prefix="proofherd-postgres-") as home:
+        server = PostgresServer(find_binaries() or sys.exit("PostgreSQL is not installed."), Path(home))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
 
 
 def set_up_django(database_url=None):
@@ -20,8 +36,11 @@ def set_up_django(database_url=None):
     call_command("migrate", verbosity=0)
 
 
-def working_fleet(instances, cluster_db=None):
-    """The real rules rent and boot this many instances on the simulator. Returns the test suite's `Herd`."""
+def working_fleet(instances, cluster_db=None, *, idle=False, reports=True):
+    """The real rules rent and boot this many instances on the simulator. Returns the test suite's `Herd`.
+
+    An `idle` fleet is held by `min_instances` with no work, so that no backlog builds up while it boots.
+    """
     import logging
 
     from django.conf import settings
@@ -34,16 +53,20 @@ def working_fleet(instances, cluster_db=None):
 
     logging.disable(logging.INFO)
     settings.CLOCK, settings.CONNECT = ManualClock(), "tests.support.herd.connect"
+    if not reports:
+        settings.PUBLIC_URL = ""
     simulator = Simulator(
         cluster_db or SqliteCluster(settings.HOME / "curio.db"),
         settings.CLOCK,
-        demand=52 * instances,
+        demand=0 if idle else 52 * instances,
         machines=[Machine(id) for id in range(1, instances + 80)],
         vast=VastSettings(credit=1e6, pacing=False),
     )
-    herd = support.Herd(simulator, reports=True, web=True)
+    herd = support.Herd(simulator, reports=reports, web=True)
     support._current.append(herd)
     limits = {"max_instances": instances, "max_dph": instances, "daily_budget": 30 * instances}
+    if idle:
+        limits["min_instances"] = instances
     change_policy({"mode": "auto", "image": "example/worker:1", "target_rate": 55 * instances, **limits}, "benchmark")
     simulator.advance(hours=1)
     while len(simulator.rented) < instances:

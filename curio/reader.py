@@ -125,7 +125,7 @@ class Reader:
                 *(since - SLOW_CLOCK_SLACK, since + skew, *names, *names, now + skew + FUTURE_SLACK),
             ],
         )
-        counts = {index: count for index, count in rows}
+        counts: dict[int | None, int] = dict(rows)
         return tuple(counts.get(index, 0) for index in buckets)
 
     def _completions(self, now: datetime, names: Sequence[str]) -> tuple[int, int]:

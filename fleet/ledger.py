@@ -1,9 +1,10 @@
 """Dollars by instance and hour. Call these inside `locked()`, and save the instance afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from django.db.models import F, Q, Sum
+from django.db import connection
+from django.db.models import F, Model, Q, Sum
 
 from fleet.models import Bill, Instance, Record, Spend
 from fleet.rules.state import Phase
@@ -20,7 +21,7 @@ def hour_of(moment: datetime) -> datetime:
 
 def book(instance: Instance, at: datetime, **amounts: float) -> None:
     row = {"instance_id": instance.pk, "hour": hour_of(at)}
-    if not Spend.objects.filter(**row).update(**{name: F(name) + amount for name, amount in amounts.items()}):
+    if not _increase(Spend, row, amounts):
         Spend.objects.create(**row, **amounts)
     add_to_totals(instance, sum(amounts.get(name, 0) for name in KINDS), amounts.get("bandwidth", 0))
 
@@ -29,7 +30,7 @@ def add_to_totals(instance: Instance, dollars: float, bandwidth: float) -> None:
     instance.dollars += dollars
     instance.bandwidth_dollars += bandwidth
     if dollars and instance.record_id:
-        Record.objects.filter(pk=instance.record_id).update(dollars=F("dollars") + dollars)
+        _increase(Record, {"id": instance.record_id}, {"dollars": dollars})
 
 
 def meter(instance: Instance, vast_id: int, traffic: float, now: datetime) -> None:
@@ -69,6 +70,16 @@ def last_day(now: datetime) -> tuple[float, float]:
     )
     # Only part of the oldest hour's rent lies within the day.
     return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), sums["traffic"]
+
+
+def _increase(model: type[Model], row: Mapping[str, object], amounts: Mapping[str, float]) -> bool:
+    """Whether there was such a row. Plain SQL, as each pass does this for every instance, and F() is slow to build."""
+    sums = ", ".join(f'"{name}" = "{name}" + %s' for name in amounts)
+    where = " AND ".join(f'"{name}" = %s' for name in row)
+    keys = [connection.ops.adapt_datetimefield_value(key) if isinstance(key, datetime) else key for key in row.values()]
+    with connection.cursor() as cursor:
+        cursor.execute(f"UPDATE {model._meta.db_table} SET {sums} WHERE {where}", [*amounts.values(), *keys])
+        return bool(cursor.rowcount)
 
 
 def _by_hour(since: datetime, until: datetime) -> Iterator[tuple[datetime, float]]:

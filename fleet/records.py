@@ -25,10 +25,11 @@ def credit(batch: history.Batch, now: datetime, *, watching: bool) -> None:
         just_now = watching and (found.id in batch.strays or found.end > now - CLOCK_DRIFT)
         by_address[found.address].append(row_of(found, now if just_now else min(found.end, now)))
     instances = Instance.objects.in_bulk(by_address, field_name="curio_address")
+    records = Record.objects.in_bulk([instance.record_id for instance in instances.values()])
     for address, rows in by_address.items():
         busy = _added_busy_hours(address, rows)
         if instance := instances.get(address):
-            credit_instance(instance, rows, busy, now)
+            credit_instance(instance, records[instance.record_id or 0], rows, busy, now)
         elif worker := Worker.objects.filter(address=address).first():
             worker.belief = worker.belief.plus(now, proofs=sum(row.ok for row in rows), busy_hours=busy)
             worker.save(update_fields=["evidence"])
@@ -37,8 +38,7 @@ def credit(batch: history.Batch, now: datetime, *, watching: bool) -> None:
     settle_blame(min([now, *(row.at for row in rows if not row.ok)]), now)
 
 
-def credit_instance(instance: Instance, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
-    record = Record.objects.get(instances=instance)
+def credit_instance(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
     tally(instance, record, rows, busy, now)
     record.save()
     hours = Counter(ledger.hour_of(row.at) for row in rows if row.ok)
