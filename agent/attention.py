@@ -16,6 +16,7 @@ from fleet.snapshot import TAKEN
 CHECK_IN = timedelta(hours=2)
 PATIENCE = timedelta(minutes=30)
 ENDED_LATELY = timedelta(hours=3)
+LATEST_NOTES = 50  # Older ones reach it beside their machines.
 MODEL_SOURCE = "model"  # of the alert that the model is down
 
 
@@ -82,7 +83,7 @@ def _facts(turn: Turn) -> dict[str, str]:
         facts[f"policy {version.pk}"] = f"{how} {version.changes}."
     for entry in knowledge.directives(state.now):
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
-    for note in Note.objects.in_force(state.now).filter(by_operator=True):
+    for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approvals.ALERT)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"

@@ -15,7 +15,7 @@ from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.state import Stance
 from fleet.rules.words import counted
 
-STANCE = "stance"
+STANCE, REASON_START = "stance", "For directive "
 VALUE_LIMIT, PER_HOUR = 200, 6
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks")
@@ -35,6 +35,12 @@ class Standing:
     def stances(self) -> dict[int, Stance]:
         known = {row.pk: row.stance_at(self.now) for row in Machine.objects.filter(id__in=self.machine_ids)}
         return dict.fromkeys(self.machine_ids, Stance.NEUTRAL) | known
+
+    @cached_property
+    def for_good(self) -> set[int]:
+        lasting = Machine.objects.filter(id__in=self.machine_ids, stance_by_operator=True, stance_expires_at=None)
+        by_hand = lasting.exclude(stance=Stance.NEUTRAL).exclude(stance_reason__startswith=REASON_START)
+        return set(by_hand.values_list("id", flat=True))
 
     @cached_property
     def unpinned(self) -> Counter[int]:
@@ -148,7 +154,7 @@ def _withdraw(proposals: QuerySet[Proposal], now: datetime) -> None:
 
 
 def _reason(proposal: Proposal) -> str:
-    return f"For {proposal.directive}, by {proposal}."
+    return f"{REASON_START}{proposal.directive_id}, by {proposal}."
 
 
 def _stance_of(proposal: Proposal, now: datetime) -> QuerySet[Machine]:
@@ -191,6 +197,11 @@ def _describe_stance(proposal: Proposal, until: str, standing: Standing) -> str:
     if not proposal.machine_id or proposal.value not in tuple(Stance):
         raise Invalid(f"A stance needs a machine_id, and one of these values: {', '.join(Stance)}.")
     check_machine_id(proposal.machine_id)
+    if proposal.machine_id in standing.for_good:
+        # It would end at neutral, and so undo what the operator meant to last.
+        raise Invalid(
+            f"An operator has set a lasting stance on machine {proposal.machine_id}. Only they can change it."
+        )
     rented = standing.unpinned[proposal.machine_id]
     loss = f" The plan will destroy our {counted(rented, 'instance')} on it."
     return (

@@ -15,7 +15,7 @@ PAGES = """
     /instances/{instance} /instances/{instance}/log /instances/{instance}/pipeline /setup /metrics
     /admin/ /admin/fleet/machine/ /admin/fleet/machine/{machine}/change/ /admin/fleet/instance/ /admin/fleet/action/
     /admin/fleet/note/ /admin/fleet/record/ /admin/fleet/spend/ /admin/fleet/policyversion/add/
-""".split()
+"""
 
 
 def main():
@@ -37,7 +37,7 @@ def main():
     client.get("/offers")  # Its one search is then stored.
     calls, slow = len(herd.sim.calls), 0
     print(f"{'':<44}{'median':>8}{'p95':>8}{'p95 CPU':>9}  ms")
-    for page in PAGES:
+    for page in PAGES.split():
         address = page.format(**ids)
         headers = {"HX-Request": "true"} if "fragment" in page else {}
         wall, cpu = zip(*(_timed(client, address, headers) for _ in range(1 + requests)), strict=True)
@@ -45,7 +45,7 @@ def main():
         p95 = round(0.95 * requests) - 1
         slow += wall[p95] >= LIMIT_MS
         print(f"{address:<44}{wall[requests // 2]:8.0f}{wall[p95]:8.0f}{cpu[p95]:9.0f}", flush=True)
-    print(f"{slow} of {len(PAGES)} take {LIMIT_MS} ms or more. Calls to Vast.ai: {len(herd.sim.calls) - calls}.")
+    print(f"{slow} of {len(PAGES.split())} take {LIMIT_MS} ms or more. Calls to Vast.ai: {len(herd.sim.calls) - calls}.")
     return bool(slow)
 
 

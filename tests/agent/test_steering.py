@@ -254,3 +254,9 @@ def test_the_agents_reason_for_a_stance_does_not_become_the_operators(admin_clie
     admin_client.post("/admin/fleet/machine/7/change/", form)
     machine.refresh_from_db()
     assert (machine.stance, machine.stance_by_operator, machine.stance_reason) == ("blocked", True, "")
+
+
+def test_a_proposal_cannot_undo_a_stance_that_an_operator_meant_to_last(db):
+    stances.set_stance(7, Stance.BLOCKED, "It stole the keys.", clock.now(), **BY_ADA)
+    with pytest.raises(Refused, match="lasting stance"):
+        enforce(clock.now(), "stance", "avoid", machine_id=7)

@@ -161,6 +161,7 @@ def test_a_host_that_goes_offline(working):
 
 
 def test_a_successor_boots_before_a_contract_ends(working):
+    working.policy(challengers=False)  # Or its cheap machine is rented again.
     working.sim.end_contract(FIRST, in_minutes=180)
     for _ in range(17):
         working.run(minutes=10, every=10)

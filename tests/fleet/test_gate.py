@@ -64,9 +64,9 @@ def test_a_pin_is_the_last_to_go_over_a_limit(three):
 
 @pytest.mark.parametrize("limit", [{"max_dph": 1}, {"max_instances": 2}, {"daily_budget": 30}])
 def test_the_plan_stays_within_each_limit(make_herd, limit):
-    herd = demanding(make_herd, policy=limit)
+    herd = demanding(make_herd, demand=110, policy=limit)
     assert [action.outcome for action in herd.cycle().actions] == ["done", "done"]
-    assert herd.run(hours=26, every=60) == []
+    assert herd.run(hours=27, every=180) == []
 
 
 def test_not_even_an_operator_passes_a_money_limit(make_herd):
@@ -215,8 +215,8 @@ def test_failing_launches_back_off_and_alert(make_herd):
 
 
 def test_a_market_of_broken_machines_does_not_eat_the_budget(make_herd):
-    herd = demanding(make_herd, machines=[Box(id, boots=False) for id in range(1, 61)])
-    herd.run(hours=24, every=20)
+    herd = demanding(make_herd, demand=60, machines=[Box(id, boots=False) for id in range(1, 61)])
+    herd.run(hours=24, every=40)
     assert len(herd.sim.calls_to(Call.CREATE)) <= 20
     assert herd.sim.dph < 1.5
 

@@ -141,7 +141,7 @@ def test_each_endpoint_keeps_its_own_pace_across_threads():
 
 
 @pytest.mark.parametrize(
-    ("settings", "kind", "name"),
+    ("given", "kind", "name"),
     [
         ({"key": " "}, AuthError, "VAST_API_KEY"),
         ({"key": "a\nb"}, AuthError, "VAST_API_KEY"),
@@ -149,8 +149,8 @@ def test_each_endpoint_keeps_its_own_pace_across_threads():
         ({"url": "http://vast.invalid:port"}, VastError, "VAST_URL"),
     ],
 )
-def test_a_bad_setting_is_named_without_a_call(settings, kind, name):
-    script = Script(**settings)
+def test_a_bad_setting_is_named_without_a_call(given, kind, name):
+    script = Script(**given)
     with pytest.raises(kind, match=name):
         script.client.instances()
     assert script.requests == []
