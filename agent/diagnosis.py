@@ -1,9 +1,12 @@
 """The sub-agent that judges one instance, in a context of its own. It alone reads logs, and it cannot act."""
 
+import logging
+import time
 from functools import partial
 from typing import Annotated, Literal
 
 from django.conf import settings
+from django.utils.module_loading import import_string
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from agent import llm
@@ -11,12 +14,15 @@ from agent.loop import Message, ModelError, Tool, ToolError
 from agent.text import one_line
 from agent.turn import Turn
 from fleet import diagnosis
-from fleet.models import Diagnosis
+from fleet.models import Diagnosis, Instance
 from fleet.outside import Outside
 from fleet.rules.diagnosis import Evidence
 from fleet.rules.gate import Actor
 
 MOST_AT_ONCE = 3  # in a cycle, or from the admin's list
+logger = logging.getLogger(__name__)
+
+WORKER_WAIT_SECONDS, POLL_SECONDS = 60, 0.25
 SYSTEM = """\
 You diagnose one rented GPU instance that computes Filecoin proofs for a Curio cluster. Call give_verdict once.
 - healthy: it is live, and finishes the work that it gets.
@@ -46,8 +52,25 @@ GIVE_VERDICT = Tool("give_verdict", "Give your verdict on the instance.", Answer
 
 def for_operator(outside: Outside, vast_id: int, name: str) -> Diagnosis:
     """Raises NotDiagnosable."""
+    if settings.MODEL and settings.CYCLE_WORKER_RUNS:
+        return _on_the_cycle_worker(outside, vast_id, name)
     judge = partial(_judge, llm.Client(lambda: None, outside.clock.sleep)) if settings.MODEL else None
     return diagnosis.diagnose(outside, vast_id, Actor.OPERATOR, name, judge)
+
+
+def _on_the_cycle_worker(outside: Outside, vast_id: int, name: str) -> Diagnosis:
+    """It has litellm loaded already, which would cost the web server 265 MB. If it is busy, the rules judge."""
+    if Instance.objects.ours().present().filter(vast_id=vast_id).exists():
+        deadline = time.monotonic() + WORKER_WAIT_SECONDS
+        try:
+            app = import_string(settings.CELERY_APP)
+            app.send_task("agent.tasks.diagnose", (vast_id, name), queue="cycle", expires=WORKER_WAIT_SECONDS)
+        except Exception as error:  # Each transport has errors of its own.
+            logger.warning("Cannot reach the cycle's worker, so the rules diagnose: %s", error)
+            deadline = 0
+        while time.monotonic() < deadline and not diagnosis.just_made(outside, vast_id):
+            time.sleep(POLL_SECONDS)
+    return diagnosis.diagnose(outside, vast_id, Actor.OPERATOR, name)
 
 
 class Diagnoser:

@@ -25,7 +25,7 @@ FLEET, DAYS, COARSE_MINUTES, FINE_HOURS = 3, 30, 480, 3
 
 
 def serve(postgres, home):
-    """The real command, after the cycle and the web server have each called the model."""
+    """The real command, after a cycle and an operator's diagnosis have each called the model."""
     began = datetime.now(UTC) - timedelta(hours=1)
     cluster_url = postgres.new_database()
     simulator = Simulator(PostgresCluster(cluster_url), ManualClock(began), demand=450, vast=VastSettings(pacing=False))
@@ -46,7 +46,7 @@ def serve(postgres, home):
             assert httpx.post(diagnose, headers=headers, timeout=120).raise_for_status().json()["model_calls"]
             for path in ("login", "metrics"):
                 httpx.get(f"{address}/{path}", headers=headers).raise_for_status()
-            return _footprint(process.pid, "After an operator's diagnosis, which the web server asks for") < LIMIT_MB
+            return _footprint(process.pid, "After an operator's diagnosis") < LIMIT_MB
 
 
 def month(postgres, home):

@@ -45,7 +45,9 @@ def main():
         p95 = round(0.95 * requests) - 1
         slow += wall[p95] >= LIMIT_MS
         print(f"{address:<44}{wall[requests // 2]:8.0f}{wall[p95]:8.0f}{cpu[p95]:9.0f}", flush=True)
-    print(f"{slow} of {len(PAGES.split())} take {LIMIT_MS} ms or more. Calls to Vast.ai: {len(herd.sim.calls) - calls}.")
+    print(
+        f"{slow} of {len(PAGES.split())} take {LIMIT_MS} ms or more. Calls to Vast.ai: {len(herd.sim.calls) - calls}."
+    )
     return bool(slow)
 
 

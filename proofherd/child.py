@@ -1,5 +1,6 @@
-"""One child process of `serve`: the web server, a Celery worker or beat."""
+"""One child process of `serve`: the web server, or a Celery worker."""
 
+import logging
 import os
 import signal
 import socket
@@ -21,6 +22,7 @@ def web(listener_fd: str, ready_fd: str) -> None:
     listener = socket.socket(fileno=int(listener_fd))
     host = listener.getsockname()[0]
     settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
+    settings.CYCLE_WORKER_RUNS = True
     server = create_server(
         get_wsgi_application(), sockets=[listener], threads=WEB_THREADS, max_request_body_size=MAX_REQUEST_BYTES
     )
@@ -30,20 +32,29 @@ def web(listener_fd: str, ready_fd: str) -> None:
 
 
 def worker(queue: str) -> None:
-    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises a flag that we lack.
-    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    _celery("worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone)
+    from celery.signals import worker_ready
 
-
-def beat() -> None:
-    _celery("beat")
-
-
-def _celery(*arguments: str) -> None:
     from proofherd.celery import app
 
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises a flag that we lack.
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    if queue == "monitor":
+        # A process of its own would cost beat 85 MB.
+        worker_ready.connect(lambda **_: threading.Thread(target=_beat, daemon=True).start(), weak=False)
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # The parent ran them, and they would load the whole site.
-    app.start(["--quiet", *arguments])
+    app.start(["--quiet", "worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone])
+
+
+def _beat() -> None:
+    from celery.beat import Service
+
+    from proofherd.celery import app
+
+    try:
+        Service(app).start()
+    except BaseException:
+        logging.getLogger(__name__).exception("Beat has failed.")
+    os._exit(1)  # With no ticks nothing is managed, so `serve` must stop and say so.
 
 
 def _follow_parent() -> None:
@@ -62,5 +73,3 @@ if __name__ == "__main__":
             web(listener_fd, ready_fd)
         case ["worker", queue]:
             worker(queue)
-        case ["beat"]:
-            beat()

@@ -1,4 +1,4 @@
-"""Runs web, a Celery worker per queue and beat as child processes, and stops them together."""
+"""Runs web and a Celery worker per queue as child processes, with beat in the monitor's, and stops them together."""
 
 import logging
 import os
@@ -59,7 +59,6 @@ def supervise(listener: socket.socket, on_ready: Callable[[str], object], settin
             children["web server"] = _start(env, "web", *map(str, sockets), sockets=sockets)
             for queue in TICKS:
                 children[f"{queue} worker"] = _start(env, "worker", queue)
-            children["beat"] = _start(env, "beat")
             while not requests:
                 _require_alive(children)
                 with suppress(TimeoutError):

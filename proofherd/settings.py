@@ -25,6 +25,7 @@ NOTIFY: list[str] = urls_in(_env.get("PROOFHERD_NOTIFY", ""))
 PING_URL: str = parsing.url(_env, "PROOFHERD_PING_URL") and _env["PROOFHERD_PING_URL"]  # with any closing slash
 REDIS_URL: str = parsing.redis_url(_env)
 
+CYCLE_WORKER_RUNS: bool = False  # `serve` sets it in its web server
 CELERY_APP: str = "proofherd.celery.app"  # through which a message wakes the agent
 
 # The demo replaces these three.

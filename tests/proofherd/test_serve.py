@@ -36,7 +36,7 @@ def serving(tmp_path, **variables):
 
         address = logged(r"is at (http://\S+)")
         children = {pid: command for pid, (parent, command) in processes().items() if parent == process.pid}
-        assert len(children) == 4
+        assert len(children) == 3
         yield SimpleNamespace(process=process, address=address, children=children, log=log, logged=logged)
 
 
