@@ -1,6 +1,7 @@
 """How long each page and fragment takes with 100 instances, 2,000 machines, and 20,000 notes and actions."""
 
 import argparse
+import gc
 import sys
 import time
 
@@ -35,6 +36,7 @@ def main():
     launch = Action.objects.order_by("id").first()
     ids = {"action": launch.pk, "machine": launch.machine_id, "instance": launch.vast_id}
     client.get("/offers")  # Its one search is then stored.
+    gc.freeze()  # As the web server does. Here the simulator's objects would be walked too.
     calls, slow = len(herd.sim.calls), 0
     print(f"{'':<44}{'median':>8}{'p95':>8}{'p95 CPU':>9}  ms")
     for page in PAGES.split():

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 DOCS = Path(__file__).resolve().parent
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-DEMO = [sys.executable, str(DOCS.parent / "manage.py"), "demo", "--port", "0", "--days", "1", "--speed", "1"]
+DEMO = [sys.executable, str(DOCS.parent / "manage.py"), "demo", "--port", "0", "--days", "2", "--speed", "1"]
 
 
 def main() -> None:

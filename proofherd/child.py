@@ -1,5 +1,6 @@
 """One child process of `serve`: the web server, or a Celery worker."""
 
+import gc
 import logging
 import os
 import signal
@@ -26,6 +27,7 @@ def web(listener_fd: str, ready_fd: str) -> None:
     server = create_server(
         get_wsgi_application(), sockets=[listener], threads=WEB_THREADS, max_request_body_size=MAX_REQUEST_BYTES
     )
+    gc.freeze()  # Or the collector walks all of Django now and then, in the middle of a request.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
     os.write(int(ready_fd), b"!")
     server.run()

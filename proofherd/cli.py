@@ -24,7 +24,6 @@ usage: proofherd COMMAND [options]
   statement [YYYY-MM] [--json]       Show a month's money, from opening to closing credit
   bench [--json]                     Measure the rules on the simulator
   eval                               Measure the model on the simulator
-  import_legacy FILE                 Bring in the Go manager's state.db
 
 `proofherd COMMAND --help` lists a command's options. Django's own commands work too: `proofherd help --commands`.
 Settings come from the environment, or from .env in PROOFHERD_HOME (default ~/.proofherd).
@@ -36,7 +35,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "statement", "import_legacy",
+    "cycle", "monitor", "policy", "token", "statement",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fleet.rules import parking, rollout
 from fleet.rules.draft import Draft
 from fleet.rules.faults import RECENT
-from fleet.rules.limits import no_room
+from fleet.rules.limits import ROUNDING, no_room
 from fleet.rules.state import InstanceState, Phase, Stance
 from fleet.rules.steps import Cause, Kind, Step
 from fleet.rules.words import per_thousand, span
@@ -37,7 +37,8 @@ def surplus(draft: Draft) -> Iterator[Step]:
         # The intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
         return idle and not health.sound(instance, state), not instance.intake, state.running_cost(instance)
 
-    for instance in sorted(draft.counted(), key=keep_rank, reverse=True):
+    spare = draft.plan.live_rate + draft.plan.coming_rate - wanted.shrink_to + ROUNDING
+    for instance in sorted((i for i in draft.counted() if state.rate(i.config) <= spare), key=keep_rank, reverse=True):
         sound = health.sound(instance, state)
         # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
         watched = instance.remedied_at and state.now - instance.remedied_at < 1.5 * RECENT

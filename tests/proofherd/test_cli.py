@@ -23,7 +23,7 @@ def refusal(done):
 
 def test_help_lists_the_commands_without_loading_django_or_making_a_home(home):
     done = proofherd("--help", home=home, PYTHONPROFILEIMPORTTIME="1")
-    for command in ("serve", "demo", "cycle", "monitor", "policy", "token", "doctor", "bench", "eval", "import_legacy"):
+    for command in ("serve", "demo", "cycle", "monitor", "policy", "token", "doctor", "bench", "eval"):
         assert f"\n  {command} " in done.stdout
     assert "proofherd.cli" in done.stderr
     assert "django" not in done.stderr
