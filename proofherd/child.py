@@ -48,12 +48,12 @@ def worker(queue: str) -> None:
 
 
 def _beat() -> None:
-    from celery.beat import Service
+    from celery.beat import Scheduler, Service
 
     from proofherd.celery import app
 
     try:
-        Service(app).start()
+        Service(app, scheduler_cls=Scheduler).start()  # This one keeps no file.
     except BaseException:
         logging.getLogger(__name__).exception("Beat has failed.")
     os._exit(1)  # With no ticks nothing is managed, so `serve` must stop and say so.
