@@ -23,15 +23,9 @@ class Web:
     def uncordon(self, node_id: int) -> None:
         self._call("Uncordon", node_id)
 
-    def nodes(self) -> int:
-        return len(self._listing("ClusterMachines"))
-
     def open_asks(self) -> int:
-        return len(self._listing("PSListAsks"))
-
-    def _listing(self, method: str) -> list[Any]:
-        result = self._call(method)
-        return result if isinstance(result, list) else []
+        asks = self._call("PSListAsks")
+        return len(asks) if isinstance(asks, list) else 0
 
     def _call(self, method: str, *params: int) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": f"CurioWeb.{method}", "params": params}

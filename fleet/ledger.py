@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import F, Model, Q, Sum
@@ -72,7 +73,7 @@ def last_day(now: datetime) -> tuple[float, float]:
     return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), sums["traffic"]
 
 
-def _increase(model: type[Model], row: Mapping[str, object], amounts: Mapping[str, float]) -> bool:
+def _increase(model: type[Model], row: Mapping[str, Any], amounts: Mapping[str, float]) -> bool:
     """Whether there was such a row. Plain SQL, as each pass does this for every instance, and F() is slow to build."""
     sums = ", ".join(f'"{name}" = "{name}" + %s' for name in amounts)
     where = " AND ".join(f'"{name}" = %s' for name in row)

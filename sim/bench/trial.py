@@ -1,6 +1,5 @@
 """One policy, one seed, fourteen days; and the floor to hold it against."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -30,7 +29,7 @@ class Trial:
 def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, days: float = DAYS) -> Trial:
     world = World(seed, settings)
     manager = make(world)
-    spent: Counter[str] = Counter()
+    spent = dict.fromkeys(PARTS, 0.0)
     for _ in range(round(days * 24 * STEPS_AN_HOUR)):
         working = _sort_rent(world, spent)
         outputs = world.step()
@@ -43,7 +42,7 @@ def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, da
     for rental in (*world.past, *world.rentals.values()):
         spent["boots" if rental.machine.boots else "never_boot"] += rental.download_usd
     bill, least = world.spent(), floor(seed, settings, days) * max(world.served, 1)
-    spent["overpaying"] = bill - least - spent.total()
+    spent["overpaying"] = bill - least - sum(spent.values())
     return Trial(
         usd_per_1000=1000 * bill / max(world.served, 1),
         served=world.served / world.arrived,
@@ -53,7 +52,7 @@ def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, da
     )
 
 
-def _sort_rent(world: World, spent: Counter[str]) -> float:
+def _sort_rent(world: World, spent: dict[str, float]) -> float:
     """Book the coming step's rent for what cannot work in it, and return the rest."""
     working = 0.0
     for rental in world.rentals.values():
