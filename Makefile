@@ -2,7 +2,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(
 	$(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)) python3)
 BIN := .venv/bin
 
-.PHONY: screenshot install demo test lint
+.PHONY: screenshot install demo test test-slow lint
 
 install: .venv/installed
 
@@ -22,6 +22,9 @@ screenshot: install
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
