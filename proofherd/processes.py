@@ -1,4 +1,4 @@
-"""Runs web and a Celery worker per queue as child processes, with beat in the monitor's, and stops them together."""
+"""Runs web, a Celery worker per queue and beat, or some of them, as child processes, and stops them together."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from django.conf import settings
@@ -19,56 +19,65 @@ from proofherd.child import GRACE_SECONDS
 
 logger = logging.getLogger(__name__)
 
+PARTS = ("web", "worker", "beat")
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
 POLL_SECONDS = 0.2
 Children = dict[str, subprocess.Popen[bytes]]
 
 
-def listen(host: str = DEFAULT_HOST, port: int = DEFAULT_PORT) -> socket.socket:
+def listen(host: str = DEFAULT_HOST, port: int = DEFAULT_PORT, flags: str = "--") -> socket.socket:
     """Take the port before any slow set-up, so that a busy one is reported at once. Port 0 takes any free one."""
     host = host.strip("[]")
     if not 0 <= port <= 65535:
-        raise ImproperlyConfigured(f"--port must be from 0 to 65535, not {port}.")
+        raise ImproperlyConfigured(f"{flags}port must be from 0 to 65535, not {port}.")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host or DEFAULT_HOST, port), family=family)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise ImproperlyConfigured(
-            f"Cannot listen on {host} port {port}: {cause}. Choose another with --port or --host."
+            f"Cannot listen on {host} port {port}: {cause}. Choose another with {flags}port or {flags}host."
         ) from None
 
 
-def supervise(listener: socket.socket, on_ready: Callable[[str], object], settings_module: str | None = None) -> None:
-    """Serve until SIGINT or SIGTERM; raise CommandError if a child dies. Call it from the main thread.
+def supervise(
+    listener: socket.socket | None,
+    on_ready: Callable[[str], object],
+    parts: Collection[str] = PARTS,
+    worker_listener: socket.socket | None = None,
+) -> None:
+    """Run until SIGINT or SIGTERM; raise CommandError if a child dies. Call it from the main thread.
 
-    `on_ready` gets the site's address once the web server is up. The children inherit os.environ.
+    With a listener there is a web server, and `on_ready` gets its address once it is up.
     """
-    env = {
-        **os.environ,
-        "DJANGO_SETTINGS_MODULE": settings_module or settings.SETTINGS_MODULE,
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
     children: Children = {}
     ready, says_ready = socket.socketpair()
     ready.settimeout(POLL_SECONDS)
-    with listener, ready, says_ready, _stop_requests() as requests:
+    with ready, says_ready, _stop_requests() as requests:
         try:
-            sockets = (listener.fileno(), says_ready.fileno())
-            children["web server"] = _start(env, "web", *map(str, sockets), sockets=sockets)
-            for queue in TICKS:
-                children[f"{queue} worker"] = _start(env, "worker", queue)
+            if listener:
+                sockets = tuple(each.fileno() for each in (says_ready, listener, worker_listener) if each)
+                company = "with-workers" if "worker" in parts else "alone"
+                children["web server"] = _start("web", company, *map(str, sockets), sockets=sockets)
+            if "worker" in parts:
+                for queue in TICKS:
+                    # A process of its own would cost beat 85 MB.
+                    with_beat = ["beat"] if queue == "monitor" and "beat" in parts else []
+                    children[f"{queue} worker"] = _start("worker", queue, *with_beat)
+            elif "beat" in parts:
+                children["beat"] = _start("beat")
             while not requests:
                 _require_alive(children)
                 with suppress(TimeoutError):
-                    ready.recv(1)
-                    on_ready(_address(listener))
+                    if ready.recv(1) and listener:
+                        on_ready(address(listener))
         finally:
             _stop(children, requests)
 
 
-def _start(env: dict[str, str], *arguments: str, sockets: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
+def _start(*arguments: str, sockets: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
+    env = {**os.environ, "DJANGO_SETTINGS_MODULE": settings.SETTINGS_MODULE, "PYTHONPATH": os.pathsep.join(sys.path)}
     # Its own session keeps Ctrl-C from reaching it twice. Its stdin closes when we die, however we die.
     command = [sys.executable, "-P", "-m", "proofherd.child", *arguments]
     return subprocess.Popen(command, env=env, stdin=subprocess.PIPE, pass_fds=sockets, start_new_session=True)
@@ -111,7 +120,7 @@ def _stop_requests() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _address(listener: socket.socket) -> str:
+def address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
