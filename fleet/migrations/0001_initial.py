@@ -35,6 +35,18 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='FailedLogin',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(db_index=True)),
+                ('source', models.CharField(help_text='An address, or a browser that has logged in before.', max_length=80)),
+                ('name', models.CharField(help_text='A fingerprint of the name that was typed.', max_length=64)),
+            ],
+            options={
+                'ordering': ['-id'],
+            },
+        ),
+        migrations.CreateModel(
             name='Instance',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -312,6 +324,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='ImportedRow',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('table', models.CharField(max_length=20)),
+                ('key', models.CharField(max_length=250)),
+                ('values', models.JSONField(help_text='The whole row, with the columns that Proofherd has no use for.')),
+                ('imported_at', models.DateTimeField()),
+            ],
+            options={
+                'ordering': ['-id'],
+                'constraints': [models.UniqueConstraint(fields=('table', 'key'), name='imported_once')],
+            },
+        ),
+        migrations.CreateModel(
             name='Diagnosis',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -353,12 +379,13 @@ class Migration(migrations.Migration):
                 ('updated_at', models.DateTimeField()),
                 ('display_name', models.CharField(blank=True, help_text='How it was signed. It proves nothing.', max_length=150)),
                 ('count', models.PositiveIntegerField(default=1, help_text='How often the agent has written it.')),
+                ('imported', models.BooleanField(default=False, help_text='From the Go manager, which checked no author.')),
                 ('archived_at', models.DateTimeField(blank=True, null=True)),
                 ('archived_by', models.CharField(blank=True, max_length=150)),
                 ('machine', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='notes', to='fleet.machine')),
             ],
             options={
-                'ordering': ['-id'],
+                'ordering': ['-created_at', '-id'],
             },
         ),
         migrations.CreateModel(

@@ -4,6 +4,8 @@ from fleet.models.alerts import Alert
 from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
 from fleet.models.diagnoses import Diagnosis
 from fleet.models.instances import Instance
+from fleet.models.legacy import ImportedRow
+from fleet.models.logins import FailedLogin
 from fleet.models.machines import Machine, Offer, Record, Search
 from fleet.models.money import Balance, Bill, Spend, TopUp
 from fleet.models.notes import Note
@@ -19,6 +21,8 @@ __all__ = [
     "Balance",
     "Bill",
     "Diagnosis",
+    "ImportedRow",
+    "FailedLogin",
     "Instance",
     "Lease",
     "LogLine",

@@ -32,7 +32,7 @@ class Entry(models.Model):
 
 class NoteQuerySet(models.QuerySet["Note"]):
     def in_force(self, now: datetime) -> "NoteQuerySet":
-        aged = models.Q(by_operator=False, edited_by="", updated_at__lte=now - AGENTS_NOTE_LASTS)
+        aged = models.Q(by_operator=False, imported=False, edited_by="", updated_at__lte=now - AGENTS_NOTE_LASTS)
         return self.filter(archived_at=None).exclude(aged)
 
 
@@ -42,13 +42,18 @@ class Note(Entry):
     machine = models.ForeignKey(Machine, models.PROTECT, related_name="notes")
     display_name = models.CharField(max_length=150, blank=True, help_text="How it was signed. It proves nothing.")
     count = models.PositiveIntegerField(default=1, help_text="How often the agent has written it.")
+    imported = models.BooleanField(default=False, help_text="From the Go manager, which checked no author.")
     archived_at = moment()
     archived_by = models.CharField(max_length=150, blank=True)
 
     objects = NoteQuerySet.as_manager()
 
     class Meta:
-        ordering = ["-id"]
+        ordering = ["-created_at", "-id"]
 
     def __str__(self) -> str:
         return f"note {self.pk}"
+
+    @property
+    def whose(self) -> str:
+        return "imported, not the operator's" if self.imported and not self.by_operator else super().whose

@@ -1,0 +1,15 @@
+from django.db import models
+
+
+class FailedLogin(models.Model):
+    """A wrong password. It counts for a few minutes, and a later attempt then drops it."""
+
+    at = models.DateTimeField(db_index=True)
+    source = models.CharField(max_length=80, help_text="An address, or a browser that has logged in before.")
+    name = models.CharField(max_length=64, help_text="A fingerprint of the name that was typed.")
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"failed login from {self.source}"
