@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from ipaddress import ip_address
 
-from fleet import observe, past
+from fleet import ledger, observe, past
 from fleet.models import Instance, Record, Worker, locked
 from fleet.outside import Outside
 from fleet.rules.state import ENDED, Phase
@@ -55,6 +55,8 @@ def adopt(outside: Outside, vast_id: int, address: str = "", *, pin: bool = Fals
             instance.pinned = instance.pinned and not instance.pinned_until_mapped
             instance.pinned_until_mapped = False
             counted = past.credit(instance, found, since, status.history_floor, now)
+            if counted:
+                _add_past_rent(instance, since)
         if pin:
             instance.pinned, instance.pinned_until_mapped = True, False
         instance.save()
@@ -89,6 +91,13 @@ def _checked(vast_id: int, address: str) -> Instance:
 def _take(instance: Instance, now: datetime) -> None:
     instance.ours, instance.reports, instance.record = True, False, Record.of(instance.config)
     instance.enter(Phase.WORKING, now)
+    instance.end_reason = ""  # The Go manager may have taken it for killed.
     instance.live_at = instance.billed_to = now  # Its ledger starts here.
     instance.pinned, instance.pinned_until_mapped = True, not instance.pinned
     instance.save()
+
+
+def _add_past_rent(instance: Instance, since: datetime) -> None:
+    """Its past proofs were not free. The estimate is in its totals and its machine's, but in no budget or statement."""
+    hours = max(0.0, ((instance.live_at or since) - since) / ledger.HOUR)
+    ledger.add_to_totals(instance, instance.dph * hours, 0)

@@ -36,7 +36,8 @@ def test_the_past_is_counted_once_on_both_sides_of_the_floor(quiet, operator, wa
     row = quiet.instance(foreign)
     assert (row.proofs, row.errors, row.record.proofs, row.record.errors) == (108, 5, 108, 5)
     assert (row.ours, row.phase, row.pinned, row.reports) == (True, "working", False, False)
-    assert row.dollars == pytest.approx(0.40, rel=0.02)
+    assert (row.dollars, row.record.dollars) == pytest.approx((121 * 0.40, 121 * 0.40), rel=0.001)
+    assert quiet.state.spent_24h == pytest.approx(0.40, rel=0.02)
     assert quiet.state.rate(row.config) == pytest.approx(55, rel=0.1)
     assert quiet.state.instances[0].is_live(quiet.clock.now())
 
