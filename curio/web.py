@@ -27,6 +27,13 @@ class Web:
         asks = self._call("PSListAsks")
         return len(asks) if isinstance(asks, list) else 0
 
+    def addresses(self) -> dict[int, str]:
+        """Each node's address, by its id."""
+        try:
+            return {int(node["ID"]): str(node["Address"]) for node in self._call("ClusterMachines") or []}
+        except (TypeError, KeyError, ValueError):
+            raise CurioError("Curio's web RPC gave no list of nodes: check CURIO_WEB_URL") from None
+
     def _call(self, method: str, *params: int) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": f"CurioWeb.{method}", "params": params}
         try:

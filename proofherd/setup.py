@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.crypto import constant_time_compare
 from django.utils.deprecation import MiddlewareMixin
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +19,7 @@ from fleet.scrub import scrub
 from fleet.views.access import operator_required
 from fleet.views.replies import reading, said
 from proofherd import doctor
+from proofherd.doctor import reach
 
 KEPT_IN = "doctor.json"
 
@@ -78,7 +80,14 @@ def check(request: HttpRequest) -> HttpResponse:
 
 
 class Unconfigured(MiddlewareMixin):
-    """A page that needs a missing or invalid setting names it."""
+    """Tells of bad settings: a page that needs one names it, and `doctor` hears whether its knock came here."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if request.path == reach.PATH and constant_time_compare(
+            request.headers.get("Authorization", ""), reach.knock()
+        ):
+            response[reach.ANSWER] = "here"
+        return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, ImproperlyConfigured):

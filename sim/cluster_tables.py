@@ -20,6 +20,10 @@ MIRRORED = {
     "proofshare_queue": "service_id obtained_at request_cid compute_task_id compute_done submit_done",
 }
 HISTORY = "id task_id name posted work_start work_end result err completed_by_host_and_port"
+LAYERS = {
+    "base": '[Apis]\nStorageRPCSecret = "simulated-storage-secret"',
+    "snark-provider": '[Subsystems]\nEnablePoRepProof = true\n[Cuzk]\nAddress = "127.0.0.1:9820"',
+}
 
 
 class ClusterTables:
@@ -29,6 +33,7 @@ class ClusterTables:
         self._submitted: Rows = {}
         db.create_tables()
         db.execute("DELETE FROM proofshare_meta", ())
+        self._insert("harmony_config", "title config", list(LAYERS.items()))
         market = cluster.settings.market
         self._insert("proofshare_meta", "singleton enabled wallet", [(True, market, "f01000" if market else None)])
 

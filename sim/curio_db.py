@@ -56,6 +56,7 @@ CREATE INDEX harmony_task_history_work_index
 CREATE INDEX harmony_task_history_task_id_result_index ON harmony_task_history (task_id, result);
 CREATE INDEX harmony_task_history_recent_task_result_idx -- 1.28.1
     ON harmony_task_history (work_end DESC, name, task_id, result); -- 1.28.1
+CREATE TABLE harmony_config (id {serial}, title varchar(300) NOT NULL UNIQUE, config text NOT NULL);
 CREATE TABLE sectors_sdr_pipeline (
     sp_id bigint NOT NULL, sector_number bigint NOT NULL, seed_epoch bigint, task_id_porep bigint,
     after_precommit_msg_success {flag}, after_porep {flag}, failed {flag}, PRIMARY KEY (sp_id, sector_number)

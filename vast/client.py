@@ -26,7 +26,8 @@ MAX_SEARCH_ROWS = BURST_ROWS
 SIZE_LIMITS = {"image": 1024, "label": 256, "onstart": 4048, "env": 32768}
 MIN_DISK_GB = 8
 RUNTYPE = "ssh_direc ssh_proxy"  # Vast.ai's own spelling
-MAX_PAGES = 100
+PAGE_ROWS, MAX_PAGES = 25, 100
+LIST_PATH = "/api/v1/instances/"
 
 
 class Client:
@@ -51,20 +52,25 @@ class Client:
         self, query: Query, *, disk_gb: float, limit: int = 64, order: str = "dph", urgent: bool = False
     ) -> list[Offer]:
         """Matching on-demand offers, priced with `disk_gb`. `order` reads like `dph,total_flops-`."""
-        if not 1 <= limit <= MAX_SEARCH_ROWS:
-            raise VastError(f"A search can ask for 1 to {MAX_SEARCH_ROWS:,} offers, not {limit}.")
-        query, keys = _with_defaults(query), _order(order)
-        body = {**query.filters, "type": "on-demand", "order": keys, "limit": limit, "allocated_storage": disk_gb}
+        found = self.sample(query, disk_gb=disk_gb, limit=limit, order=order, urgent=urgent)
+        query = with_defaults(query)
         offers: dict[int, Offer] = {}
-        for row in self._search_rows(body, limit, urgent):
+        for row in found:
             with suppress(ValueError):
                 offer = rows.parse_offer(row)
                 space = fields.read(offer, "disk_space")
                 if query.matches(offer) and not (isinstance(space, float) and space < disk_gb):
                     offers.setdefault(offer.id, offer)
-        return _sorted(offers.values(), keys)[:limit]
+        return _sorted(offers.values(), _order(order))[:limit]
 
-    def _search_rows(self, body: Mapping[str, Any], limit: int, urgent: bool) -> list[Any]:
+    def sample(
+        self, query: Query, *, disk_gb: float, limit: int, order: str = "dph", urgent: bool = False
+    ) -> list[Any]:
+        """A search's rows as Vast.ai sends them, unchecked."""
+        if not 1 <= limit <= MAX_SEARCH_ROWS:
+            raise VastError(f"A search can ask for 1 to {MAX_SEARCH_ROWS:,} offers, not {limit}.")
+        controls = {"type": "on-demand", "order": _order(order), "limit": limit, "allocated_storage": disk_gb}
+        body = {**with_defaults(query).filters, **controls}
         self._session.check_settings()
         self.budget.take(limit, self._clock.now(), urgent=urgent)
         reply = self._session.retrying("search", "POST", "/api/v0/bundles/", json=body)
@@ -100,17 +106,21 @@ class Client:
         detail = self._session.describe(reply, env.values())
         raise Unclear(f"Offer {offer_id} may have been rented: Vast.ai gave no clear answer ({detail}).", instance_id)
 
-    def instances(self) -> list[Instance]:
+    def instances(self, *, page_rows: int = PAGE_ROWS) -> list[Instance]:
         """Every instance on the account. A listing that may lack one raises."""
-        params = {"limit": 25, "order_by": json.dumps([{"col": "id", "dir": "asc"}])}
+        params = {"limit": page_rows, "order_by": json.dumps([{"col": "id", "dir": "asc"}])}
         for _ in range(2):  # an instance that leaves between two pages upsets the count once
-            found, total = self._pages(
-                "list instances", "list", "/api/v1/instances/", params, "instances", "total_instances"
-            )
+            found, total = self._pages("list instances", "list", LIST_PATH, params, "instances", "total_instances")
             by_id = {instance.id: instance for instance in _parsed("list instances", rows.parse_instance, found)}
             if len(by_id) >= total:
                 return list(by_id.values())
         raise VastError(f"Could not list instances: Vast.ai counts {total} but sent {len(by_id)}.")
+
+    def count_instances(self) -> int | None:
+        """The total that a page of one row claims, if any."""
+        reply = self._session.call("count instances", "list", "GET", LIST_PATH, params={"limit": 1})
+        total = rows.number(reply.get("total_instances"))
+        return None if total is None else int(total)
 
     def show(self, instance_id: int) -> Instance | None:
         """None only when Vast.ai says that the instance does not exist."""
@@ -222,7 +232,7 @@ def _check_create(doing: str, sized: Mapping[str, str], disk_gb: float) -> None:
         raise VastError(f"Could not {doing}: the disk must be at least {MIN_DISK_GB} GB.")
 
 
-def _with_defaults(query: Query) -> Query:
+def with_defaults(query: Query) -> Query:
     """Add each default on which the query is silent."""
     named = query.wildcards | {condition.name for condition in query.conditions}
     if "verification" in named:

@@ -1,0 +1,71 @@
+"""Checks Proofherd's own settings, database, broker and policy."""
+
+import os
+
+from django.conf import settings
+from django.db import connection
+
+from fleet import outside, targets
+from fleet.models import current_policy
+from proofherd import broker, database
+from proofherd.doctor.findings import Status, Verdict
+
+
+def required() -> Verdict:
+    outside.require_settings()
+    return Status.OK, f"The required ones are set. The home is {settings.HOME}."
+
+
+def own_database() -> Verdict:
+    if problem := database.problem():
+        return Status.BAD_SETTING, problem
+    return Status.OK, f"{connection.display_name}, up to date."
+
+
+def own_broker() -> Verdict:
+    if problem := broker.problem():
+        return Status.FAILED, problem
+    return Status.OK, "Redis answers." if settings.REDIS_URL else "Files in the home, as REDIS_URL is unset."
+
+
+def policy() -> Verdict:
+    now = current_policy()
+    if not now.image:
+        return Status.FAILED, (
+            "No image is set, so nothing can launch. Run `proofherd policy image=NAME:TAG` with a worker image of "
+            "your cluster's own Curio version: a newer Curio migrates the cluster's database when it starts."
+        )
+    return Status.OK, f"mode={now.mode}{', paused' if now.paused else ''}, image={now.image}."
+
+
+def model() -> Verdict:
+    if not settings.MODEL:
+        if settings.MODEL_KEY or settings.MODEL_URL:
+            return Status.WARNING, "A key or address is set, but no model. Set PROOFHERD_MODEL to use them."
+        return Status.OK, "PROOFHERD_MODEL is unset, so the rules decide alone."
+    os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")  # Fetch nothing, load no .env.
+    import litellm
+
+    litellm.suppress_debug_info = True
+    try:
+        litellm.get_llm_provider(settings.MODEL, api_base=settings.MODEL_URL or None)
+    except litellm.exceptions.BadRequestError:
+        return Status.FAILED, (
+            f"litellm knows no provider for {settings.MODEL}. "
+            "Write PROOFHERD_MODEL as provider/name; for a local server, as openai/name with PROOFHERD_MODEL_URL."
+        )
+    if not (settings.MODEL_KEY or settings.MODEL_URL) and litellm.validate_environment(settings.MODEL)["missing_keys"]:
+        return Status.FAILED, f"{settings.MODEL} needs a key. Set PROOFHERD_MODEL_KEY."
+    return Status.OK, f"{settings.MODEL} is set. It was not called, so its key and name are untested."
+
+
+def alerts() -> Verdict:
+    found = targets.configured()
+    if not found:
+        return Status.OK, "PROOFHERD_NOTIFY is unset, so alerts show only on the pages."
+    if bad := [str(place) for place, target in enumerate(found, 1) if not target.service()]:
+        return Status.FAILED, (
+            f"Apprise cannot read URL {' and '.join(bad)} of {len(found)} in PROOFHERD_NOTIFY. "
+            "Write each in Apprise's form, like tgram://BOT_TOKEN/CHAT_ID, or jsons://host/path for a webhook."
+        )
+    return Status.OK, f"They go to {', '.join(target.name for target in found)}. Only the URLs' form was checked."
