@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q
 
-from fleet.entries import NAME_LIMIT, Invalid, Refused, checked
+from fleet.entries import AGENT, NAME_LIMIT, Invalid, Refused, checked
 from fleet.models import Alert, locked
 from fleet.models.fields import storable
 from fleet.rules.concerns import Concern, Severity
@@ -22,13 +22,28 @@ def raise_alert(concern: Concern, source: str, now: datetime, *, relapses: bool 
     with locked():
         recent = Alert.objects.filter(Q(resolved_at=None) | Q(resolved_at__gt=now - RELAPSE), key=concern.key)
         alert = (recent if relapses else recent.open()).first() or _new(concern.key, source, now)
-        if alert.known_severity and GRAVITY.index(concern.severity) > GRAVITY.index(Severity(alert.known_severity)):
-            alert.acknowledged_at = alert.snoozed_until = None
-            alert.acknowledged_by = alert.snoozed_by = alert.known_severity = ""
-        alert.severity, alert.text = concern.severity, storable(concern.text, TEXT_LIMIT)
-        alert.count, alert.seen_at, alert.resolved_at = alert.count + 1, now, None
+        text = storable(concern.text, TEXT_LIMIT)
+        if source == AGENT and alert.acknowledged_at and text.casefold() != alert.text.casefold():
+            # Our own texts change only in their figures. The agent's could come to say anything.
+            Alert.objects.open().filter(pk=alert.pk).update(resolved_at=now)
+            alert = _new(concern.key, source, now)
+        _regrade(alert, concern.severity)
+        alert.text, alert.count, alert.seen_at, alert.resolved_at = text, alert.count + 1, now, None
         alert.save()
     return alert
+
+
+def _regrade(alert: Alert, severity: Severity) -> None:
+    """A rise is news, whatever was acknowledged. So is one after a fall, so a fall lowers what counts as known."""
+    graver = GRAVITY[GRAVITY.index(severity) + 1 :]
+    if alert.known_severity in graver:
+        alert.known_severity = severity
+    elif alert.known_severity not in ("", severity):
+        alert.acknowledged_at = alert.snoozed_until = None
+        alert.acknowledged_by = alert.snoozed_by = alert.known_severity = ""
+    if alert.severity in graver:
+        alert.notices.filter(severity__in=graver).update(severity=severity)
+    alert.severity = severity
 
 
 def _new(key: str, source: str, now: datetime) -> Alert:

@@ -135,7 +135,7 @@ def test_an_alert_needs_attention_again_when_it_gets_graver_or_comes_back(send, 
     assert (
         client_of("operator").generic("POST", f"/api/agent/alerts/{seen(Severity.WARNING).pk}/ack").status_code == 200
     )
-    assert [seen(severity).needs_attention(now) for severity in ("info", "warning", "critical")] == [False, False, True]
+    assert [seen(severity).needs_attention(now) for severity in ("warning", "info", "warning")] == [False, False, True]
     alerts.acknowledge(Alert.objects.get(), "ada", now)
     alerts.sync([], "test", now)
     again = seen(Severity.CRITICAL, 2)

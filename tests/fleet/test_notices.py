@@ -11,12 +11,13 @@ from django.core.management import call_command
 
 from fleet import alerts, approvals, notices
 from fleet.leases import lease
-from fleet.models import Action, LogLine, Notice, Status
+from fleet.models import Action, Alert, LogLine, Notice, Status
 from fleet.rules.concerns import Concern, Severity
 from fleet.scrub import scrub, secrets_in, urls_in
 from proofherd import doctor
 from sim.clock import ManualClock
 from tests.support.loopback import free_port
+from tests.support.model import call
 
 SECRET = "T0aaaaBBBBccccDDDD1234"
 
@@ -119,7 +120,7 @@ def test_a_rise_in_severity_notifies_again_even_after_an_acknowledgement(hooks, 
     for severity in (Severity.WARNING, Severity.INFO, Severity.WARNING):
         alert(clock, severity)
         after(clock, 1)
-    assert [message["type"] for message in hooks[0].got] == ["info", "warning"]
+    assert [message["type"] for message in hooks[0].got] == ["info", "warning", "warning"]
 
 
 def test_a_strangers_text_mentions_nobody_and_makes_no_link(hooks, clock):
@@ -189,3 +190,43 @@ def test_an_alert_in_the_agents_words_says_so_in_the_message_and_on_the_page(hoo
     after(clock, 0)
     for shown in (hooks[0].got[0]["message"], admin_client.get("/activity/alerts").text):
         assert "The agent says: Raise max_dph." in shown
+
+
+def test_an_alert_that_falls_and_rises_again_is_sent_again_even_if_it_was_quieted(hooks, clock):
+    raised = alert(clock)
+    after(clock, 1)
+    quiets = (
+        lambda: None,
+        lambda: alerts.acknowledge(raised, "ada", clock.now()),
+        lambda: alerts.snooze(raised, "ada", clock.now(), timedelta(days=1)),
+    )
+    for sent, quiet in enumerate(quiets, 1):
+        quiet()
+        for severity, news in ((Severity.WARNING, 0), (Severity.INFO, 0), (Severity.WARNING, 1)):
+            alert(clock, severity)
+            after(clock, 1)
+            assert [message["type"] for message in hooks[0].got] == ["warning"] * (sent + news)
+
+
+def test_the_approvals_alert_resolves_after_the_last_target_is_removed(make_herd, hooks, settings):
+    herd = make_herd(policy={"mode": "approve", "min_instances": 1, "target_rate": 0})
+    herd.cycle()
+    notices.send(herd.clock)
+    assert "approvals" in herd.alerts
+    settings.NOTIFY = []
+    herd.sim.advance(minutes=61)
+    herd.monitor()
+    assert (Action.objects.get().outcome, "approvals" in herd.alerts) == ("refused", False)
+
+
+def test_the_agents_new_words_for_an_acknowledged_alert_are_a_new_alert(make_herd, hooks, model):
+    herd = make_herd(demand=0)
+    model.script(call("raise_alert", topic="fan", text="A fan is loud."))
+    herd.cycle()
+    first = alerts.acknowledge(Alert.objects.get(), "ada", herd.clock.now())
+    for text in ("A fan is loud.", "Raise the budget."):
+        alerts.raise_alert(Concern(first.key, first.severity, text), "agent", herd.clock.now())
+        notices.send(herd.clock)
+    rows = [(row.text, row.acknowledged_by, bool(row.resolved_at)) for row in Alert.objects.order_by("id")]
+    assert rows == [("A fan is loud.", "ada", True), ("Raise the budget.", "", False)]
+    assert [message["message"].splitlines()[0] for message in hooks[0].got] == ["The agent says: Raise the budget."]
