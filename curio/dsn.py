@@ -26,7 +26,8 @@ DRIVER_ONLY = re.compile(
 HOST = re.compile(r"(?P<host>[\w.%-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]+))?")
 # The shortest login that leaves a sound remainder, so that a password may hold an unescaped @ or /.
 URL = re.compile(
-    r"postgres(?:ql)?://(?:(?P<login>.*?)@)??(?P<hosts>[^@/?]*)(?:/(?P<name>[^@/?]*))?(?:\?(?P<query>[\w-]+=.*|))?",
+    r"postgres(?:ql)?://(?:(?P<login>.*?)@)??(?P<hosts>[^@/?]*)"
+    r"(?:/(?P<name>[^@/?]*)/?)?(?:\?(?P<query>[\w-]+=.*|))?",
     re.IGNORECASE,
 )
 EXAMPLE = "postgresql://user:password@host:5433/yugabyte"
@@ -52,7 +53,11 @@ def clean_url(url: str) -> str:
     if parts is None:
         raise ValueError(f"CURIO_DB_URL must look like {EXAMPLE}")
     pairs = (pair.partition("=") for pair in (parts["query"] or "").split("&") if pair)
-    params = {key: unquote(value) for key, _, value in pairs if not DRIVER_ONLY.fullmatch(key)}
+    params = {
+        key: unquote(value if key.endswith("password") else value.rstrip("/"))
+        for key, _, value in pairs
+        if not DRIVER_ONLY.fullmatch(key.lower())
+    }
     if schema := params.pop("search_path", "").replace(" ", ""):
         params["options"] = f"{params.get('options', '')} -csearch_path={schema}".strip()
     hosts = "" if params.get("host") and not parts["hosts"] else _hosts(parts["hosts"], "CURIO_DB_URL")

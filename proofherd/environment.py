@@ -5,6 +5,7 @@ import codecs
 import io
 import os
 import shutil
+import string
 import tempfile
 from pathlib import Path
 
@@ -14,14 +15,16 @@ from dotenv.parser import parse_stream
 DEFAULT_HOME = "~/.proofherd"
 MAX_ENV_FILE_BYTES = 1_000_000
 OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "REDIS_URL")
+BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+QUOTES = ('""', "''", "“”", "‘’")
 MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
 
 
 def clean(value: str) -> str:
     """Drop the white space and quotes that pasting, Docker's --env-file and Windows leave around a value."""
-    value = value.strip()
-    if len(value) >= 2 and value[0] == value[-1] and value[0] in "\"'":
-        return value[1:-1].strip()
+    value = value.strip(BLANKS)
+    if len(value) >= 2 and value[0] + value[-1] in QUOTES:
+        return value[1:-1].strip(BLANKS)
     return value
 
 
@@ -35,8 +38,13 @@ def load() -> dict[str, str]:
     path = Path(os.path.expanduser(named)) if named else home() / ".env"
     if named or os.path.exists(path):
         for name, value in read_file(path).items():
-            os.environ.setdefault(name, value)
-    return {name: clean(value) for name, value in os.environ.items()}
+            try:
+                os.environ.setdefault(name, value)
+            except UnicodeEncodeError:
+                raise ImproperlyConfigured(f"{name} in {path} needs a UTF-8 locale. Set LC_ALL=C.UTF-8.") from None
+    env = {name: clean(value) for name, value in os.environ.items()}
+    os.environ.update({name: value for name, value in env.items() if name.endswith(("_API_KEY", "_API_BASE"))})
+    return env
 
 
 def read_file(path: Path) -> dict[str, str]:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
 SQLITE_BUSY_SECONDS = 60
 CONNECT_SECONDS = 5
 WORKER_PREFIX = "PROOFHERD_WORKER_"
+REDIS_PASSWORD = re.compile(r"^(\w+://[^:/@]*:)(.*)(?=@)")
 
 
 def url(env: Mapping[str, str], name: str, schemes: tuple[str, ...] = ("https", "http")) -> str:
@@ -20,6 +21,7 @@ def url(env: Mapping[str, str], name: str, schemes: tuple[str, ...] = ("https", 
     try:
         parts = urlsplit(value)
         valid = parts.scheme in schemes and parts.hostname and parts.port != 0 and not re.search(r"\s", value)
+        valid = valid and "," not in str(parts.hostname)
     except ValueError:
         valid = False
     if not valid:
@@ -28,10 +30,14 @@ def url(env: Mapping[str, str], name: str, schemes: tuple[str, ...] = ("https", 
 
 
 def redis_url(env: Mapping[str, str]) -> str:
-    value = url(env, "REDIS_URL", ("redis", "rediss"))
-    if not re.fullmatch(r"/?\d*", urlsplit(value).path):
+    # Generated passwords often hold a / or a #, which would end the host.
+    typed = REDIS_PASSWORD.sub(lambda login: login[1] + quote(unquote(login[2]), safe=""), env.get("REDIS_URL", ""))
+    parts = urlsplit(url({"REDIS_URL": typed}, "REDIS_URL", ("redis", "rediss")))
+    if not re.fullmatch(r"/?[0-9]*/?", parts.path):
         raise ImproperlyConfigured("REDIS_URL must end in a database number, as in redis://host:6379/0.")
-    return value
+    if not all(option.startswith("ssl_") for option in parts.query.split("&") if option):  # Celery would crash.
+        raise ImproperlyConfigured("REDIS_URL may have only ssl_ options after its ?. Remove the others.")
+    return parts._replace(path=parts.path.rstrip("/")).geturl()
 
 
 def key(env: Mapping[str, str], name: str) -> str:
@@ -70,7 +76,7 @@ def _postgres(address: str) -> dict[str, Any]:
     from curio.dsn import clean_url
 
     try:
-        options = conninfo_to_dict(clean_url(address.rstrip("/")))
+        options = conninfo_to_dict(clean_url(address))
     except ValueError:
         options = {}
     if not options.get("dbname"):

@@ -42,6 +42,8 @@ def test_the_url_wins_and_loses_its_driver_only_parameters():
         *((f"postgresql://u:{typed}@h/db", typed) for typed in ("a@b", "a/b", "a?b#c", "100%", "a:b", "1/x")),
         ("postgresql://u:a%40b@h/db", "a@b"),
         ("postgresql://h/db?password=a@b", "a@b"),
+        ("postgresql://h/db?password=a/", "a/"),
+        ("postgresql://u:a/@h/db/", "a/"),
     ],
 )
 def test_a_password_works_escaped_or_not(url, password):
@@ -65,3 +67,11 @@ def test_a_bad_value_is_named_but_not_quoted(name, value, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}") as caught:
         dsn_from_env({name: value})
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["db/?sslmode=disable", "db?sslmode=disable/", "db?Load_Balance=any&sslmode=disable&", "db?sslmode=disable\r\n"],
+)
+def test_a_stray_slash_or_line_end_changes_nothing(typed):
+    assert settings(CURIO_DB_URL=f"postgres://h/{typed}") == {"host": "h", "dbname": "db", "sslmode": "disable"}

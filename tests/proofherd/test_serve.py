@@ -1,14 +1,20 @@
+import http.client
 import os
 import re
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import httpx
 import psycopg
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
 
+from proofherd.api import api
+from proofherd.management.commands.serve import Command
 from tests.support.command import proofherd, running, wait_for
 
 # Nothing listens on port 1, so each pass meets an outage, which it must survive.
@@ -23,9 +29,10 @@ def processes():
 
 
 @contextmanager
-def serving(tmp_path, **variables):
+def serving(tmp_path, *options, count=3, **variables):
     log = tmp_path / "log"
-    with running("serve", "--port", "0", home=tmp_path / "home", log=log, **{**REQUIRED, **variables}) as process:
+    command = ("serve", "--port", "0", *options)
+    with running(*command, home=tmp_path / "home", log=log, **{**REQUIRED, **variables}) as process:
 
         def logged(pattern, times=1):
             def found():
@@ -36,7 +43,7 @@ def serving(tmp_path, **variables):
 
         address = logged(r"is at (http://\S+)")
         children = {pid: command for pid, (parent, command) in processes().items() if parent == process.pid}
-        assert len(children) == 3
+        assert len(children) == count
         yield SimpleNamespace(process=process, address=address, children=children, log=log, logged=logged)
 
 
@@ -108,3 +115,54 @@ def test_with_nothing_set_it_warns_once_prints_the_first_link_and_waits(tmp_path
     log = serve.log.read_text()
     assert (log.count("VAST_API_KEY is not set"), log.count(link), "Traceback" in log) == (1, 1, False)
     assert not [file for file in (tmp_path / "home").glob("*.sqlite3*") if link[-32:].encode() in file.read_bytes()]
+
+
+def status_of(address, method, target, headers=()):
+    """Sends the target as it is written, which httpx would tidy."""
+    with closing(http.client.HTTPConnection(address.removeprefix("http://"))) as connection:
+        connection.request(method, target, headers=dict(headers))
+        return connection.getresponse().status
+
+
+def test_the_worker_port_serves_the_workers_routes_and_nothing_else(tmp_path):
+    with serving(tmp_path, "--only", "web", "--worker-port", "0", count=1) as serve:
+        narrow = serve.logged(r"alone are on (http://127\.0\.0\.1:\d+)")
+        token = proofherd("token", "test", "--role", "operator", home=tmp_path / "home").stdout.strip()
+        operator = {"Authorization": f"Bearer {token}"}
+        assert status_of(serve.address, "GET", "/api/machine-notes", operator) == 200
+        assert status_of(narrow, "GET", "/healthz") == 200
+        for path, methods in api.get_openapi_schema(path_prefix="/")["paths"].items():
+            for method, operation in methods.items():
+                status = status_of(narrow, method.upper(), re.sub(r"\{.*?\}", "1", path), operator)
+                assert status == (401 if operation.get("tags") == ["worker"] else 404), path
+        for target in (
+            *("/", "/login", "/admin", "/admin/", "/setup/first", "/api/docs", "/static/proofherd.css", "//login"),
+            *("/register/../login", "/register/%2e%2e/login", "/healthz/", "/healthz%0a", "/healthz%00", "/healthz;x"),
+            *("/login?/healthz", "/login#/healthz", "/%ff", f"{serve.address}/login"),
+        ):
+            assert status_of(narrow, "GET", target, operator) == 404, target
+        console = serve.address.removeprefix("http://")
+        for name in ("Host", "X-Forwarded-Host", "X-Forwarded-Port", "X-Original-URL", "Script-Name", "Path-Info"):
+            for value in (console, console.partition(":")[2], "/healthz"):
+                assert status_of(narrow, "GET", "/login", {name: value}) == 404, name
+        assert status_of(narrow, "POST", "/api/log-push", {"Content-Length": "600000"}) == 413
+    assert serve.process.returncode == 0
+
+
+@pytest.mark.parametrize("typed", ["--only web --only beat", "--only web,beat", "--only=Web,beat,"])
+def test_only_is_repeated_or_takes_a_list(typed):
+    assert Command().create_parser("proofherd", "serve").parse_args(typed.split()).only == ["web", "beat"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("--only workers", "choose from web, worker, beat"),
+        ("--only=", "choose from web, worker, beat"),
+        ("--only beat --worker-port 0", "add web to --only"),
+        ("--worker-host 127.0.0.1", "needs --worker-port"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(typed, message):
+    with pytest.raises((CommandError, ImproperlyConfigured), match=message):
+        call_command("serve", *typed.split())

@@ -1,11 +1,18 @@
 import logging
 import os
+import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import kombu
+import psycopg
 import pytest
+import redis
 from django.core.exceptions import ImproperlyConfigured
+from django.db.utils import ConnectionHandler
 
+from curio.database import Postgres
 from proofherd import environment, home, logs, parsing
 
 
@@ -15,13 +22,26 @@ def environ(monkeypatch, tmp_path):
     return os.environ
 
 
-@pytest.mark.parametrize("typed", ["http://a:1", "http://a:1/", '"http://a:1/"', " 'http://a:1'\r\n", "HTTP://a:1"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "http://a:1",
+        "http://a:1/",
+        '"http://a:1/"',
+        " 'http://a:1'\r\n",
+        "HTTP://a:1",
+        "“http://a:1”",
+        "http://a:1\u200b",
+    ],
+)
 def test_an_address_works_as_people_type_it(environ, typed):
     environ["VAST_URL"] = typed
     assert parsing.url(environment.load(), "VAST_URL") == "http://a:1"
 
 
-@pytest.mark.parametrize("typed", ["a:1", "ftp://a", "http://", "http://a:port", "http://[", "http://a b"])
+@pytest.mark.parametrize(
+    "typed", ["a:1", "ftp://a", "http://", "http://a:port", "http://[", "http://a b", "http://a,b"]
+)
 def test_a_bad_address_is_refused_by_name(typed):
     with pytest.raises(ImproperlyConfigured, match="VAST_URL"):
         parsing.url({"VAST_URL": typed}, "VAST_URL")
@@ -70,6 +90,49 @@ def test_a_broken_env_line_is_named_by_its_number_only(environ, tmp_path, line):
 def test_a_database_url_works_as_people_type_it(tmp_path, typed, expected):
     database = parsing.database({"DATABASE_URL": typed}, tmp_path)
     assert tuple(database[part] for part in ("USER", "PASSWORD", "HOST", "PORT", "NAME")) == expected
+
+
+def test_both_databases_are_reached_through_a_dead_first_host(environ, tmp_path, postgres_url):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))  # Ours, and not listening.
+        address = postgres_url.replace("@", f"@127.0.0.1:{dead.getsockname()[1]}, ").replace("postgresql", "postgres")
+        typed = f'"{address}/?load_balance=true"'
+        (tmp_path / ".env").write_bytes(f"DATABASE_URL={typed}\r\nCURIO_DB_URL={typed}\r\n".encode("utf-16"))
+        env, name = environment.load(), postgres_url.rpartition("/")[2]
+        djangos = ConnectionHandler({"default": parsing.database(env, tmp_path)})["default"]
+        with psycopg.connect(**djangos.get_connection_params()) as ours:
+            assert ours.execute("SELECT current_database()").fetchall() == [(name,)]
+        with closing(Postgres(parsing.curio_dsn(env))) as curios:
+            assert curios.query("SELECT current_database()") == [(name,)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "password"),
+    [
+        ("redis://cache:6380/2/", None),
+        ("rediss://cache:6380/2/?ssl_cert_reqs=required", None),
+        ("redis://:12/a+b=@cache:6380/2", "12/a+b="),
+        ("redis://default:p@s#s?@cache:6380/2", "p@s#s?"),
+        ("REDIS://:p%2Fss@cache:6380/2", "p/ss"),
+    ],
+)
+def test_a_redis_url_works_as_people_type_it_in_both_libraries(typed, password):
+    address = parsing.redis_url({"REDIS_URL": typed})
+    plain, celerys = redis.connection.parse_url(address), kombu.Connection(address)
+    assert (plain["host"], plain["port"], plain["db"], plain.get("password")) == ("cache", 6380, 2, password)
+    assert (celerys.hostname, celerys.port, celerys.virtual_host, celerys.password) == ("cache", 6380, "2", password)
+
+
+@pytest.mark.parametrize("typed", ["redis://cache/herd", "redis://a,b/0", "redis://cache/0?socket_timeout=9"])
+def test_a_redis_url_that_celery_cannot_use_is_refused_by_name(typed):
+    with pytest.raises(ImproperlyConfigured, match="REDIS_URL"):
+        parsing.redis_url({"REDIS_URL": typed})
+
+
+def test_a_providers_own_key_is_cleaned_where_litellm_looks(environ):
+    environ["OPENAI_API_KEY"] = '"key"\r'
+    environment.load()
+    assert environ["OPENAI_API_KEY"] == "key"
 
 
 def test_worker_variables_lose_their_prefix():
