@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from ninja.security import HttpBearer, SessionAuth
 
-from fleet import clock
+from fleet import clock, limits
 from fleet.models import Role, Token
 from fleet.models.access import digest
 
@@ -20,6 +20,11 @@ READING = ("GET", "HEAD", "OPTIONS")
 class Person:
     name: str
     role: Role
+
+    @property
+    def caller(self) -> str:
+        """For rate limits. With the role in it, a viewer cannot use up an operator's allowance."""
+        return f"{self.role} {self.name}"
 
 
 def role_of(user: User | AnonymousUser) -> Role:
@@ -40,7 +45,13 @@ def who(request: HttpRequest) -> Person:
     return person if isinstance(person, Person) else Person(request.user.get_username(), role_of(request.user))
 
 
+def ration(request: HttpRequest, limit: str) -> None:
+    """For a dear route, which has a rate limit of its own. Raises TooMany."""
+    limits.count(limit, who(request).caller, clock.now())
+
+
 def _admit(request: HttpRequest, person: Person) -> Person:
+    limits.count("requests", person.caller, clock.now())
     if request.method not in READING and person.role != Role.OPERATOR:
         raise HttpError(403, "A viewer cannot change anything. This needs the operator role.")
     return person
@@ -50,7 +61,10 @@ class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
         valid = Token.objects.filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()), revoked_at=None)
         row = valid.filter(hash=digest(token.strip())).first()
-        return _admit(request, Person(row.name, Role(row.role))) if row else None
+        if row:
+            return _admit(request, Person(row.name, Role(row.role)))
+        limits.count("bad tokens", request.META.get("REMOTE_ADDR", ""), clock.now())  # It never stops a good one.
+        return None
 
 
 class LoginAuth(SessionAuth):

@@ -83,6 +83,7 @@ def _message(notice: Notice) -> tuple[str, str]:
     alert = notice.alert
     since = ", since resolved" if alert.resolved_at else ", still unacknowledged" if notice.delivered_at else ""
     page = "/" if alert.key == approvals.ALERT else "/activity/alerts"
-    link = f"\n{settings.PUBLIC_URL}{page}" if settings.PUBLIC_URL else ""
+    console = settings.CONSOLE_URL or settings.PUBLIC_URL
+    link = f"\n{console}{page}" if console else ""
     text = f"The agent says: {alert.text}" if alert.source == AGENT else alert.text
     return f"Proofherd: {alert.severity}{since}", targets.inert(scrub(text, settings.SECRETS)) + link

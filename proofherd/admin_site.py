@@ -13,7 +13,7 @@ SECTIONS = {
     "Fleet": ("Instance", "Machine", "Record", "Worker", "Diagnosis", "Offer"),
     "Money": ("Spend", "Bill", "Balance", "TopUp"),
     "Agent": ("Message", "Cycle", "Summary", "Compaction", "Memory"),
-    "Access": ("User", "Token", "LogEntry"),
+    "Access": ("User", "Token", "FailedLogin", "LogEntry"),
 }
 NAMES = {"PolicyVersion": "Policy", "Message": "Conversation", "User": "Logins", "LogEntry": "Changes"}
 

@@ -11,6 +11,7 @@ from ninja.errors import AuthenticationError
 from ninja.openapi.schema import OpenAPISchema
 
 from fleet.auth import API_AUTH
+from fleet.limits import TooMany
 from proofherd import __version__, api_errors
 
 View = Callable[..., HttpResponse]
@@ -27,8 +28,11 @@ class Api(NinjaAPI):
 def _private(view: View) -> View:
     @require_safe
     def checked(request: HttpRequest, **path: Any) -> HttpResponse:
-        if any(auth(request) for auth in API_AUTH):
-            return view(request, **path)
+        try:
+            if any(auth(request) for auth in API_AUTH):
+                return view(request, **path)
+        except TooMany as refusal:
+            return api.on_exception(request, refusal)
         if request.path_info == DOCS_URL:
             return redirect_to_login(request.path)
         return api.on_exception(request, AuthenticationError())

@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, errors
 
 from fleet.entries import Invalid, Refused
+from fleet.limits import TooMany
 from fleet.scrub import scrub
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -21,6 +22,7 @@ MEANINGS = {
     409: "It cannot be done as things stand.",
     413: "The body is too large.",
     422: "A bad field.",
+    429: "Over a rate limit. Retry-After gives the wait, in seconds.",
     502: "Vast.ai, Curio or the worker failed.",
     503: "A setting is missing or invalid.",
 }
@@ -42,7 +44,18 @@ def install(api: NinjaAPI) -> None:
     ours = (errors.HttpError, errors.ValidationError, Refused)
     djangos = (Http404, exceptions.PermissionDenied, exceptions.ValidationError, exceptions.RequestDataTooBig)
     for kind in (*ours, *djangos, exceptions.ImproperlyConfigured):
-        api.add_exception_handler(kind, lambda request, error: _reply(*_explain(error)))
+        api.add_exception_handler(kind, lambda request, error: reply(*_explain(error)))
+    api.add_exception_handler(TooMany, _too_many)
+
+
+def too_big() -> str:
+    return f"The body is over the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 1024:,} KiB."
+
+
+def _too_many(request: HttpRequest, error: Any) -> HttpResponse:
+    response = reply(429, str(error))
+    response["Retry-After"] = error.seconds
+    return response
 
 
 def _explain(error: object) -> tuple[int, str]:
@@ -60,14 +73,14 @@ def _explain(error: object) -> tuple[int, str]:
         case exceptions.PermissionDenied():
             return 403, str(error) or "Your role may not do this."
         case exceptions.RequestDataTooBig():
-            return 413, f"The body is over the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
+            return 413, too_big()
         case exceptions.ImproperlyConfigured():
             return 503, str(error)
         case _:
             return 404, str(error) or "Not Found"
 
 
-def _reply(status: int, text: str) -> HttpResponse:
+def reply(status: int, text: str) -> HttpResponse:
     return JsonResponse({"error": scrub(text, settings.SECRETS)}, status=status)
 
 
@@ -76,13 +89,13 @@ def middleware(get_response: View) -> View:
 
     def reshape(request: HttpRequest) -> HttpResponse:
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):  # PostgreSQL would raise.
-            return _reply(400, "The address has a NUL character.")
+            return reply(400, "The address has a NUL character.")
         response = get_response(request)
         route = request.resolver_match
         in_api = request.path_info.startswith("/api/") or (route and route.namespace == "api")
         failed = in_api and response.status_code >= 400
         if failed and "json" not in response.get("Content-Type", ""):
-            response.content = _reply(response.status_code, response.reason_phrase).content
+            response.content = reply(response.status_code, response.reason_phrase).content
             response["Content-Type"] = "application/json"
             response["Content-Length"] = len(response.content)
         return response

@@ -1,12 +1,9 @@
 """The one-time link that makes an empty install's first operator."""
 
-from typing import Any
-
 from django import forms
 from django.contrib.auth import login
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
-from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -15,6 +12,7 @@ from django.views.decorators.cache import never_cache
 
 from fleet.auth import set_role
 from fleet.models import Role, locked
+from proofherd.login import remember
 
 CODE_LENGTH = 32
 
@@ -54,11 +52,4 @@ def first_operator(request: HttpRequest) -> HttpResponse:
             return redirect("login")
         set_role(user, Role.OPERATOR)
     login(request, user)
-    return redirect("dashboard")
-
-
-class Login(LoginView):
-    template_name = "login.html"
-
-    def get_context_data(self, **context: Any) -> dict[str, Any]:
-        return super().get_context_data(**context, empty=is_open())
+    return remember(redirect("dashboard"), user.get_username())

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from fleet.scrub import urls_in
-from proofherd import environment, home, logs, parsing
+from proofherd import environment, home, https, logs, parsing
 
 _env = environment.load()
 
@@ -14,6 +13,7 @@ VAST_URL: str = parsing.url(_env, "VAST_URL") or "https://console.vast.ai"
 CURIO_DSN: str | None = parsing.curio_dsn(_env)
 CURIO_WEB_URL: str = parsing.url(_env, "CURIO_WEB_URL")
 PUBLIC_URL: str = parsing.url(_env, "PROOFHERD_PUBLIC_URL")
+CONSOLE_URL: str = parsing.url(_env, "PROOFHERD_CONSOLE_URL")  # Unset, browsers use PUBLIC_URL too.
 MODEL: str = _env.get("PROOFHERD_MODEL", "")
 MODEL_KEY: str = parsing.key(_env, "PROOFHERD_MODEL_KEY")
 MODEL_URL: str = parsing.url(_env, "PROOFHERD_MODEL_URL")
@@ -61,7 +61,10 @@ INSTALLED_APPS = [
     "ninja",  # As an app, it serves the assets of /api/docs itself.
 ]
 MIDDLEWARE = [
+    "proofherd.guards.content_policy",
+    "proofherd.https.Middleware",
     "django.middleware.security.SecurityMiddleware",
+    "proofherd.guards.body_limit",
     "proofherd.api_errors.middleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -76,12 +79,25 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "proofherd.urls"
 
-_public = urlsplit(PUBLIC_URL)
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
-CSRF_TRUSTED_ORIGINS = []
-if _public.hostname:
-    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
-    CSRF_TRUSTED_ORIGINS.append(f"{_public.scheme}://{_public.netloc}")
+CSRF_TRUSTED_ORIGINS = [https.origin_of(url) for url in (CONSOLE_URL, PUBLIC_URL) if url]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *map(https.host_of, CSRF_TRUSTED_ORIGINS)]
+if _tls := [origin for origin in CSRF_TRUSTED_ORIGINS if origin.startswith("https://")]:
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _tls[0].removeprefix("https://")
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_PROXY_SSL_HEADER = (https.PROTO, "https")
+    SECURE_HSTS_SECONDS = 30 * 86400  # The browsers' preload list demands a year, so nobody can put the host on it.
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
+# So many in so many seconds, from one caller.
+RATE_LIMITS: dict[str, tuple[int, int]] = {
+    "requests": (3000, 60),
+    "bad tokens": (600, 60),
+    "offer searches": (600, 600),
+    "diagnoses": (600, 600),
+    "messages": (600, 600),
+}
 
 LOGIN_URL = "/login"
 LOGIN_REDIRECT_URL = "/"

@@ -4,7 +4,7 @@ from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
-from proofherd import first_run, setup
+from proofherd import first_run, login, setup
 from proofherd.api import api
 
 
@@ -20,7 +20,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("healthz", healthz, name="healthz"),
-    path("login", first_run.Login.as_view(), name="login"),
+    path("login", login.Login.as_view(), name="login"),
     path("logout", LogoutView.as_view(), name="logout"),
     path("setup", setup.page, name="setup"),
     path("setup/check", setup.check, name="setup-check"),

@@ -17,4 +17,5 @@ from proofherd.settings import DATABASES, HOME  # noqa: E402
 DATABASES["default"]["TEST"] = {"NAME": str(HOME / "test.sqlite3")}
 DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+RATE_LIMITS = {}  # The counts would carry over from test to test, on clocks that stand still.
 WHITENOISE_AUTOREFRESH = True  # Or every test client scans all the static files.

@@ -12,7 +12,7 @@ from agent import conversation
 from agent.models import Message, Voice
 from fleet import clock
 from fleet.api.common import Id, Pages
-from fleet.auth import who
+from fleet.auth import ration, who
 
 router = Router(tags=["agent"])
 
@@ -43,6 +43,7 @@ class MessageOut(Schema):
 @router.post("/agent/messages", response=MessageOut)
 def say(request: HttpRequest, body: MessageIn) -> Message:
     """At most 4,000 characters. It wakes the agent, and is `waiting` until `answer_id` names the reply."""
+    ration(request, "messages")
     try:
         return conversation.say(body.text, who(request).name, clock.now())
     except conversation.BadMessage as error:

@@ -6,17 +6,16 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
+from ninja.pagination import paginate
 
 from agent.diagnosis import for_operator
-from fleet.api.common import Id
-from fleet.auth import who
+from fleet.api.common import Id, Pages
+from fleet.auth import ration, who
 from fleet.diagnosis import NotDiagnosable
 from fleet.models import Diagnosis, Instance
 from fleet.outside import connect
 from fleet.rules.gate import Actor
 from fleet.rules.state import Verdict
-
-LISTED = 50
 
 router = Router(tags=["fleet"])
 
@@ -43,6 +42,7 @@ class DiagnosisOut(Schema):
 @router.post("/instances/{instance_id}/diagnose", response=DiagnosisOut)
 def diagnose(request: HttpRequest, instance_id: Path[Id]) -> Diagnosis:
     """Changes nothing in the fleet. A repeat within 5 minutes gives the stored diagnosis."""
+    ration(request, "diagnoses")
     try:
         return for_operator(connect(), instance_id, who(request).name)
     except NotDiagnosable as error:
@@ -50,8 +50,9 @@ def diagnose(request: HttpRequest, instance_id: Path[Id]) -> Diagnosis:
 
 
 @router.get("/instances/{instance_id}/diagnoses", response=list[DiagnosisOut])
+@paginate(Pages)
 def diagnoses(request: HttpRequest, instance_id: Path[Id]) -> QuerySet[Diagnosis]:
-    """The latest 50, newest first."""
+    """Newest first."""
     if instance := Instance.objects.filter(vast_id=instance_id).first():
-        return instance.diagnoses.all()[:LISTED]
+        return instance.diagnoses.all()
     raise HttpError(404, f"We know of no instance {instance_id}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -57,9 +58,17 @@ class ProposalOut(Schema):
     decided_at: datetime | None
     created_at: datetime
 
-    @staticmethod
-    def resolve_change(proposal: Proposal) -> str:
-        return proposals.preview(proposal, proposals.Standing([proposal], clock.now()))
+
+class Previewed(Pages):
+    """Reads the policy and the machines once for the whole page."""
+
+    def paginate_queryset(self, *args: Any, **options: Any) -> Any:
+        page = super().paginate_queryset(*args, **options)
+        rows = page["items"] = list(page["items"])
+        standing = proposals.Standing(rows, clock.now())
+        for proposal in rows:
+            proposal.change = proposals.preview(proposal, standing)
+        return page
 
 
 @router.get("/agent/knowledge", response=list[EntryOut])
@@ -89,7 +98,7 @@ def retire_knowledge(request: HttpRequest, entry_id: Path[Id]) -> EntryOut:
 
 
 @router.get("/agent/proposals", response=list[ProposalOut])
-@paginate(Pages)
+@paginate(Previewed)
 def list_proposals(request: HttpRequest, decision: Decision | None = None) -> QuerySet[Proposal]:
     found = Proposal.objects.select_related("directive")
     return found.filter(decision=decision) if decision else found

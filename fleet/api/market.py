@@ -10,6 +10,7 @@ from fleet import market
 from fleet.api.common import go_router, outages
 from fleet.api.machines import known_perf
 from fleet.api.notes import NoteOut
+from fleet.auth import ration
 from fleet.outside import connect
 
 ON_RECORD = ("proofs", "errors", "failures", "busy_hours", "boots", "failed_boots", "crashes", "dollars")
@@ -20,6 +21,7 @@ go = go_router("offers")
 @go.get("/api/offers", response=dict[str, Any])
 def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
     """Best value first. `filter` replaces the policy's `offer_filter`. `filtered` counts offers on blocked machines."""
+    ration(request, "offer searches")
     try:
         query = market.parse(filter)
     except vast.QueryError as error:

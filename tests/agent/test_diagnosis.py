@@ -181,7 +181,7 @@ def test_an_operator_asks_by_the_api_and_a_missing_log_is_evidence(booting):
     assert (found["instance_id"], found["verdict"], found["author"]) == (FIRST, "still_booting", "operator")
     assert "log could not be fetched" in found["evidence"]
     assert operator.post(f"{url}/diagnose").json()["id"] == found["id"]
-    assert [row["id"] for row in viewer.get(f"{url}/diagnoses").json()] == [found["id"]]
+    assert [row["id"] for row in viewer.get(f"{url}/diagnoses").json()["items"]] == [found["id"]]
     assert viewer.post(f"{url}/diagnose").status_code == 403
     assert [operator.post(f"/api/instances/{id}/diagnose").status_code for id in (7, "x")] == [404, 422]
 
