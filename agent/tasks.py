@@ -2,15 +2,18 @@ from contextlib import suppress
 
 from celery import shared_task
 
+from agent.conversation import unread
 from agent.cycle import run
 from agent.diagnosis import for_operator
 from fleet.diagnosis import NotDiagnosable
+from fleet.leases import is_due
 from fleet.outside import connect, missing
 
 
 @shared_task
-def cycle() -> None:
-    if not missing():  # `serve` has warned of it.
+def cycle(every: float = 0) -> None:
+    """A tick says how often it comes. An operator's message wakes the agent without one."""
+    if not missing() and (is_due("cycle", every) or unread().exists()):  # `serve` has warned of what is missing.
         run(connect())
 
 

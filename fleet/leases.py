@@ -13,6 +13,11 @@ from fleet.models import Lease
 
 # Longer than any one outside call, since the holder renews it between calls.
 TERM = timedelta(minutes=5)
+# Of the time between ticks. Over a half, so that two beats never both count; under the whole, as a tick may run late.
+LEAST_GAP = 0.75
+
+# This process's holders that have finished, but could not say so because the database was down.
+_unreleased: set[str] = set()
 
 
 class LeaseLost(Exception):
@@ -26,26 +31,36 @@ class Held:
 
     def renew(self) -> None:
         mine = Lease.objects.filter(name=self.name, holder=self.holder, expires_at__gt=Now())
-        if not mine.update(expires_at=_expiry()):
+        if not mine.update(expires_at=_in(TERM)):
             raise LeaseLost(f"The {self.name} outlived its lease, and may no longer act.")
 
 
 @contextmanager
 def lease(name: str) -> Iterator[Held | None]:
     """Yields None if someone else holds it."""
-    held = Held(name, uuid.uuid4().hex)
-    Lease.objects.get_or_create(name=name, defaults={"expires_at": Now()})
-    # An expiry further off than a term means that the clock was set back.
-    free = Q(holder="") | Q(expires_at__lte=Now()) | Q(expires_at__gt=_expiry(2))
-    if not Lease.objects.filter(free, name=name).update(holder=held.holder, expires_at=_expiry()):
-        yield None
-        return
+    held, taken = Held(name, uuid.uuid4().hex), None
     try:
-        yield held
+        taken = _take(held, TERM, Q(holder__in=["", *_unreleased]))
+        yield held if taken else None
     finally:
-        Lease.objects.filter(name=name, holder=held.holder).update(holder="")
+        if taken is not False:  # With no answer from the database, we may hold it.
+            _unreleased.add(held.holder)
+            Lease.objects.filter(name=name, holder=held.holder).update(holder="")
+            _unreleased.discard(held.holder)
 
 
-def _expiry(terms: int = 1) -> ExpressionWrapper:  # type: ignore[type-arg]
+def is_due(name: str, every: float) -> bool:
+    """True for one tick in about `every` seconds, however many beats send them; with no `every`, always."""
+    return not every or _take(Held(f"{name} tick", "beat"), timedelta(seconds=every * LEAST_GAP), Q())
+
+
+def _take(held: Held, term: timedelta, released: Q) -> bool:
+    Lease.objects.get_or_create(name=held.name, defaults={"expires_at": Now()})
+    # An expiry further off than a term means that the clock was set back.
+    free = released | Q(expires_at__lte=Now()) | Q(expires_at__gt=_in(2 * term))
+    return bool(Lease.objects.filter(free, name=held.name).update(holder=held.holder, expires_at=_in(term)))
+
+
+def _in(term: timedelta) -> ExpressionWrapper:  # type: ignore[type-arg]
     """By the database's clock, which every host shares."""
-    return ExpressionWrapper(Now() + terms * TERM, output_field=DateTimeField())
+    return ExpressionWrapper(Now() + term, output_field=DateTimeField())

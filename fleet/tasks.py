@@ -1,16 +1,21 @@
+"""What beat asks for. A tick says how often it comes, so that those of a second beat can be told apart."""
+
 from celery import shared_task
 
-from fleet import clock, notices
+from fleet import clock, notices, strays
 from fleet import monitor as passes
+from fleet.leases import is_due
 from fleet.outside import connect, missing
 
 
 @shared_task
-def monitor() -> None:
-    if not missing():  # `serve` has warned of it.
+def monitor(every: float = 0) -> None:
+    if not missing() and is_due("monitor", every):  # `serve` has warned of what is missing.
         passes.run(connect())
+        strays.keep_alert(clock.now())
 
 
 @shared_task
-def notify() -> None:
-    notices.send(clock.configured())
+def notify(every: float = 0) -> None:
+    if is_due("notify", every):
+        notices.send(clock.configured())

@@ -1,5 +1,7 @@
-"""The broker: Redis if it is set, else kombu's filesystem transport, mended for ticks."""
+"""The broker: Redis if it is set, else kombu's filesystem transport, each mended so that ticks do not pile up."""
 
+import hashlib
+import ssl
 import time
 import uuid
 from pathlib import Path
@@ -11,17 +13,24 @@ from kombu.utils.json import dumps
 
 from proofherd.parsing import CONNECT_SECONDS
 
+REPLY_SECONDS = 15
+
+
+def kind_of(message: Any) -> str | None:
+    """A message that expires replaces any of its kind that still waits. Others have no kind."""
+    headers = message.get("headers", {})
+    call = f"{headers.get('task')}{headers.get('argsrepr')}{headers.get('kwargsrepr')}"
+    return hashlib.sha256(call.encode()).hexdigest()[:16] if headers.get("expires") else None
+
 
 class Channel(filesystem.Channel):
     def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]  # The stubs disagree.
         folder = Path(self.data_folder_out)
-        # A message that expires is a tick. It replaces any that still waits, so a busy worker finds no pile.
-        kind = "tick" if message["headers"].get("expires") else "call"
-        if kind == "tick":
-            for waiting in folder.glob(f"*_tick.{queue}.msg"):
+        if kind := kind_of(message):
+            for waiting in folder.glob(f"*_{kind}.{queue}.msg"):
                 waiting.unlink(missing_ok=True)
         # kombu writes in place, where a worker can take the file while it is still empty, and crash on it.
-        draft = folder / f"{time.time_ns()}_{uuid.uuid4()}_{kind}"
+        draft = folder / f"{time.time_ns()}_{uuid.uuid4()}_{kind or 'call'}"
         draft.write_text(dumps(message))
         draft.rename(f"{draft}.{queue}.msg")
 
@@ -34,7 +43,11 @@ def celery_options() -> dict[str, Any]:
     if settings.REDIS_URL:
         return {
             "broker_url": settings.REDIS_URL,
-            "broker_transport_options": {"socket_connect_timeout": CONNECT_SECONDS},
+            "broker_transport": "proofherd.redis_broker:Transport",
+            # kombu infers TLS only for its own transport, and then checks no certificate.
+            "broker_use_ssl": settings.REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+            # Or beat would wait for ever on a server that vanished without closing the connection.
+            "broker_transport_options": {"socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": REPLY_SECONDS},
         }
     folder = settings.HOME / "broker"
     folder.mkdir(exist_ok=True)

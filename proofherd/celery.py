@@ -25,6 +25,7 @@ def schedule(speed: float) -> dict[str, dict[str, Any]]:
         queue: {
             "task": task,
             "schedule": seconds / speed,
+            "kwargs": {"every": seconds / speed},
             "last_run_at": datetime.fromtimestamp(0, UTC),  # So the first tick is due at once.
             "options": {"expires": max(seconds / speed, MIN_EXPIRY_SECONDS)},
         }

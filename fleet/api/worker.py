@@ -10,15 +10,26 @@ from ninja.decorators import decorate_view
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import clock, logs, protocol
+from fleet import clock, limits, logs, protocol
 from fleet.api import speaker
 from fleet.api.common import Body, Ok, at_most, go_router
 
 REPORT_KIB, LOG_KIB = 64, 256
+LINES_IN_A_BATCH = 250  # A longer push counts as several against the rate limit, since each line is a row to write.
 DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
 TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
-router = go_router("worker", auth=speaker.WorkerAuth())
+
+class WorkerAuth(speaker.WorkerAuth):
+    def authenticate(self, request: HttpRequest, token: str) -> speaker.Speaker | None:
+        """The rate limit comes here, before the body is parsed or the fleet's lock is taken."""
+        found = super().authenticate(request, token)
+        if found and found.instance:
+            limits.count("worker requests", found.instance.uuid, clock.now())
+        return found
+
+
+router = go_router("worker", auth=WorkerAuth())
 small = decorate_view(at_most(REPORT_KIB))
 
 
@@ -124,8 +135,11 @@ def log_push(
     uuid: str = Header(..., alias="X-Instance-UUID", min_length=1),  # type: ignore[type-arg]
     source: str = Header("", alias="X-Log-Source"),  # type: ignore[type-arg]
 ) -> HttpResponse:
-    instance = speaker.by_uuid(request, uuid)
-    logs.append(instance, source or "unknown", request.body.decode(errors="replace"), clock.now())
+    instance, text = speaker.by_uuid(request, uuid), request.body.decode(errors="replace")
+    lines = min(len(text.splitlines()), logs.INSTANCE_LINES)
+    for _ in range(math.ceil(lines / LINES_IN_A_BATCH)):
+        limits.count("log batches", instance.uuid, clock.now())
+    logs.append(instance, source or "unknown", text, clock.now())
     return HttpResponse(status=204)
 
 

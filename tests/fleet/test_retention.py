@@ -1,9 +1,12 @@
 """The monitor drops old detail once an hour, and nothing that the operator or the rules still need."""
 
+import re
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
+from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
@@ -77,3 +80,8 @@ def test_the_monitor_clears_expired_logins_once_an_hour(pair):
     pair.sim.advance(minutes=30)
     pair.monitor()
     assert Session.objects.get().session_key == "valid"
+
+
+def test_the_manual_says_how_long_each_table_keeps_its_rows():
+    stated = (Path(__file__).parents[2] / "docs" / "data.md").read_text().partition("## How long")[2]
+    assert set(re.findall(r"`(\w+)`", stated)) == {model._meta.db_table for model in apps.get_models()}
