@@ -47,7 +47,13 @@ def _server(application: WSGIApplication, listener_fd: str, most_bytes: int) -> 
     listener = socket.socket(fileno=int(listener_fd))
     host = listener.getsockname()[0]
     settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
-    return create_server(application, sockets=[listener], threads=WEB_THREADS, max_request_body_size=most_bytes)
+    return create_server(
+        application,
+        sockets=[listener],
+        threads=WEB_THREADS,
+        max_request_body_size=most_bytes,
+        clear_untrusted_proxy_headers=False,  # The site weighs them itself. The caller's address stays the socket's.
+    )
 
 
 def worker(queue: str, with_beat: bool) -> None:

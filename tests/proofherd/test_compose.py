@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
+import pytest
 import yaml
 
 from proofherd.child import GRACE_SECONDS
@@ -76,6 +77,7 @@ def test_nothing_is_open_to_the_network_runs_as_root_or_has_a_default_password()
         assert int(found[name]["stop_grace_period"].removesuffix("s")) > GRACE_SECONDS
 
 
+@pytest.mark.slow
 def test_its_commands_started_together_run_a_cycle_and_send_an_alert_and_each_check_can_fail(tmp_path, postgres):
     console, for_workers, redis_port = free_port(), free_port(), str(free_port())
     found = services(POSTGRES_PASSWORD="unused", CONSOLE_PORT=console, WORKER_PORT=for_workers)

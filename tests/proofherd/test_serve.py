@@ -125,7 +125,10 @@ def status_of(address, method, target, headers=()):
 
 
 def test_the_worker_port_serves_the_workers_routes_and_nothing_else(tmp_path):
-    with serving(tmp_path, "--only", "web", "--worker-port", "0", count=1) as serve:
+    with serving(
+        tmp_path, "--only", "web", "--worker-port", "0", count=1, PROOFHERD_PUBLIC_URL="https://herd.example"
+    ) as serve:
+        assert "web alone" in str(serve.children)  # So it waits for no cycle worker.
         narrow = serve.logged(r"alone are on (http://127\.0\.0\.1:\d+)")
         token = proofherd("token", "test", "--role", "operator", home=tmp_path / "home").stdout.strip()
         operator = {"Authorization": f"Bearer {token}"}
@@ -145,6 +148,9 @@ def test_the_worker_port_serves_the_workers_routes_and_nothing_else(tmp_path):
         for name in ("Host", "X-Forwarded-Host", "X-Forwarded-Port", "X-Original-URL", "Script-Name", "Path-Info"):
             for value in (console, console.partition(":")[2], "/healthz"):
                 assert status_of(narrow, "GET", "/login", {name: value}) == 404, name
+        for scheme, status in (("https", 401), ("http", 301)):
+            by_proxy = {"Host": "herd.example", "X-Forwarded-Proto": scheme}
+            assert status_of(narrow, "POST", "/heartbeat", by_proxy) == status
         assert status_of(narrow, "POST", "/api/log-push", {"Content-Length": "600000"}) == 413
     assert serve.process.returncode == 0
 
