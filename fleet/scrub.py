@@ -19,6 +19,7 @@ URL_TOKEN = re.compile(r"[\w-]{16,}")
 WORKER_SECRET = re.compile(
     r"PROOFHERD_WORKER_(?!.*(HOSTS?|HOST_CQL|PORT|NAME|USER|LAYERS|PATH|CACHE|SECONDS|BALANCE|BENCH_C1)$)"
 )
+PLAIN_VALUE = re.compile(r"[A-Za-z]{,11}|[0-9.]+")  # Hiding "mainnet" or "warning" would mangle notes and prompts.
 KEY_LIKE = re.compile(r"[\w+/-]{16,}")
 
 
@@ -27,7 +28,8 @@ def urls_in(text: str) -> list[str]:
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
-    found = {value for name, value in env.items() if SECRET_NAME.search(name) or WORKER_SECRET.match(name)}
+    found = {value for name, value in env.items() if SECRET_NAME.search(name)}
+    found |= {value for name, value in env.items() if WORKER_SECRET.match(name) and not PLAIN_VALUE.fullmatch(value)}
     # A part may be printed alone: one line of a key, or an argument of the tunnel's command.
     found |= {part for value in found for part in KEY_LIKE.findall(value) if _is_random(part)}
     passwords = {match[2] for value in env.values() for match in URL_PASSWORD.finditer(value)}

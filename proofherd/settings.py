@@ -97,6 +97,8 @@ RATE_LIMITS: dict[str, tuple[int, int]] = {
     "offer searches": (600, 600),
     "diagnoses": (600, 600),
     "messages": (600, 600),
+    "worker requests": (300, 60),
+    "log batches": (120, 60),
 }
 
 LOGIN_URL = "/login"

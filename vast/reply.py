@@ -10,7 +10,7 @@ import httpx
 from vast import errors
 from vast.budget import DAY, midnight
 from vast.redact import one_line, redact
-from vast.rows import number
+from vast.rows import NAMED_SECRET, number
 
 AUTH_SIGNS = ("auth_error", "invalid user key", "session expired", "requires login")
 FORBIDDEN_BUT_LOGGED_IN = ("invalid_args", "not_authorized")
@@ -75,7 +75,8 @@ class Reply:
         return next((wait for wait in map(number, hints) if wait and wait > 0), None)
 
     def describe(self, secrets: Iterable[str]) -> str:
-        said = one_line(redact(self.text[:MAX_QUOTED], secrets))
+        text = self.text[:MAX_QUOTED]
+        said = one_line(redact(text, [*secrets, *NAMED_SECRET.findall(text)]))
         if not self.status:
             return said
         return f"HTTP {self.status}, {said}" if said else f"HTTP {self.status}"

@@ -13,6 +13,9 @@ from vast.types import Charge, Instance, Offer, TopUp
 KB_PER_GB = 1e6
 LAST_TIMESTAMP = 32_503_680_000  # the year 3000; a later end date means "never"
 MAX_ID = 2**53
+DEEPEST = 8
+# Vast.ai adds variables of its own to a container, such as CONTAINER_API_KEY, and we never learn their values.
+NAMED_SECRET = re.compile(r"""(?i)(?:api_key|token)(?:=|\\?["']: ?)\\?["']?([\w-]{16,})""")
 
 
 def number(value: object) -> float | None:
@@ -39,6 +42,18 @@ def _amount(value: object, divisor: float = 1) -> float | None:
 def _text(value: object) -> str:
     # No database stores a NUL or half a surrogate pair.
     return value.replace("\0", "").encode(errors="replace").decode().strip() if isinstance(value, str) else ""
+
+
+def _storable(value: Any, depth: int) -> Any:
+    """An offer's whole row is kept, and a host writes parts of it. What no database would take becomes null."""
+    match value:
+        case dict():
+            return {_text(key): _storable(item, depth - 1) for key, item in value.items()} if depth else None
+        case list():
+            return [_storable(item, depth - 1) for item in value] if depth else None
+        case str():
+            return _text(value)
+    return value if isinstance(value, bool) or number(value) is not None else None
 
 
 def _time(value: object) -> datetime | None:
@@ -89,7 +104,7 @@ def parse_offer(row: object) -> Offer:
         location=_location(row),
         host_id=identifier(row.get("host_id")),
         ends_at=_time(row.get("end_date")),
-        row=dict(row),
+        row=_storable(dict(row), DEEPEST),
     )
 
 
@@ -108,7 +123,8 @@ def _ssh_command(row: Mapping[str, Any]) -> str:
 def _status_message(row: Mapping[str, Any]) -> str:
     """Docker's errors can quote the container's environment."""
     values = [pair[-1] for pair in _list(row.get("extra_env")) if _list(pair)]
-    return redact(_text(row.get("status_msg")), [v for v in values if isinstance(v, str) and len(v) >= SHORT])
+    text = _text(row.get("status_msg"))
+    return redact(text, [v for v in values if isinstance(v, str) and len(v) >= SHORT] + NAMED_SECRET.findall(text))
 
 
 def parse_instance(row: object) -> Instance:
@@ -152,7 +168,7 @@ def parse_charge(row: object) -> Charge | None:
     items = [_mapping(item) for item in _list(row.get("items"))]
 
     def total(*types: str) -> float:
-        return sum((number(item.get("amount")) or 0.0 for item in items if item.get("type") in types), 0.0)
+        return number(sum(number(item.get("amount")) or 0.0 for item in items if item.get("type") in types)) or 0.0
 
     label = _text(_mapping(row.get("metadata")).get("label"))
     return Charge(instance_id, label, amount, gpu=total("gpu"), disk=total("disk"), bandwidth=total("bwd", "bwu"))

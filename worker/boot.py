@@ -27,8 +27,8 @@ def progress_of(size: int) -> float:
 def hourly_rate(lines: Iterable[str]) -> float | None:
     """None unless every proof succeeded: cuzk-bench exits with 0 either way. Its own figure is per minute."""
     summary = "\n".join(lines).partition("=== Batch Summary ===")[2]
-    failed = re.search(r"^failed:\s+(\d+)", summary, re.MULTILINE)
-    rate = re.search(r"^throughput:\s+(\d+\.\d+) proofs/min", summary, re.MULTILINE)
+    failed = re.search(r"^failed:\s+(\d{1,9})\b", summary, re.MULTILINE)
+    rate = re.search(r"^throughput:\s+(\d{1,9}\.\d+) proofs/min", summary, re.MULTILINE)
     return round(float(rate[1]) * 60, 2) if rate and failed and not int(failed[1]) else None
 
 

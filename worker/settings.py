@@ -13,7 +13,7 @@ SHOWN_TO_LOGINS = re.compile(
     r"|CUZK_(STATUS_)?PORT|FIL_PROOFS_PARAMETER_CACHE|MIN_RATE|BENCH_C1|PROOFHERD_URL|CONTAINER_ID|VAST_CONTAINERLABEL"
 )
 PLAIN_VALUE = re.compile(r"[\w .,:/+=-]*")  # /etc/environment has no escapes
-RELEASE = re.compile(r"(?<![\d.])(\d+)\.(\d+)\.(\d+)")
+RELEASE = re.compile(r"(?<![\d.])(\d{1,9})\.(\d{1,9})\.(\d{1,9})(?!\d)")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from http.client import HTTPException
 from typing import Any
 
 Json = dict[str, Any]
-FAILURES = (OSError, HTTPException, ValueError)
+FAILURES = (OSError, HTTPException, ValueError, RecursionError)
 TIMEOUT_SECONDS = 15
 
 _opener = urllib.request.OpenerDirector()

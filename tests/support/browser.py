@@ -17,6 +17,7 @@ FLAGS = [
 
 @pytest.fixture
 def page(monkeypatch):
+    """A breach of the content security policy fails the test."""
     program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         pytest.skip("Needs Chromium or Chrome on PATH: `apt install chromium`")
@@ -26,8 +27,12 @@ def page(monkeypatch):
     monkeypatch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "true")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
-        yield browser.new_page()
+        page, violations = browser.new_page(), []
+        page.violations = violations
+        page.context.on("console", lambda line: "Content Security Policy" in line.text and violations.append(line.text))
+        yield page
         browser.close()
+    assert violations == []
 
 
 @pytest.fixture
@@ -55,5 +60,7 @@ def assert_usable(page):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 844})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        serious = [v for v in Axe().run(page).response["violations"] if v["impact"] in ("serious", "critical")]
+        # Without preload, which would copy the admin's imported style sheets into inline ones.
+        found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
+        serious = [v for v in found.response["violations"] if v["impact"] in ("serious", "critical")]
         assert [(v["id"], [node["html"][:120] for node in v["nodes"][:3]]) for v in serious] == []
