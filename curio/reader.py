@@ -12,6 +12,7 @@ from curio.types import BUCKET, HEARTBEAT_FRESH, PROOF_TASKS, Attempt, Flow, Mar
 CORE_TABLES = ("harmony_machines", "harmony_task", "harmony_task_history")
 FUTURE_SLACK = timedelta(minutes=2)  # rows dated further ahead count when their time comes
 SLOW_CLOCK_SLACK = timedelta(minutes=15)  # a worker's slow clock can end a task before it was posted
+MOST_SKEW = timedelta(minutes=90)  # past this, busy workers and steady demand could look idle
 MAX_ERROR_LENGTH = 500
 IDS_PER_QUERY = 500
 # Filecoin mainnet. Test networks began later, so there every sector counts as due.
@@ -42,6 +43,11 @@ class Reader:
                     "and that its user has USAGE on the schema (curio, unless search_path is given)"
                 )
         skew = self.database.skew()
+        if abs(skew) > MOST_SKEW:
+            raise CurioError(
+                f"This machine's clock is {abs(skew) / timedelta(hours=1):.1f} hours off that of Curio's database, "
+                "so demand cannot be judged: run NTP on both"
+            )
         current = self._tasks(tasks, skew)
         nodes = self._nodes()
         live = {id_ for id_, _, contact, *_ in nodes if now - (_utc(contact) - skew) <= HEARTBEAT_FRESH}

@@ -25,6 +25,7 @@ def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> No
         instance.remedied_at, instance.fed_since = now, None
         instance.restarts += not step.reboot
     elif step.kind == Kind.START:
+        rentals.settle(instance, Kind.STOP, Outcome.DONE, "Vast.ai showed it stopped.", now)
         instance.enter(Phase.BOOTING, now)
         instance.resumed, instance.held, instance.probe = bool(instance.live_at), False, step.cause == Cause.PROBE
         instance.drain_until, instance.curio_running, instance.round_trips = None, None, []

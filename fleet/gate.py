@@ -102,7 +102,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
             )
             action.instance = order.instance
         elif step.instance:
-            action.departed_at = now if step.kind in REMOVES and step.instance.is_live(now) else None
+            action.departed_at = now if step.kind in REMOVES and state.may_be_live(step.instance) else None
             drains = _drains(step, step.instance, state, outside, insists=asker.override)
             changes.intend(Instance.objects.get(pk=step.instance.key), step, now, drains=drains)
             action.outcome = Outcome.DRAINING if drains else action.outcome

@@ -60,11 +60,12 @@ def accrue(instance: Instance, now: datetime) -> None:
 def last_day(now: datetime) -> tuple[float, float]:
     """The last 24 hours' dollars, and the bandwidth among them.
 
-    Rent counts at our own estimate, so that no charge row can trip the budget or loosen it.
+    Rent counts at our own estimate, so that no charge row can trip the budget or loosen it. Hours still to come were
+    booked by a clock that ran ahead, and count in their turn.
     """
     start = now - 24 * HOUR
     oldest = Q(hour=hour_of(start))
-    sums = Spend.objects.filter(hour__gte=hour_of(start)).aggregate(
+    sums = Spend.objects.filter(hour__range=(hour_of(start), now + HOUR / 2)).aggregate(
         total=Sum(TOTAL - F("corrected"), default=0),
         traffic=Sum("bandwidth", default=0),
         oldest_rent=Sum(TOTAL - F("corrected") - F("bandwidth"), filter=oldest, default=0),

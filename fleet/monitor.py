@@ -11,7 +11,6 @@ from fleet.models import Action, Instance, locked
 from fleet.observe import observe
 from fleet.outside import Outside
 from fleet.rules.concerns import concerns
-from fleet.rules.demand import DemandState
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
 from fleet.rules.planner import plan
@@ -57,7 +56,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
 def _track_health(now: datetime) -> None:
     with locked() as status:
         state = snapshot.load(now)
-        if state.demand.state == DemandState.UNKNOWN or state.listing_error:
+        if state.blind or state.listing_error:
             return
         health, ours = assess(state), Instance.objects.ours().present()
         troubled = health.outage or health.suspects

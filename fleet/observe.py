@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import curio
 import vast
-from fleet import history, records, rentals, workers
+from fleet import history, records, rentals, rewind, workers
 from fleet.models import Instance, Status, current_policy, locked
 from fleet.outside import Outside
 from fleet.rules import demand
@@ -20,6 +20,7 @@ WATCHING = timedelta(minutes=12)
 
 
 def observe(outside: Outside) -> None:
+    rewind.restart_timers(outside.clock.now())
     _list_instances(outside)
     _read_curio(outside)
     with locked() as status:

@@ -131,6 +131,9 @@ def _advance(instance: Instance, now: datetime) -> None:
         # A queued start, or someone at Vast.ai's console. Either way it may bill in full.
         instance.enter(Phase.BOOTING, now)
         instance.resumed, instance.held = bool(instance.live_at), False
+    elif instance.phase == Phase.STOPPED:
+        # It had stopped already when we asked, and that call may have failed.
+        settle(instance, Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
 
 
 def _missing(instance: Instance, confirmed: bool, now: datetime) -> None:

@@ -51,7 +51,7 @@ class Evidence:
 def judge(instance: InstanceState, state: FleetState, health: Health) -> Finding:
     if instance.phase not in (Phase.BOOTING, Phase.WORKING):
         return Finding(Verdict.UNCLEAR, f"It is {instance.phase}, so no work is expected of it.")
-    if state.listing_error or state.demand.state == DemandState.UNKNOWN:
+    if state.listing_error or state.blind:
         return Finding(Verdict.UNCLEAR, f"{'Vast.ai' if state.listing_error else 'Curio'} cannot be read.")
     # A live worker is judged by Curio's counts alone, whatever its host reports.
     live = instance.is_live(state.now)

@@ -31,7 +31,7 @@ class Draft:
     def __init__(self, state: FleetState, plan: Plan, counted: list[InstanceState]) -> None:
         self.state, self.plan, self._counted = state, plan, counted
         self.leaving: set[int] = set()
-        self.live = {instance.key for instance in state.instances if instance.is_live(state.now)}
+        self.live = {instance.key for instance in state.instances if state.may_be_live(instance)}
         self.departures_left = departures_left(state, len(self.live))
 
     def take(self, steps: Iterable[Step]) -> None:
@@ -64,5 +64,6 @@ class Draft:
             return False
         if instance.key not in self.live or step.cause == Cause.HOLD:
             return True
-        last = len(self.live) == 1 and self.state.demand.waiting and instance.key not in self.plan.health.faults
+        needed = self.state.demand.waiting or self.state.blind
+        last = len(self.live) == 1 and needed and instance.key not in self.plan.health.faults
         return self.departures_left > 0 and not last

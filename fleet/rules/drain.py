@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from fleet.rules.demand import DemandState
 from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.steps import Cause
 
@@ -22,7 +21,7 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, o
         return "its deadline-bound work"
     if instance.drain_until and state.now >= instance.drain_until:
         return ""
-    if state.demand.state == DemandState.UNKNOWN:
+    if state.blind:
         return "word from Curio" if instance.live_at else ""
     if not instance.is_heard(state.now) or (instance.drain_until and instance.curio_running is False):
         return ""

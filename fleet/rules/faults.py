@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from fleet.rules.demand import HOUR, DemandState
+from fleet.rules.demand import HOUR
 from fleet.rules.record import PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS
 from fleet.rules.state import FleetState, InstanceState, Phase, Stage
 from fleet.rules.words import span
@@ -56,7 +56,7 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
     # If Curio hears from it, Vast.ai's status is merely late.
     if not instance.is_live(state.now) and (fault := _host_fault(instance, state)):
         return fault
-    if state.demand.state == DemandState.UNKNOWN or not instance.mapped:
+    if state.blind or not instance.mapped:
         return None
     return _boot_fault(instance, state) if instance.phase == Phase.BOOTING else _work_fault(instance, state)
 
@@ -107,7 +107,7 @@ def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
         return Fault("exited", "has a container that is no longer running", curable=True, sure=sure)
     if status in ("offline", "unknown"):
         text = f"is on a host that has been offline for {span(lasted)}"
-        return Fault("offline", text, sure=lasted >= OFFLINE_LIMIT and state.demand.state != DemandState.UNKNOWN)
+        return Fault("offline", text, sure=lasted >= OFFLINE_LIMIT and not state.blind)
     if status == "created" and "oci runtime create failed" in message and sure:
         return Fault("container", "could not start its container", shared=False)
     if status in ("", "loading", "created") and instance.intended == "stopped":

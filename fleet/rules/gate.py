@@ -159,10 +159,10 @@ def _no_wipe_out(case: Case) -> str | None:
             "Most of the fleet has failed together, which points to the tunnel, the database or the image. "
             "It is held until those workers recover or a probe proves."
         )
-    if not removed or not removed.is_live(state.now):
+    if not removed or not state.may_be_live(removed):
         return None
-    live = sum(instance.is_live(state.now) for instance in state.instances)
-    if live == 1 and state.demand.waiting and removed.key not in case.plan.health.faults:
+    live = sum(map(state.may_be_live, state.instances))
+    if live == 1 and (state.demand.waiting or state.blind) and removed.key not in case.plan.health.faults:
         return "It is the last live worker, and work waits. Another live worker lifts this."
     if departures_left(state, live) < 1:
         return "A fifth of the live workers have left in the last 15 minutes. Wait for those to pass."

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from fleet.rules import parking, repair, rollout
-from fleet.rules.demand import DemandState
 from fleet.rules.draft import Draft
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
 from fleet.rules.ranking import rank
@@ -50,7 +49,7 @@ class Growth:
 
     def _need(self, *, restarting: bool = False) -> tuple[Cause, str] | None:
         state, wanted = self.state, self.plan.want
-        if state.demand.state == DemandState.UNKNOWN:
+        if state.blind:
             return None
         if self.plan.health.outage:
             due = not self.added and repair.probe_due(state)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from curio.types import HEARTBEAT_FRESH
-from fleet.rules.demand import DemandState
 from fleet.rules.faults import RECENT, REPORT_LIMIT, Fault
 from fleet.rules.health import Health
 from fleet.rules.limits import Commitment
@@ -56,7 +55,7 @@ def unstopped(state: FleetState) -> Iterator[Step]:
 
 def holds(state: FleetState, health: Health) -> Iterator[Step]:
     """No hold lasts for ever: try a probe, and in the end stop paying for what does not prove."""
-    blind = state.demand.state == DemandState.UNKNOWN
+    blind = state.blind
     since = state.blind_since if blind else state.outage_since if health.outage else None
     if since is None:
         return

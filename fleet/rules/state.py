@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from curio.types import HEARTBEAT_FRESH
-from fleet.rules.demand import Demand
+from fleet.rules.demand import Demand, DemandState
 from fleet.rules.policy import Policy
 from fleet.rules.record import Config, Peers, Record, similar_rate
 
@@ -172,6 +172,15 @@ class FleetState:
     @property
     def broke(self) -> bool:
         return self.credit is not None and self.credit <= 0
+
+    @property
+    def blind(self) -> bool:
+        return self.demand.state == DemandState.UNKNOWN
+
+    def may_be_live(self, instance: InstanceState) -> bool:
+        """While Curio cannot be read, no heartbeat shows. That must not leave a worker unguarded."""
+        running = instance.phase == Phase.WORKING and instance.status == "running"
+        return instance.is_live(self.now) or (self.blind and running)
 
     def record(self, config: Config) -> Record:
         return self.records.get(config, NO_RECORD)

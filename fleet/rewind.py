@@ -1,0 +1,33 @@
+"""After the clock has been set back, restarts the timers that would otherwise wait for it to catch up."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+
+from fleet.models import Action, Instance, Outcome, Status, locked
+from fleet.rules.drain import DEADLINE
+from fleet.rules.state import Phase
+
+SET_BACK = timedelta(minutes=2)  # Less may be the difference between two of our hosts.
+TIMERS = ("phase_since", "status_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")
+
+
+def restart_timers(now: datetime) -> None:
+    """What happened, and when, is left as it was written."""
+    if not Status.objects.filter(monitored_at__gt=now + SET_BACK).exists():
+        return
+    with locked():
+        present = Instance.objects.ours().present()
+        _cap(present, now, *TIMERS)
+        _cap(present, now + DEADLINE, "drain_until")
+        _cap(present.filter(phase=Phase.UNCONFIRMED), now, "created_at")
+        _cap(Instance.objects.all(), now, "launch_failed_at")
+        _cap(Action.objects.filter(outcome=Outcome.UNCONFIRMED), now, "updated_at")
+        _cap(Action.objects.all(), now, "departed_at")
+        _cap(Status.objects.all(), now, "blind_since", "outage_since")
+
+
+def _cap(rows: QuerySet[Any], latest: datetime, *fields: str) -> None:
+    for field in fields:
+        rows.filter(**{f"{field}__gt": latest}).update(**{field: latest})
