@@ -21,7 +21,8 @@ COLUMNS = {"gpu": ("boot", "work"), "disk": ("disk",), "bandwidth": ("bandwidth"
 
 def watched(last_time: datetime) -> QuerySet[Instance]:
     """The instances whose charges may have moved since we last asked."""
-    return Instance.objects.exclude(vast_id=None).filter(Q(ended_at=None) | Q(ended_at__gt=last_time - LATELY))
+    seen = Instance.objects.exclude(vast_id=None).exclude(ours=False, shown_at=None)  # not an imported past
+    return seen.filter(Q(ended_at=None) | Q(ended_at__gt=last_time - LATELY))
 
 
 def apply(found: Sequence[vast.Charge], last_time: datetime | None, now: datetime) -> None:

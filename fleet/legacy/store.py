@@ -8,7 +8,7 @@ from datetime import datetime
 from django.db import transaction
 
 import vast
-from fleet import charges, notes, protocol, rentals, stances
+from fleet import notes, protocol, rentals, stances
 from fleet.entries import NAME_LIMIT, Invalid, checked
 from fleet.legacy import rows
 from fleet.legacy.rows import BadHost, Benchmark, Counter, Left, Remark, Rental
@@ -160,9 +160,6 @@ class _Keeper:
         """Not ours, so that it is in no budget or record; and ended, until Vast.ai's list shows otherwise."""
         began = self._past(min(life.registered_at or self.now for life in self.lives[rental.vast_id]))
         ended = max(began, self._past(rental.killed_at or rental.bench_done_at or rental.param_done_at or began))
-        checked_at = self.status.reconciled_at
-        if checked_at and began < checked_at - charges.LATELY < ended and rental.vast_id not in self.listed:
-            raise Left("it ended so lately that the ledger would take its old charges for new. Import again in a day")
         if rental.machine_id:
             Machine.objects.get_or_create(id=rental.machine_id)
             Machine.objects.filter(id=rental.machine_id, location="").update(location=rental.location)
