@@ -13,6 +13,8 @@ usage: proofherd COMMAND [options]
 
   demo [--port N] [--speed X]        Watch it manage a simulated fleet; needs no settings
   serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
+        [--only web|worker|beat]     Run some of them; --worker-port N serves the workers' routes apart
+  health [worker|beat]               Exit 0 if the workers and beat on this home are at work
   doctor                             Check each setting and connection, and say how to mend what fails
   migrate                            Create a new home, or bring its database up to date
   first_login [--address URL]        Print the one-time link that makes the first operator
@@ -22,6 +24,9 @@ usage: proofherd COMMAND [options]
   monitor                            Run one monitor pass
   cycle [--json]                     Run one monitor pass and one cycle
   statement [YYYY-MM] [--json]       Show a month's money, from opening to closing credit
+  import_legacy FILE [--dry-run]     Bring in the Go manager's state.db
+  backup FILE                        Save all of Proofherd's data
+  restore FILE                       Load a backup into an empty database, SQLite or PostgreSQL
   bench [--json]                     Measure the rules on the simulator
   eval                               Measure the model on the simulator
 
@@ -35,7 +40,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "statement",
+    "cycle", "monitor", "policy", "token", "statement", "import_legacy", "backup",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 

@@ -10,7 +10,8 @@ class Command(BaseCommand):
     help = "Print the one-time link that makes the first operator."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        here = settings.PUBLIC_URL or f"http://{processes.DEFAULT_HOST}:{processes.DEFAULT_PORT}"
+        loopback = f"http://{processes.DEFAULT_HOST}:{processes.DEFAULT_PORT}"
+        here = settings.CONSOLE_URL or settings.PUBLIC_URL or loopback
         parser.add_argument("--address", default=here, help="of the web server (default: %(default)s)")
 
     def handle(self, *args: Any, address: str, **options: Any) -> None:
