@@ -2,7 +2,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(
 	$(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)) python3)
 BIN := .venv/bin
 
-.PHONY: screenshot install demo test test-slow lint
+.PHONY: screenshot install demo test test-slow chaos lint
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow $(ARGS)
+
+chaos: install
+	$(BIN)/pytest tests/chaos -m '' -n auto --maxprocesses 8 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

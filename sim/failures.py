@@ -146,6 +146,10 @@ class FailurePlan:
                 raise ValueError(f"Only {owner} can fail with {how}, not {call}.")
         self._planned.append(_Planned(call, how, times, after))
 
+    @property
+    def pending(self) -> bool:
+        return any(plan.times > 0 for plan in self._planned)
+
     def clear(self) -> None:
         self._planned.clear()
 

@@ -118,6 +118,10 @@ class Simulator:
         with self._lock:
             self._vast.failures.add(Call(call), Fail(how), times, after)
 
+    @property
+    def failures_to_come(self) -> bool:
+        return self._vast.failures.pending
+
     def stop_failing(self) -> None:
         with self._lock:
             self._vast.failures.clear()

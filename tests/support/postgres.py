@@ -52,8 +52,8 @@ class PostgresServer:
         options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories= -c fsync=off -c full_page_writes=off"
         self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "-w", "-m", "fast")
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
 
     def restart(self):
         self.stop()
@@ -68,8 +68,7 @@ class PostgresServer:
             pytest.fail(f"{program} failed: {done.stderr}{log.read_text() if log.exists() else ''}")
 
 
-@pytest.fixture(scope="session")
-def postgres():
+def _serving():
     binaries = find_binaries()
     if not binaries:
         pytest.skip("PostgreSQL is missing: run `apt-get install postgresql` or `brew install postgresql`")
@@ -78,7 +77,12 @@ def postgres():
         server = PostgresServer(binaries, Path(home))
         server.start()
         yield server
-        server.stop()
+        if (server.home / "data/postmaster.pid").exists():
+            server.stop()
+
+
+postgres = pytest.fixture(_serving, scope="session", name="postgres")
+own_postgres = pytest.fixture(_serving, name="own_postgres")  # for a test that restarts it
 
 
 @pytest.fixture
