@@ -45,6 +45,7 @@ def test_the_real_server_serves_the_proxy_a_tunnel_and_a_health_check_at_once(tm
         assert ["; Secure" in cookie for cookie in done.headers.get_list("Set-Cookie")] == [True] * 3
         assert proxied("POST", "/heartbeat", "workers.example").status_code == 401
         assert proxied("GET", "/login", "other.example").status_code == 400
+        assert proxied("GET", "/login", headers={"X-Forwarded-Proto": "http"}).headers["Location"] == f"{CONSOLE}/login"
         past_the_proxy = f"console.example:{address.rpartition(':')[2]}"
         assert proxied("GET", "/login", past_the_proxy).headers["Location"] == f"{CONSOLE}/login"
         assert proxied("GET", "/healthz", past_the_proxy).status_code == 200
