@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+import curio
 from fleet import approvals, offers
 from fleet.gate import Asker, NotWaiting, Request, act
 from fleet.leases import LeaseLost, lease
@@ -181,6 +182,19 @@ def test_at_most_a_fifth_of_the_live_workers_leave_in_a_quarter_of_an_hour(herd)
     assert herd.run(minutes=10) == []
     assert ask(herd, Kind.DESTROY, herd.sim.live[0], OPERATOR).rule == 6
     assert len(herd.run(minutes=10)) == 1
+
+
+def test_rule_6_holds_while_curio_cannot_be_read(three):
+    three.outside.curio.database = curio.Postgres("postgresql://127.0.0.1:1/none", sleep=lambda seconds: None)
+    three.run(minutes=10)
+    assert [ask(three, Kind.DESTROY, id, OPERATOR).rule for id in three.sim.live] == [None, 6, 6]
+
+
+def test_a_failed_stop_is_settled_if_the_instance_had_stopped_anyway(three):
+    three.sim.vast_stops(three.sim.live[0])
+    three.sim.fail_next(Call.STOP, Fail.BAD_KEY)
+    three.run(minutes=10)
+    assert [action.outcome for action in Action.objects.filter(kind=Kind.STOP)] == ["done"]
 
 
 def test_the_last_live_worker_stays_while_work_waits(make_herd):
