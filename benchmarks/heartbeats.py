@@ -4,12 +4,14 @@ import argparse
 import json
 import os
 import re
+import subprocess
 import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from random import Random
 from statistics import quantiles
 
@@ -83,6 +85,15 @@ def report_for(envs, pace, seconds, folder):
         return lines, dict(heard), Counter(replies), list(waits), time.monotonic() - began
 
 
+def web_cpu(serve):
+    """In seconds. Linux only."""
+    children = (
+        Path(f"/proc/{pid}") for pid in subprocess.check_output(["pgrep", "-P", str(serve.pid)]).decode().split()
+    )
+    [server] = (child for child in children if b"\0web\0" in (child / "cmdline").read_bytes())
+    return sum(map(int, (server / "stat").read_text().rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(simulator, url, place, pace, seconds, folder):
     from django.conf import settings
 
@@ -101,13 +112,18 @@ def measure(simulator, url, place, pace, seconds, folder):
     (folder / "curio.sqlite3").symlink_to(settings.HOME / "curio.db")
     with using(place or folder):
         backup.restore(settings.HOME / "fleet.gz")
-        with running("serve", "--port", "0", home=folder, log=log, **env), get_context("spawn").Pool(1) as pool:
+        with (
+            running("serve", "--port", "0", home=folder, log=log, **env) as serve,
+            get_context("spawn").Pool(1) as pool,
+        ):
             [address] = wait_for(lambda: re.findall(r"is at (http://\S+)", log.read_text()), log.read_text)
             envs = [
                 contract.env | {"PROOFHERD_URL": address, "VAST_CONTAINERLABEL": f"C.{id}"}
                 for id, contract in simulator.rented.items()
             ]
+            before = web_cpu(serve)
             lines, heard, replies, waits, took = pool.apply(report_for, (envs, pace, seconds, folder))
+            cpu = web_cpu(serve) - before
         stored = Counter(LogLine.objects.filter(source__in=SOURCES).values_list("instance__label", "text").iterator())
         beats = dict(Instance.objects.values_list("token_hash", "cuzk__beat"))
     sent = {(name, LINE.format(name, number)) for name, count in lines.items() for number in range(count)}
@@ -122,7 +138,7 @@ def measure(simulator, url, place, pace, seconds, folder):
         f"  workers whose last heartbeat is stored: {current}\n"
         f"  requests: {dict(replies)}\n"
         f"  reply, ms: median {1000 * percentiles[49]:.0f}, p99 {1000 * percentiles[98]:.0f},"
-        f" slowest {1000 * max(waits):.0f}\n"
+        f" slowest {1000 * max(waits):.0f}; the web server's CPU, {1000 * cpu / len(waits):.1f}\n"
         f"  meanwhile: {passes} monitor ticks, {cycles} cycle ticks, {served.count('Traceback')} tracebacks,"
         f" {served.count('database is locked')} times locked",
         flush=True,

@@ -1,7 +1,7 @@
-"""The simulator's settings, with ticks five times as often, and a log line for each finished task."""
+"""The simulator's settings, with ticks three times as often, and a log line for each finished task."""
 
 from sim.settings import *  # noqa: F403
 from sim.settings import LOGGING
 
-TICK_SPEED = 5
+TICK_SPEED = 3
 LOGGING["loggers"]["celery.app.trace"] = {"level": "INFO"}

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from django.db import transaction
+
 from fleet.models import Instance, Record, Sample, Status, Worker, current_policy, locked
 from fleet.models.fields import storable
 from fleet.models.instances import ROUND_TRIPS
@@ -86,9 +88,12 @@ def running(key: int, now: datetime) -> bool:
 
 
 def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
-    with _reporting(key) as (instance, _):
+    # It changes only its own row. Waiting for the fleet's lock, heartbeats would take up all the web server's threads.
+    with transaction.atomic():
+        instance = Instance.objects.select_for_update(no_key=True).get(pk=key)
         if instance.phase not in ENDED:
             _hear(instance, beat, now)
+            instance.save()
     if instance.phase == Phase.DRAINING and not instance.cordoned_at:
         return Orders("drain", instance.restarts, "This instance is being released.")
     if is_killed(instance):

@@ -22,7 +22,7 @@ TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "stri
 
 class WorkerAuth(speaker.WorkerAuth):
     def authenticate(self, request: HttpRequest, token: str) -> speaker.Speaker | None:
-        """The rate limit comes here, before the body is parsed or the fleet's lock is taken."""
+        """The rate limit comes here, before the body is parsed or any lock is taken."""
         found = super().authenticate(request, token)
         if found and found.instance:
             limits.count("worker requests", found.instance.uuid, clock.now())

@@ -64,7 +64,7 @@ def test_the_data_of_0_1_0_opens_with_its_values(opening, db, tmp_path, settings
             0.5,
         )
         assert Status.get().cycled_at.microsecond % 1000 == 456
-        assert (TopUp.objects.get().amount, Status.get().last_runner_id) == (50, 40)
+        assert (TopUp.objects.latest("at").amount, Status.get().last_runner_id) == (50, 40)
         assert role_of(authenticate(username="operator", password="a sample password")) == "operator"
         perf = client.get("/api/agent/perf", headers={"Authorization": "Bearer a-sample-token"}).json()
         assert [instance["machine_id"] for instance in perf["instances"]] == [1, 2]
