@@ -90,6 +90,8 @@ def _port(text: str, setting: str) -> str:
 
 
 def _url(user: str, password: str, hosts: str, name: str, params: Mapping[str, str]) -> str:
+    if any("\ud800" <= letter <= "\udfff" for letter in "".join([user, password, name, *params, *params.values()])):
+        raise ValueError("A database setting has bytes that are not UTF-8: type it again")
     login = quote(user, safe="") + (f":{quote(password, safe='')}" if password else "")
     query = f"?{urlencode(params, quote_via=quote)}" if params else ""
     return f"postgresql://{login}{'@' if login else ''}{hosts}/{quote(name, safe='')}{query}"

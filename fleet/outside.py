@@ -67,5 +67,5 @@ def from_settings() -> Outside:
 @cache  # One of each per process, so that pacing and connections outlast a pass.
 def _clients(key: str, url: str, dsn: str, web_url: str, given: Clock | None) -> Outside:
     time = given or clock.configured()
-    client = vast.Client(key, url, clock=time, budget=vast.Budget(StoredUsage()))
+    client = vast.Client(key, url, clock=time, budget=vast.Budget(StoredUsage()), secrets=settings.SECRETS)
     return Outside(client, curio.Reader(curio.Postgres(dsn)), time, Web(web_url) if web_url else None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 import curio
-from fleet import history, ledger
+from fleet import history, ledger, logs
 from fleet.models import Attempt, Instance, Machine, Record, Worker
 from fleet.models.fields import storable
 from fleet.rules import work
@@ -130,7 +130,7 @@ def row_of(found: curio.Attempt, at: datetime) -> Attempt:
         end=found.end,
         at=at,
         ok=found.ok,
-        error="" if found.ok else storable(found.error, 500),
+        error="" if found.ok else logs.clean(found.error, 500),
         blame=found.blame or "",
         cause=found.cause,
     )

@@ -57,7 +57,7 @@ def read_file(path: Path) -> dict[str, str]:
         raise ImproperlyConfigured(f"The settings file {path} is over the limit of {MAX_ENV_FILE_BYTES:,} bytes.")
     values = {}
     for line in parse_stream(io.StringIO(_decode(raw), newline=None)):
-        if line.error or (line.key and line.value is None) or "\0" in line.original.string:
+        if line.error or (line.key and (line.value is None or "=" in line.key)) or "\0" in line.original.string:
             text = line.original.string
             number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
             raise ImproperlyConfigured(f"Line {number} of {path} is not NAME=value. Check its quotes.")

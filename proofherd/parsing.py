@@ -31,6 +31,8 @@ def url(env: Mapping[str, str], name: str, schemes: tuple[str, ...] = ("https", 
 
 def redis_url(env: Mapping[str, str]) -> str:
     # Generated passwords often hold a / or a #, which would end the host.
+    if not env.get("REDIS_URL", "").isprintable():
+        raise ImproperlyConfigured("REDIS_URL holds a line break, or bytes that are not UTF-8. Type it again.")
     typed = REDIS_PASSWORD.sub(lambda login: login[1] + quote(unquote(login[2]), safe=""), env.get("REDIS_URL", ""))
     parts = urlsplit(url({"REDIS_URL": typed}, "REDIS_URL", ("redis", "rediss")))
     if not re.fullmatch(r"/?[0-9]*/?", parts.path):

@@ -1,5 +1,7 @@
 """Wires the real manager to a simulator in one process, for tests, evals and the demo's history."""
 
+from django.conf import settings
+
 import curio
 import vast
 from curio.web import Web
@@ -15,6 +17,7 @@ def outside_of(simulator: Simulator, url: str | None = None) -> Outside:
         clock=simulator.clock,
         budget=vast.Budget(StoredUsage()),
         transport=None if url else simulator.transport(),
+        secrets=settings.SECRETS,
     )
     web = Web(url or simulator.url, None if url else simulator.transport())
     return Outside(client, curio.Reader(simulator.db.database()), simulator.clock, web)

@@ -135,9 +135,10 @@ def test_a_reply_from_vast(case):
             assert_storable(str(error))
 
 
-@fuzz(damaged(*URLS) | words("postgresql://", "a", ":1", "?host=", "/db"))
+@fuzz(
+    damaged(*URLS) | words("postgresql://", "a", ":1", "?host=", "/db"), found=["\udcff", "postgresql://me:\udcff@a/db"]
+)
 def test_an_address(text):
-    text = text.encode(errors="replace").decode()
     with only(ValueError):
         assert dsn.clean_url(text).startswith("postgresql://")
     for name in ("CURIO_DB_HOST", "CURIO_DB_PORT", "CURIO_DB_PASSWORD"):
@@ -151,7 +152,8 @@ def test_an_address(text):
 @fuzz(
     st.tuples(
         damaged("A=1\r\n# note\nexport B = \"x\\n#y\" # note\nC='z'\n"), st.sampled_from(["utf-8", "utf-16", "utf-32"])
-    )
+    ),
+    found=[("'A=B'=1", "utf-8")],
 )
 def test_an_env_file(tmp_path, case):
     (tmp_path / ".env").write_bytes(case[0].encode(case[1], "surrogatepass"))

@@ -40,10 +40,11 @@ class Client:
         budget: Budget | None = None,
         transport: httpx.BaseTransport | None = None,
         timeout: float = TIMEOUT,
+        secrets: Iterable[str] = (),  # to keep out of errors, besides the key
     ) -> None:
         self._clock = clock or SystemClock()
         self.budget = budget or Budget()
-        self._session = Session(api_key, url, self._clock, transport, timeout)
+        self._session = Session(api_key, url, self._clock, transport, timeout, secrets)
 
     def close(self) -> None:
         self._session.close()

@@ -39,9 +39,16 @@ MAX_LOG_BYTES = 256_000
 
 class Session:
     def __init__(
-        self, api_key: str, url: str, clock: Clock, transport: httpx.BaseTransport | None, timeout: float
+        self,
+        api_key: str,
+        url: str,
+        clock: Clock,
+        transport: httpx.BaseTransport | None,
+        timeout: float,
+        secrets: Iterable[str],
     ) -> None:
         self._key = api_key.strip()
+        self._secrets = [self._key, *secrets]
         self._url = url.strip().rstrip("/")
         self._clock = clock
         # The key is added to each call, not here, so that a download never carries it.
@@ -104,10 +111,10 @@ class Session:
         return reply
 
     def error(self, doing: str, reply: Reply, secrets: Iterable[str] = ()) -> VastError:
-        return reply.error(doing, self._clock.now(), [self._key, *secrets])
+        return reply.error(doing, self._clock.now(), [*self._secrets, *secrets])
 
     def describe(self, reply: Reply, secrets: Iterable[str] = ()) -> str:
-        return reply.describe([self._key, *secrets])
+        return reply.describe([*self._secrets, *secrets])
 
     def download(self, doing: str, address: object) -> str:
         """The end of a file that appears at `address` a little after it was asked for."""

@@ -153,7 +153,7 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
     contract.log, listed = on_host, sim.account.instance_row
     status = f"{ECHOED} {parts} CONTAINER_API_KEY={contract.secret('instance')} {on_host}"
     monkeypatch.setattr(sim.account, "instance_row", lambda contract: listed(contract) | {"status_msg": status})
-    sim.fail_tasks(vast_id, f"{ECHOED} exit status 1", share=0.5)
+    sim.fail_tasks(vast_id, f"{ECHOED} exit status 1: {parts} {worker_token}", share=0.5)
 
     # An operator pastes them, and a model that has somehow learnt them says them back.
     ours = f"{ECHOED} {' '.join(settings.SECRETS)} {token}"
@@ -172,9 +172,7 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
 
     # Then every outside party fails, and quotes what it was sent.
     model.default, model.error_text = 401, f"{ECHOED} Incorrect API key provided: {settings.MODEL_KEY}"
-    refusal = failures.error(
-        400, "invalid_args", f"{ECHOED} key {sim.api_key}, CONTAINER_API_KEY={contract.secret('instance')}"
-    )
+    refusal = failures.error(400, "invalid_args", f"{ECHOED} key {sim.api_key}: {status}")
     monkeypatch.setitem(failures.REPLIES, Fail.SERVER_ERROR, refusal)
     for failing in (Call.CREATE, Call.STOP, Call.LOGS, Call.ACCOUNT, Call.CHARGES):
         sim.fail_next(failing, Fail.SERVER_ERROR, times=99)
