@@ -11,6 +11,7 @@ from fleet.rules.state import Phase
 
 SET_BACK = timedelta(minutes=2)  # Less may be the difference between two of our hosts.
 TIMERS = ("phase_since", "status_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")
+HEARD = ("heartbeat_at", "report_at")  # or a dead worker would seem alive
 
 
 def restart_timers(now: datetime) -> None:
@@ -19,7 +20,7 @@ def restart_timers(now: datetime) -> None:
         return
     with locked():
         present = Instance.objects.ours().present()
-        _cap(present, now, *TIMERS)
+        _cap(present, now, *TIMERS, *HEARD)
         _cap(present, now + DEADLINE, "drain_until")
         _cap(present.filter(phase=Phase.UNCONFIRMED), now, "created_at")
         _cap(Instance.objects.all(), now, "launch_failed_at")
