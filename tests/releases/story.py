@@ -83,8 +83,8 @@ def _import_legacy():
     with closing(sqlite3.connect(settings.HOME / "state.db")) as old:
         old.executescript("""
             CREATE TABLE instances (uuid, label, runner_id, state, min_rate, registered_at);
-            CREATE TABLE counters (name, value);
-            INSERT INTO counters VALUES ('runner_id', 40);
+            CREATE TABLE counters (key, value);
+            INSERT INTO counters VALUES ('runner_id_seq', 40);
             CREATE TABLE bad_hosts (machine_id, reason, added_at);
             INSERT INTO bad_hosts VALUES ('77', 'Too slow.', '2025-12-01 10:00:00');
         """)
