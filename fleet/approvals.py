@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from django.db.models import QuerySet
+
 from fleet import alerts, offers
 from fleet.entries import checked
 from fleet.gate import Asker, NotWaiting, Request, act
@@ -17,6 +19,10 @@ from fleet.signals import operator_spoke
 PRICE_TOLERANCE = 1.05
 WHY_LIMIT = 1000
 ALERT = "approvals"  # the key, and the source, of the alert that some wait
+
+
+def pending(now: datetime) -> QuerySet[Action]:
+    return Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now)
 
 
 def approve(outside: Outside, action: Action, name: str) -> Action:
@@ -51,7 +57,7 @@ def expire(now: datetime) -> None:
 def keep_alert(now: datetime) -> None:
     """One alert for all that wait. Once those have been dealt with, the next to wait are news again."""
     with locked():
-        waiting = list(Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).order_by("id"))
+        waiting = list(pending(now).order_by("id"))
         if not waiting:
             alerts.sync([], ALERT, now)
             return

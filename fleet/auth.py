@@ -32,6 +32,13 @@ def role_of(user: User | AnonymousUser) -> Role:
     return Role.OPERATOR if user.is_superuser or user.groups.filter(name=Role.OPERATOR).exists() else Role.VIEWER
 
 
+def is_operator(request: HttpRequest) -> bool:
+    """A page may ask dozens of times, so the answer is kept on the request."""
+    if "role" not in vars(request):
+        vars(request)["role"] = role_of(request.user)
+    return bool(vars(request)["role"] == Role.OPERATOR)
+
+
 def set_role(user: User, role: Role) -> None:
     """Saves the login. Either role may open the admin."""
     user.is_staff, user.is_superuser = True, user.is_superuser and role == Role.OPERATOR

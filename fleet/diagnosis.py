@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import vast
 from fleet import logs, observe, snapshot
+from fleet.entries import NAME_LIMIT
 from fleet.models import Attempt, Diagnosis, Instance
 from fleet.outside import Outside
 from fleet.rules import diagnosis as rules
@@ -42,7 +43,7 @@ def diagnose(outside: Outside, vast_id: int, actor: Actor, author: str = "", jud
     if not instance:
         raise NotDiagnosable(f"Instance {vast_id} is not one of ours, or is gone.")
     evidence = _gather(instance, state, assess(state), _vast_log(outside, vast_id))
-    return _store(instance, state, evidence, Diagnosis(actor=actor, author=author[:150]), judge)
+    return _store(instance, state, evidence, Diagnosis(actor=actor, author=author[:NAME_LIMIT]), judge)
 
 
 def just_made(outside: Outside, vast_id: int) -> Diagnosis | None:

@@ -8,8 +8,8 @@ from django.db.models import Count, Sum
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fleet import snapshot
-from fleet.models import Action, Alert, Instance, Notice, Outcome, Status
+from fleet import approvals, snapshot
+from fleet.models import Alert, Instance, Notice, Status
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.limits import Commitment
@@ -25,7 +25,6 @@ class FleetMetrics(Collector):
         state, status = snapshot.load(self.now), Status.get()
         policy, demand, planned = state.policy, state.demand, plan(state)
         totals = Instance.objects.ours().aggregate(proofs=Sum("proofs", default=0), dollars=Sum("dollars", default=0))
-        waiting = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=self.now)
         failing = Notice.objects.filter(due_at__isnull=False, failures__gt=0)
         for name, meaning, value in (
             ("paused", "1 while automatic actions are paused.", policy.paused),
@@ -40,7 +39,7 @@ class FleetMetrics(Collector):
             ("credit_dollars", "Credit at Vast.ai. Absent until it is known.", state.credit),
             ("delivered_proofs", "All that our instances have proved.", totals["proofs"]),
             ("spent_dollars", "All that our instances have cost. Vast.ai's bills can correct it.", totals["dollars"]),
-            ("approvals_waiting", "Actions that wait for a click.", waiting.count()),
+            ("approvals_waiting", "Actions that wait for a click.", approvals.pending(self.now).count()),
             ("notices_failing", "Alerts whose delivery is being retried.", failing.count()),
             ("last_monitor_timestamp_seconds", "The last monitor pass, or 0.", _seconds(status.monitored_at)),
             ("last_cycle_timestamp_seconds", "The last completed cycle, or 0.", _seconds(status.cycled_at)),

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
 
-from fleet.entries import AGENT, Invalid, Refused, check_machine_id
+from fleet.entries import AGENT, NAME_LIMIT, Invalid, Refused, check_machine_id
 from fleet.logs import clean
 from fleet.models import Instance, Machine, locked
 from fleet.rules.state import Stance
@@ -36,7 +36,7 @@ def set_stance(
         if machine.stance_by_operator and not expired and not by_operator:
             raise OperatorsStance(f"An operator set {machine} to {machine.stance}, and only an operator can change it.")
         machine.stance, machine.stance_reason = stance, clean(reason, REASON_LIMIT)
-        machine.stance_author, machine.stance_by_operator = author[:150], by_operator
+        machine.stance_author, machine.stance_by_operator = author[:NAME_LIMIT], by_operator
         machine.stance_set_at, machine.stance_expires_at = now, expires_at
         machine.save()
     return machine

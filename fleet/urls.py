@@ -2,8 +2,8 @@ from django.urls import path
 
 from fleet.views import dashboard, instances, machines, notes, offers, remedies
 
-urlpatterns = [path("", dashboard.dashboard, name="dashboard")]
-urlpatterns += [
+urlpatterns = [
+    path("", dashboard.dashboard, name="dashboard"),
     path("dashboard/attention", dashboard.attention, name="dashboard-attention"),
     path("dashboard/charts", dashboard.charts, name="dashboard-charts"),
     path("policy/mode", remedies.mode, name="mode"),
@@ -17,8 +17,6 @@ urlpatterns += [
     path("notes/add", notes.add, name="note-add"),
     path("notes/<int:note_id>/edit", notes.edit, name="note-edit"),
     path("notes/<int:note_id>/delete", notes.delete, name="note-delete"),
-]
-urlpatterns += [
     path("offers", offers.offers, name="offers"),
     path("offers/deploy", offers.deploy, name="offers-deploy"),
     path("offers/block", offers.block, name="offers-block"),

@@ -14,8 +14,9 @@ from django.views.decorators.http import require_POST
 from agent import knowledge, proposals
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
-from fleet.admin.base import ReadOnlyAdmin, is_operator
+from fleet.admin.base import ReadOnlyAdmin
 from fleet.admin.served import ServedAdmin
+from fleet.auth import is_operator
 from fleet.entries import Refused
 
 DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}

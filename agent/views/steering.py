@@ -8,6 +8,7 @@ from agent.models import Knowledge, Proposal
 from fleet import clock
 from fleet.auth import who
 from fleet.entries import Invalid
+from fleet.views.asking import expiry
 from fleet.views.replies import change
 
 
@@ -22,7 +23,8 @@ def say(request: HttpRequest) -> str:
 
 @change
 def add(request: HttpRequest) -> str:
-    entry = knowledge.add(request.POST.get("text", ""), author=who(request).name, by_operator=True, now=clock.now())
+    text, now = request.POST.get("text", ""), clock.now()
+    entry = knowledge.add(text, author=who(request).name, by_operator=True, now=now, expires_at=expiry(request, now))
     return f"Added {entry}."
 
 

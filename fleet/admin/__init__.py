@@ -1,35 +1,19 @@
-from fleet.admin import (
+"""Each module registers the models of its namesake in fleet.models."""
+
+from fleet.admin import (  # noqa: F401
     access,
     actions,
     alerts,
+    control,
     diagnoses,
+    instances,
     legacy,
     logins,
-    logs,
     machines,
     money,
     notes,
     notices,
-    policy,
-    rentals,
     reports,
     trends,
+    work,
 )
-
-__all__ = [
-    "access",
-    "actions",
-    "alerts",
-    "diagnoses",
-    "legacy",
-    "logins",
-    "logs",
-    "machines",
-    "money",
-    "notes",
-    "notices",
-    "policy",
-    "rentals",
-    "reports",
-    "trends",
-]

@@ -1,4 +1,4 @@
-"""The log of actions. Nobody edits it, but an operator may decide on those that wait."""
+"""Actions, and the summaries that they were decided on. An operator may decide on those that wait."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from fleet import approvals, clock
-from fleet.admin.base import ReadOnlyAdmin, column, is_operator
+from fleet.admin.base import ReadOnlyAdmin, column
 from fleet.admin.bulk import Question, Why, bulk
-from fleet.models import Action
+from fleet.auth import is_operator
+from fleet.models import Action, Summary
 from fleet.outside import connect
 from fleet.templatetags.figures import dollars, when
 
@@ -44,3 +45,10 @@ class ActionAdmin(ReadOnlyAdmin):
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return obj is None and is_operator(request)  # The list's actions, and no row's form.
+
+
+@admin.register(Summary)
+class SummaryAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "created_at")
+    list_filter = ("created_at",)
+    search_fields = ("text",)

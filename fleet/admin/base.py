@@ -14,9 +14,8 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from fleet import clock
-from fleet.auth import role_of
+from fleet.auth import is_operator
 from fleet.entries import Invalid, to_come
-from fleet.models import Role
 from fleet.templatetags import figures
 
 if TYPE_CHECKING:
@@ -26,13 +25,6 @@ else:
 
 EXCERPT_LENGTH = 200
 MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
-
-
-def is_operator(request: HttpRequest) -> bool:
-    """The admin asks dozens of times a page, so the answer is kept on the request."""
-    if "role" not in vars(request):
-        vars(request)["role"] = role_of(request.user)
-    return bool(vars(request)["role"] == Role.OPERATOR)
 
 
 def future(moment: datetime | None) -> None:

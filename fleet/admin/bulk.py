@@ -12,6 +12,7 @@ from django.shortcuts import render
 
 from fleet import orders
 from fleet.admin.base import ModelAdmin
+from fleet.entries import LARGEST_ID
 from fleet.gate import REASON_LIMIT, NotWaiting
 from fleet.models import Action
 from fleet.views import asking
@@ -22,7 +23,7 @@ Deed = Callable[[Any, str, dict[str, Any]], str | Action]
 
 
 class Question(forms.Form):
-    seen = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**63 - 1)
+    seen = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=LARGEST_ID)
 
 
 class Why(Question):

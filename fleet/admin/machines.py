@@ -1,4 +1,4 @@
-"""Machines, each with its stance, notes, record and rentals."""
+"""Machines, each with its stance, notes, record and rentals, and the offers that searches found."""
 
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from fleet import clock
 from fleet.admin.base import MOMENT, PartlyEditableAdmin, ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
 from fleet.admin.notes import NotesInline, save_notes
-from fleet.models import Machine, Record
+from fleet.models import Machine, Offer, Record, Search
 from fleet.rules.state import Stance
 from fleet.stances import REASON_LIMIT, set_stance
 from fleet.templatetags.figures import hours
@@ -43,6 +43,10 @@ class StanceForm(forms.ModelForm):  # type: ignore[type-arg]
         super().__init__(*args, **options)
         for field in self.fields.values():
             field.show_hidden_initial = True  # So that adding a note does not undo a stance set meanwhile.
+
+    def clean_stance_reason(self) -> str:
+        reason: str = forms.CharField(required=False, max_length=REASON_LIMIT).clean(self.cleaned_data["stance_reason"])
+        return reason
 
     def clean_stance_expires_at(self) -> Any:
         if self.has_changed():
@@ -121,3 +125,25 @@ class RecordAdmin(ReadOnlyAdmin):
 
     def console_path(self, record: Record) -> str:
         return f"/machines/{record.machine_id}"
+
+
+@admin.register(Offer)
+class OfferAdmin(ReadOnlyAdmin):
+    list_display = ("id", "machine_id", "gpu", "price", "disk_gb", "seen_at")
+    list_filter = ("disk_gb",)
+    search_fields = ("id", "machine_id", "row__gpu_name")
+
+    @admin.display(description="GPU")
+    def gpu(self, offer: Offer) -> str:
+        typed = offer.typed()
+        return f"{typed.num_gpus}× {typed.gpu_name}"
+
+    def price(self, offer: Offer) -> str:
+        return f"${offer.typed().dph:.2f}/h"
+
+
+@admin.register(Search)
+class SearchAdmin(ReadOnlyAdmin):
+    list_display = ("query", "disk_gb", "at")
+    list_filter = ("at",)
+    search_fields = ("query",)

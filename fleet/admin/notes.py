@@ -7,8 +7,9 @@ from django.contrib import admin, messages
 from django.http import HttpRequest
 
 from fleet import clock, notes
-from fleet.admin.base import excerpt, is_operator, machine_link
+from fleet.admin.base import excerpt, machine_link
 from fleet.admin.served import ServedAdmin, Verbatim
+from fleet.auth import is_operator
 from fleet.entries import Refused, checked
 from fleet.models import Note
 from fleet.models.notes import NoteQuerySet

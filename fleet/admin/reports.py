@@ -1,9 +1,9 @@
-"""What workers have told us, and the searches that operators have made."""
+"""What workers have told us."""
 
 from django.contrib import admin
 
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.models import LogLine, Sample, Search
+from fleet.models import LogLine, Sample
 
 
 @admin.register(Sample)
@@ -20,10 +20,3 @@ class LogLineAdmin(ReadOnlyAdmin):
     list_filter = (("instance", admin.EmptyFieldListFilter), "at")
     list_select_related = ("instance",)
     search_fields = ("text", "source", "instance__vast_id")
-
-
-@admin.register(Search)
-class SearchAdmin(ReadOnlyAdmin):
-    list_display = ("query", "disk_gb", "at")
-    list_filter = ("at",)
-    search_fields = ("query",)

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 import curio
 import vast
+from fleet.entries import LARGEST_ID
 from fleet.models import Instance
 from fleet.models.fields import storable
 
 View = Callable[..., HttpResponse]
-LARGEST_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
 
 

@@ -9,10 +9,10 @@ from ninja import Router, Schema
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, RootModel
 
-from fleet import clock, snapshot
+from fleet import approvals, clock, snapshot
 from fleet.auth import who
 from fleet.entries import Invalid
-from fleet.models import Action, Alert, Outcome, Status, Summary, change_policy, current_policy
+from fleet.models import Alert, Status, Summary, change_policy, current_policy
 from fleet.rules.demand import Demand
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
@@ -111,7 +111,7 @@ def overview(request: HttpRequest) -> StatusOut:
         ),
         plan=_plan(state),
         alerts=Alert.objects.needing_attention(now).count(),
-        approvals=Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).count(),
+        approvals=approvals.pending(now).count(),
     )
 
 

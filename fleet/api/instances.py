@@ -1,4 +1,4 @@
-"""Instances and machines, one by one, and an operator's hand on an instance."""
+"""Instances, and an operator's hand on one."""
 
 from datetime import datetime
 from typing import Any
@@ -15,10 +15,10 @@ from fleet.api.rentals import Acted, Asking, Refusal, refusal_of
 from fleet.auth import who
 from fleet.gate import REASON_LIMIT, Asker, Request, act
 from fleet.logs import clean
-from fleet.models import Instance, Machine, Outcome
+from fleet.models import Instance, Outcome
 from fleet.outside import connect
 from fleet.rules.gate import Actor
-from fleet.rules.state import Phase, Stage, Stance
+from fleet.rules.state import Phase, Stage
 from fleet.rules.steps import Kind
 
 router = Router(tags=["fleet"])
@@ -63,37 +63,6 @@ class InstanceDetail(InstanceOut):
     proved_at: datetime | None
     drain_until: datetime | None
     ends_at: datetime | None
-
-
-class RecordOut(Schema):
-    gpu_name: str
-    num_gpus: int
-    proofs: int
-    errors: int
-    failures: dict[str, int] = Field(description="All failed attempts, by blame.")
-    tasks: dict[str, dict[str, float]]
-    busy_hours: float
-    measured: float | None = Field(description="Proofs per hour, over its latest busy hours.")
-    boots: int
-    failed_boots: int
-    crashes: int
-    dollars: float
-
-
-class MachineOut(Schema):
-    machine_id: int = Field(validation_alias="id")
-    location: str
-    stance: Stance
-    stance_reason: str
-    stance_author: str
-    stance_expires_at: datetime | None
-    last_failure: str
-    avoid_until: datetime | None
-    records: list[RecordOut]
-
-    @staticmethod
-    def resolve_stance(machine: Machine) -> Stance:
-        return machine.stance_at(clock.now())
 
 
 class PinIn(Body):
@@ -144,18 +113,3 @@ def _add_change(kind: Kind) -> None:
 
 for _kind in (Kind.STOP, Kind.START, Kind.RESTART, Kind.DESTROY):
     _add_change(_kind)
-
-
-@router.get("/machines", response=list[MachineOut])
-@paginate(Pages)
-def machines(request: HttpRequest) -> QuerySet[Machine]:
-    """Each that we have rented, noted or taken a stance on, by id."""
-    return Machine.objects.prefetch_related("records")
-
-
-@router.get("/machines/{machine_id}", response=MachineOut)
-def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
-    """Its rentals are at /api/instances?machine_id=, and its series at /api/host-perf."""
-    if found := Machine.objects.filter(id=machine_id).first():
-        return found
-    raise HttpError(404, f"We know of no machine {machine_id}.")

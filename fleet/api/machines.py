@@ -1,16 +1,18 @@
-"""Stances, and what machines have measured."""
+"""Machines: their records, their stances, and what they have measured."""
 
 from datetime import datetime
 from typing import Annotated, Any
 
-from django.db.models import F, Window
+from django.db.models import F, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest
-from ninja import Path, Router
+from ninja import Path, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import paginate
 from pydantic import BaseModel, Field, field_validator
 
 from fleet import clock, market, stances
-from fleet.api.common import Body, Id, Ok, go_router
+from fleet.api.common import Body, Id, Ok, Pages, go_router
 from fleet.auth import who
 from fleet.entries import to_come
 from fleet.models import Machine, Record, Sample
@@ -20,6 +22,37 @@ SERIES = {Sample.Kind.BENCHMARK: "benchmarks", Sample.Kind.ROUND_TRIP: "round_tr
 
 router = Router(tags=["machines"])
 go = go_router("machines")
+
+
+class RecordOut(Schema):
+    gpu_name: str
+    num_gpus: int
+    proofs: int
+    errors: int
+    failures: dict[str, int] = Field(description="All failed attempts, by blame.")
+    tasks: dict[str, dict[str, float]]
+    busy_hours: float
+    measured: float | None = Field(description="Proofs per hour, over its latest busy hours.")
+    boots: int
+    failed_boots: int
+    crashes: int
+    dollars: float
+
+
+class MachineOut(Schema):
+    machine_id: int = Field(validation_alias="id")
+    location: str
+    stance: Stance
+    stance_reason: str
+    stance_author: str
+    stance_expires_at: datetime | None
+    last_failure: str
+    avoid_until: datetime | None
+    records: list[RecordOut]
+
+    @staticmethod
+    def resolve_stance(machine: Machine) -> Stance:
+        return machine.stance_at(clock.now())
 
 
 class StanceIn(Body):
@@ -57,6 +90,21 @@ class BadHostOut(BaseModel):
     added_at: datetime | None
     author: str
     expires_at: datetime | None
+
+
+@router.get("/machines", response=list[MachineOut])
+@paginate(Pages)
+def machines(request: HttpRequest) -> QuerySet[Machine]:
+    """Each that we have rented, noted or taken a stance on, by id."""
+    return Machine.objects.prefetch_related("records")
+
+
+@router.get("/machines/{machine_id}", response=MachineOut)
+def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
+    """Its rentals are at /api/instances?machine_id=, and its series at /api/host-perf."""
+    if found := Machine.objects.filter(id=machine_id).first():
+        return found
+    raise HttpError(404, f"We know of no machine {machine_id}.")
 
 
 @router.put("/machines/{machine_id}/stance", response=StanceOut)

@@ -8,9 +8,9 @@ from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
 from fleet import adoption, orders
-from fleet.api.common import LARGEST_ID, Body, Id, go_router, instance_with, outages
+from fleet.api.common import Body, Id, go_router, instance_with, outages
 from fleet.auth import who
-from fleet.entries import Refused
+from fleet.entries import LARGEST_ID, Refused
 from fleet.gate import REASON_LIMIT, Asker
 from fleet.models import Action, Instance, Outcome
 from fleet.outside import connect

@@ -1,27 +1,15 @@
 """Figures as the pages show them."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from django import template
-from django.conf import settings
 from django.utils.html import format_html
 
 from fleet import clock
-from fleet.auth import role_of
-from fleet.models import Role
 from fleet.rules.words import span
 
 register = template.Library()
 NOTHING = "–"
-REFRESH_SECONDS, FASTEST_REFRESH_SECONDS = 15, 2
-SECTIONS = {
-    "Dashboard": "/",
-    "Activity": "/activity/actions",
-    "Offers": "/offers",
-    "Machines": "/machines",
-    "Setup": "/setup",
-}
 
 
 @register.filter
@@ -58,11 +46,6 @@ def percent_of(part: float, total: float) -> str:
     return f"{100 * min(1, part / total) if total else 100 * bool(part):.1f}"
 
 
-@register.simple_tag
-def installation() -> dict[str, Any]:
-    return {"simulated": getattr(settings, "SIMULATED", False), "speed": settings.TICK_SPEED, "model": settings.MODEL}
-
-
 @register.filter
 def when(moment: datetime) -> str:
     exact = f"{moment:%a %d %b %Y, %H:%M} UTC"
@@ -72,26 +55,3 @@ def when(moment: datetime) -> str:
 @register.filter
 def until(moment: datetime) -> str:
     return span(moment - clock.now())
-
-
-@register.simple_tag(takes_context=True)
-def may_change(context: template.RequestContext) -> bool:
-    return role_of(context.request.user) == Role.OPERATOR
-
-
-@register.simple_tag(takes_context=True)
-def sections(context: template.Context) -> list[tuple[str, str, bool]]:
-    """The main navigation: name, path, and whether this page is in it."""
-    here = getattr(context.get("request"), "path", "/").split("/")[1]
-    return [(name, path, path.split("/")[1] == here) for name, path in SECTIONS.items()]
-
-
-@register.simple_tag
-def refresh() -> str:
-    """The hx-trigger of a live region."""
-    return f"every {max(FASTEST_REFRESH_SECONDS, round(REFRESH_SECONDS / settings.TICK_SPEED))}s, changed from:body"
-
-
-@register.simple_tag
-def csrf_cookie() -> str:
-    return settings.CSRF_COOKIE_NAME

@@ -9,8 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from fleet.auth import role_of
-from fleet.models import Role
+from fleet.auth import is_operator
 
 View = Callable[..., HttpResponse]
 
@@ -20,7 +19,7 @@ def operator_required(view: View) -> View:
 
     @wraps(view)
     def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if role_of(request.user) != Role.OPERATOR:
+        if not is_operator(request):
             raise PermissionDenied("A viewer cannot change anything. This needs the operator role.")
         return view(request, *args, **kwargs)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import forms
@@ -13,16 +14,16 @@ from django.http import HttpRequest
 import curio
 import vast
 from fleet import orders
-from fleet.auth import role_of
-from fleet.entries import LARGEST_ID, Refused
+from fleet.entries import LARGEST_ID, Invalid, Refused, checked
 from fleet.gate import REASON_LIMIT, Asker
 from fleet.leases import lease
-from fleet.models import Action, Outcome, Role
+from fleet.models import Action, Outcome
 from fleet.rules.gate import Actor
 from fleet.rules.steps import ADDS
 
 # Each has a message that is fit to show.
 PROBLEMS = (Refused, vast.VastError, curio.CurioError, ImproperlyConfigured)
+MOST_DAYS = 3650
 
 
 class Confirmation(forms.Form):
@@ -30,6 +31,10 @@ class Confirmation(forms.Form):
     reason = forms.CharField(required=False, max_length=REASON_LIMIT)
     override = forms.BooleanField(required=False)
     pinned = forms.BooleanField(required=False)
+
+
+class Lasting(forms.Form):
+    days = forms.FloatField(required=False, min_value=0.01, max_value=MOST_DAYS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +54,26 @@ class Answer:
         return cls(action.target.capitalize(), text, action, choice)
 
 
-def may_change(request: HttpRequest) -> bool:
-    return role_of(request.user) == Role.OPERATOR
-
-
 def cleaned(form: forms.Form) -> dict[str, Any]:
-    """Raises Refused."""
+    """Raises Invalid."""
     if not form.is_valid():
-        raise Refused(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
+        raise Invalid(" ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items()))
     return form.cleaned_data
+
+
+def expiry(request: HttpRequest, now: datetime) -> datetime | None:
+    """From the form's `days`. Raises Invalid."""
+    days = cleaned(Lasting(request.POST))["days"]
+    return now + timedelta(days=days) if days else None
+
+
+def reason_error(request: HttpRequest) -> str:
+    """Why the reason cannot be kept. The question is then asked again, with what was typed."""
+    try:
+        checked(request.POST.get("reason", "").strip(), REASON_LIMIT, "reason", optional=True)
+    except Invalid as error:
+        return str(error)
+    return ""
 
 
 def asker(request: HttpRequest, confirmed: dict[str, Any]) -> Asker:

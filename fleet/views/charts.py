@@ -17,7 +17,7 @@ ROUND_TOPS = (1, 2, 3, 4, 6, 8, 10)
 class Series:
     name: str
     points: Sequence[tuple[datetime, float | None]]  # oldest first; None breaks the line
-    tone: str = "brand"  # or busy, warn, bad, agent, muted
+    tone: str = "brand"  # or busy, or muted
     dashed: bool = False
 
 

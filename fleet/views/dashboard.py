@@ -11,7 +11,8 @@ from django.shortcuts import render
 import vast
 from fleet import billing, clock, ledger, snapshot, trends
 from fleet.alerts import GRAVITY
-from fleet.models import Action, Alert, Instance, Outcome, Spend, Status
+from fleet.approvals import pending
+from fleet.models import Action, Alert, Instance, Spend, Status
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.limits import Commitment
@@ -74,7 +75,7 @@ def charts(request: HttpRequest) -> HttpResponse:
 def _waiting(now: datetime) -> dict[str, Any]:
     """What needs an operator."""
     alerts = sorted(Alert.objects.needing_attention(now), key=lambda alert: -GRAVITY.index(Severity(alert.severity)))
-    held = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now).order_by("id")
+    held = pending(now).order_by("id")
     approvals, count = held.select_related("instance")[:MOST_APPROVALS], held.count()
     return {
         "now": now,

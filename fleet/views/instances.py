@@ -35,7 +35,6 @@ def instance(request: HttpRequest, vast_id: int) -> HttpResponse:
     row = get_object_or_404(Instance.objects.select_related("machine"), vast_id=vast_id)
     context = {
         "instance": row,
-        "may_change": asking.may_change(request) and not row.ended_at,
         "orders": [(kind, label) for kind, (label, _) in ORDERS.items() if row.ours and row.phase in FITS[kind]],
         "pipeline": cuzk.pipeline(row.cuzk),
         "diagnosis": row.diagnoses.first(),
@@ -62,9 +61,9 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
     row = get_object_or_404(Instance, vast_id=vast_id)
     label, warning = ORDERS[kind]
     context = {"title": f"{label} {row}", "back": reverse("instance", args=[vast_id]), "back_to": str(row)}
-    if "seen" not in request.POST:
+    if (problem := asking.reason_error(request)) or "seen" not in request.POST:
         question = {"instance": row, "kind": kind, "label": label, "warning": warning, "seen": asking.latest_action()}
-        return render(request, "market/order.html", context | question)
+        return render(request, "market/order.html", context | question | {"error": problem})
     try:
         confirmed = asking.cleaned(asking.Confirmation(request.POST))
         with asking.one_at_a_time():

@@ -16,22 +16,20 @@ from fleet.entries import LARGEST_ID, Refused, checked
 from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
 from fleet.rules.state import Stance
+from fleet.trends import Points
 from fleet.views import asking, timeline
 from fleet.views.access import operator_required
 from fleet.views.charts import Series, line_chart
-from fleet.views.replies import reading
+from fleet.views.replies import page_of, reading
 
 PAGE_SIZE, RENTALS_SHOWN, SEARCH_LIMIT = 50, 15, 200
 CHARTED, CHARTED_CONFIGS = timedelta(days=30), 4
 LEAST_BUSY_HOURS = 0.25  # less says nothing of a rate
-LONGEST_STANCE_DAYS = 3650
-Points = list[tuple[datetime, float | None]]
 
 
 class StanceForm(forms.Form):
     stance = forms.ChoiceField(choices=choices(Stance))
     reason = forms.CharField(required=False, max_length=stances.REASON_LIMIT)
-    days = forms.FloatField(required=False, min_value=0.01, max_value=LONGEST_STANCE_DAYS)
 
 
 @reading
@@ -43,7 +41,7 @@ def machines(request: HttpRequest) -> HttpResponse:
     except Refused as error:
         return render(request, "market/machines.html", context | {"error": str(error)})
     ranked = found.annotate(proofs=Sum("records__proofs", default=0)).order_by("-proofs", "id").values_list("id")
-    page = Paginator(ranked, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = page_of(request, ranked, PAGE_SIZE)
     ids = [machine_id for (machine_id,) in page]
     shown = Machine.objects.prefetch_related("records").in_bulk(ids)
     noted = dict(Note.objects.in_force(now).filter(machine__in=ids).values_list("machine").annotate(Count("id")))
@@ -62,7 +60,7 @@ def stance(request: HttpRequest, machine_id: int) -> HttpResponse:
     now, author = clock.now(), request.user.get_username()
     try:
         asked = asking.cleaned(StanceForm(request.POST))
-        until = now + timedelta(days=asked["days"]) if asked["days"] else None
+        until = asking.expiry(request, now)
         stances.set_stance(
             machine_id, Stance(asked["stance"]), asked["reason"], now, author=author, by_operator=True, expires_at=until
         )
@@ -106,7 +104,6 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         "typed": request.POST or {"stance": current},
         "error": error,
         "left_alone": row.avoid_until and row.avoid_until > now,
-        "may_change": asking.may_change(request),
         "records": [(record, best[record.pk][0] if record.pk in best else None) for record in records],
         "blames": sum((Counter(record.failures) for record in records), Counter()).most_common(),
         "dollars": dollars.items(),

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -22,12 +21,11 @@ from fleet.rules.steps import Kind
 from fleet.rules.words import counted
 from fleet.views import asking
 from fleet.views.access import operator_required
-from fleet.views.replies import reading
+from fleet.views.replies import PER_PAGE, page_of, reading
 
-PAGE_SIZE = 25
 MOST_DEPLOYED = 10
 CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17}):([0-9]{1,6}\.[0-9]{4})")
-ORDERS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {
+SORTS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {
     "cost": ("Cost per proof", lambda row: row.candidate.cost),
     "plan": ("The plan's choice", lambda row: 0),
     "price": ("Price per hour", lambda row: row.candidate.offer.dph),
@@ -53,15 +51,15 @@ class Choice(NamedTuple):
 @reading
 def offers(request: HttpRequest) -> HttpResponse:
     text = request.GET.get("q", "").strip() or current_policy().offer_filter
-    sort = request.GET["sort"] if request.GET.get("sort") in ORDERS else "cost"
-    context: dict[str, Any] = {"q": text, "sort": sort, "orders": ORDERS, "may_change": asking.may_change(request)}
+    sort = request.GET["sort"] if request.GET.get("sort") in SORTS else "cost"
+    context: dict[str, Any] = {"q": text, "sort": sort, "sorts": SORTS}
     try:
         query = market.parse(text)
         found, warnings = market.look(connect(), query)
     except (vast.QueryError, *asking.PROBLEMS) as error:
         return render(request, "market/offers.html", context | {"error": str(error)})
-    shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=ORDERS[sort][1])
-    page = Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page"))
+    shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=SORTS[sort][1])
+    page = page_of(request, shown)
     context |= {
         "page": page,
         "rows": [(row, str(Choice.of(row.candidate.offer))) for row in page],
@@ -76,8 +74,9 @@ def deploy(request: HttpRequest) -> HttpResponse:
     """Shows the cost and asks; once confirmed, rents each offer and reports each verdict."""
     try:
         choices, outside = _choices(request, MOST_DEPLOYED), connect()
-        if "seen" not in request.POST:
-            return render(request, "market/deploy.html", _quote(outside, choices) | {"back": _back(request)})
+        if (problem := asking.reason_error(request)) or "seen" not in request.POST:
+            question = _quote(outside, choices) | {"back": _back(request), "error": problem}
+            return render(request, "market/deploy.html", question)
         confirmed = asking.cleaned(asking.Confirmation(request.POST))
         with asking.one_at_a_time():
             answers = [_rent(request, outside, choice, confirmed) for choice in choices]
@@ -92,12 +91,12 @@ def deploy(request: HttpRequest) -> HttpResponse:
 def block(request: HttpRequest) -> HttpResponse:
     """Asks first, since a block releases what we rent there."""
     try:
-        choices = _choices(request, PAGE_SIZE)
+        choices = _choices(request, PER_PAGE)
         machines = sorted({choice.machine_id for choice in choices})
-        if "reason" not in request.POST:
+        if (problem := asking.reason_error(request)) or "reason" not in request.POST:
             rented = Instance.objects.ours().present().filter(machine__in=machines)
             context = {"choices": map(str, choices), "machines": machines, "rented": rented, "back": _back(request)}
-            return render(request, "market/block.html", context)
+            return render(request, "market/block.html", context | {"error": problem})
         reason, author = request.POST["reason"].strip() or "Blocked among the offers.", request.user.get_username()
         for machine_id in machines:
             stances.set_stance(machine_id, Stance.BLOCKED, reason, clock.now(), author=author, by_operator=True)

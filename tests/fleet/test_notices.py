@@ -230,3 +230,11 @@ def test_the_agents_new_words_for_an_acknowledged_alert_are_a_new_alert(make_her
     rows = [(row.text, row.acknowledged_by, bool(row.resolved_at)) for row in Alert.objects.order_by("id")]
     assert rows == [("A fan is loud.", "ada", True), ("Raise the budget.", "", False)]
     assert [message["message"].splitlines()[0] for message in hooks[0].got] == ["The agent says: Raise the budget."]
+
+
+def test_an_alert_links_to_the_console_and_not_to_the_workers_address(hooks, clock, settings):
+    settings.CONSOLE_URL = "http://127.0.0.1:8000"
+    alert(clock)
+    notices.send(clock)
+    assert "http://127.0.0.1:8000/activity/alerts" in str(hooks[0].got)
+    assert settings.PUBLIC_URL not in str(hooks[0].got)

@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from fleet import clock
+from fleet.entries import NAME_LIMIT
 from fleet.models import Role, Token
 
 MOST_DAYS = 3650
@@ -19,8 +20,8 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, name: str, role: str, days: int | None, **options: Any) -> None:
         name = name.strip()
-        if not 0 < len(name) <= 150 or not name.isprintable():
-            raise CommandError("A token's name has 1 to 150 printable characters.", returncode=2)
+        if not 0 < len(name) <= NAME_LIMIT or not name.isprintable():
+            raise CommandError(f"A token's name has 1 to {NAME_LIMIT} printable characters.", returncode=2)
         if days is not None and not 0 < days <= MOST_DAYS:
             raise CommandError(f"--days must be from 1 to {MOST_DAYS}.", returncode=2)
         expires_at = clock.now() + timedelta(days=days) if days else None

@@ -56,6 +56,8 @@ def test_a_refresh_is_a_fragment_in_which_markup_stays_text(admin_client, herd):
 def test_an_invalid_stored_policy_is_named(admin_client):
     PolicyVersion.objects.create(values={"max_dph": -1}, author="test")
     assert "The stored policy is invalid (max_dph" in admin_client.get("/").text
+    for path in ("/", "/offers"):
+        assert "Mend it with <code>proofherd policy</code>." in admin_client.get(path).text
 
 
 def test_a_boot_shows_its_stage_and_time_left_and_a_stranger_is_not_ours(admin_client, make_herd):

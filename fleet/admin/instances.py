@@ -1,4 +1,4 @@
-"""Instances, and offers to rent."""
+"""Instances, and an operator's orders on them."""
 
 from functools import partial
 from typing import Any
@@ -7,12 +7,12 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from fleet import clock, orders, pins
-from fleet.admin.base import ReadOnlyAdmin, column, machine_link
+from fleet.admin.base import column, machine_link
 from fleet.admin.bulk import Order, bulk
 from fleet.admin.served import ServedAdmin
 from fleet.entries import Refused
 from fleet.gate import Asker
-from fleet.models import Action, Instance, Offer
+from fleet.models import Action, Instance
 from fleet.outside import connect
 from fleet.rules.gate import Actor
 from fleet.rules.steps import Kind
@@ -81,18 +81,3 @@ class InstanceAdmin(ServedAdmin):
         if row.pinned != typed["pinned"]:
             _pin(typed["pinned"], row, request.user.get_username(), typed)
         return row
-
-
-@admin.register(Offer)
-class OfferAdmin(ReadOnlyAdmin):
-    list_display = ("id", "machine_id", "gpu", "price", "disk_gb", "seen_at")
-    list_filter = ("disk_gb",)
-    search_fields = ("id", "machine_id", "row__gpu_name")
-
-    @admin.display(description="GPU")
-    def gpu(self, offer: Offer) -> str:
-        typed = offer.typed()
-        return f"{typed.num_gpus}× {typed.gpu_name}"
-
-    def price(self, offer: Offer) -> str:
-        return f"${offer.typed().dph:.2f}/h"

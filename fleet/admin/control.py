@@ -1,4 +1,4 @@
-"""The policy: a form that shows the new plan before it saves, and the history of changes."""
+"""The policy, whose form shows the new plan before it saves; the monitor's status; and the leases."""
 
 from dataclasses import replace
 from typing import Any, Literal, get_args, get_origin
@@ -11,8 +11,9 @@ from django.shortcuts import redirect, render
 from pydantic.fields import FieldInfo
 
 from fleet import clock, offers, snapshot
-from fleet.admin.base import ReadOnlyAdmin, is_operator
-from fleet.models import Override, PolicyVersion, change_policy
+from fleet.admin.base import ReadOnlyAdmin
+from fleet.auth import is_operator
+from fleet.models import Lease, Override, PolicyVersion, Status, change_policy
 from fleet.rules.planner import plan
 from fleet.rules.policy import VERBATIM, Policy, PolicyError, parse_filter
 
@@ -134,3 +135,13 @@ class OverrideAdmin(ReadOnlyAdmin):
     list_display = ("setting", "value", "before", "author", "expires_at", "ended_at")
     list_filter = ("setting", ("ended_at", admin.EmptyFieldListFilter))
     search_fields = ("setting", "value", "author")
+
+
+@admin.register(Status)
+class StatusAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "monitored_at", "cycled_at", "listed_at", "read_at", "listing_error")
+
+
+@admin.register(Lease)
+class LeaseAdmin(ReadOnlyAdmin):
+    list_display = ("name", "holder", "expires_at")

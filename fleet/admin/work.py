@@ -1,0 +1,22 @@
+"""What we have seen of Curio: its nodes, and their recent attempts."""
+
+from django.contrib import admin
+
+from fleet.admin.base import ReadOnlyAdmin
+from fleet.models import Attempt, Worker
+
+
+@admin.register(Attempt)
+class AttemptAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "at", "instance", "address", "ok", "blame", "cause")
+    list_filter = ("ok", "blame", "fault", "task")
+    list_select_related = ("instance",)
+    search_fields = ("task_id", "address", "instance__vast_id", "error")
+
+
+@admin.register(Worker)
+class WorkerAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "address", "version", "cordoned", "first_seen", "last_contact")
+    list_filter = ("cordoned", "version")
+    ordering = ("-last_contact",)
+    search_fields = ("name", "address")

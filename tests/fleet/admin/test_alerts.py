@@ -1,0 +1,11 @@
+from agent.models import Knowledge
+from fleet import alerts
+from fleet.models import Alert
+from fleet.rules.concerns import Concern, Severity
+from tests.fleet.admin.conftest import confirm
+
+
+def test_feedback_on_an_alert_becomes_knowledge(herd, operator):
+    alert = alerts.raise_alert(Concern("x", Severity.INFO, "Odd."), "test", herd.clock.now())
+    confirm(operator, "acknowledge", [alert], feedback="That is fine.")
+    assert (Alert.objects.get().acknowledged_by, Knowledge.objects.get().text) == ("operator", "That is fine.")

@@ -1,0 +1,60 @@
+import html
+
+import pytest
+
+from fleet.admin.control import PolicyForm
+from fleet.models import PolicyVersion, change_policy, current_policy
+
+POLICY = "/admin/fleet/policyversion/add/"
+
+
+def policy_form(**typed):
+    """What a browser would send from the form as it is now."""
+    shown = PolicyForm().initial
+    return {**shown, **{f"initial-{name}": value for name, value in shown.items()}, **typed}
+
+
+def save_policy(client, form):
+    return client.post(POLICY, {**form, "save": client.post(POLICY, form).context["previewed"]})
+
+
+def test_the_preview_shows_both_plans_and_saves_only_what_it_showed(make_herd, operator, settings):
+    herd = make_herd(demand=150, policy={"target_rate": 150, "mode": "observe"})
+    herd.sim.advance(hours=1)
+    herd.cycle()
+    settings.CONNECT = "no.outside.call"
+    preview = operator.post(POLICY, policy_form(max_instances="1")).context
+    before, after = (len(side["plan"].steps) for side in preview["plans"])
+    assert before > after == 1
+    operator.post(POLICY, policy_form(max_instances="2", save=preview["previewed"]))
+    assert current_policy().max_instances == 20
+
+
+def test_the_policy_form_saves_only_what_was_edited(operator):
+    assert "max_dph ($/h)" in operator.get(POLICY).text
+    form = policy_form(max_dph=" $4.50")
+    change_policy({"paused": True}, "another")
+    save_policy(operator, form)
+    assert PolicyVersion.objects.values_list("author", "changes").first() == ("operator", "max_dph=4.5")
+    assert current_policy().paused
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"),
+    [({"max_dph": "lots"}, {"max_dph": "10"}), ({"tasks": 3}, {"tasks": "PoRep"}), ({"old": 1}, {})],
+)
+def test_an_invalid_stored_policy_is_mended_in_the_form(operator, stored, typed):
+    PolicyVersion.objects.create(values={"target_rate": 321, **stored})
+    assert f"mended: {next(iter(stored))}" in html.unescape(operator.get(POLICY).text)
+    save_policy(operator, policy_form(**typed))
+    assert current_policy().target_rate == 321
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"), [({"max_dph": "lots"}, "valid number"), ({"min_instances": "99"}, "is above max_instances")]
+)
+def test_a_bad_policy_value_is_explained_and_nothing_typed_is_lost(operator, typed, said):
+    page = operator.post(POLICY, policy_form(target_rate="321", **typed)).text
+    assert said in page
+    assert 'value="321"' in page
+    assert not PolicyVersion.objects.exists()
