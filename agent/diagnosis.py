@@ -14,14 +14,14 @@ from agent.loop import Message, ModelError, Tool, ToolError
 from agent.text import one_line
 from agent.turn import Turn
 from fleet import diagnosis
-from fleet.models import Diagnosis, Instance
+from fleet.models import Diagnosis, Instance, Machine
 from fleet.outside import Outside
 from fleet.rules.diagnosis import Evidence
 from fleet.rules.gate import Actor
 
-MOST_AT_ONCE = 3  # in a cycle, or from the admin's list
 logger = logging.getLogger(__name__)
 
+MOST_AT_ONCE = 3  # in a cycle, or from the admin's list
 WORKER_WAIT_SECONDS, POLL_SECONDS = 60, 0.25
 SYSTEM = """\
 You diagnose one rented GPU instance that computes Filecoin proofs for a Curio cluster. Call give_verdict once.
@@ -91,9 +91,18 @@ class Diagnoser:
         try:
             found = diagnosis.diagnose(self.turn.outside, vast_id, Actor.MODEL, settings.MODEL, judge)
         except diagnosis.NotDiagnosable as error:
-            raise ToolError(f"{error} Take an id from the summary's Instances.") from None
+            raise ToolError(f"{_as_machine(vast_id) or error} Take an id from the summary's Instances.") from None
         self.made += 1
         return found
+
+
+def _as_machine(number: int) -> str:
+    """Models often give a machine's id for an instance's."""
+    if Instance.objects.filter(vast_id=number).exists() or not Machine.objects.filter(id=number).exists():
+        return ""
+    rented = Instance.objects.ours().present().filter(machine=number).exclude(vast_id=None).order_by("vast_id")
+    there = " and ".join(f"instance {instance.vast_id}" for instance in rented) or "no instance"
+    return f"{number} is a machine's id, not an instance's. We have {there} on that machine."
 
 
 def _judge(client: llm.Client, evidence: Evidence, row: Diagnosis) -> None:
