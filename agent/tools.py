@@ -46,13 +46,12 @@ class Launch(Arguments):
     reason: Reason
 
 
-class Change(Arguments):
+class OnInstance(Arguments):
     instance_id: Id = Field(description="From the summary's Instances.")
+
+
+class Change(OnInstance):
     reason: Reason
-
-
-class Diagnose(Arguments):
-    instance_id: Id = Field(description="From the summary's Instances.")
 
 
 class Follow(Arguments):
@@ -101,7 +100,7 @@ class Toolbox:
             *(Tool(*tool, changes=True) for tool in changing),
             Tool("get_perf", "One machine's record. With no id, the summary that you have.", Perf, self.get_perf),
             Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
-            Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", Diagnose, self.diagnose),
+            Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", OnInstance, self.diagnose),
             *MemoryTools(self.turn).tools(),
         ]
 
@@ -146,7 +145,7 @@ class Toolbox:
         except (vast.QueryError, vast.VastError) as error:
             raise ToolError(one_line(str(error), RESULT_LINE)) from None
 
-    def diagnose(self, arguments: Diagnose) -> str:
+    def diagnose(self, arguments: OnInstance) -> str:
         return self.diagnoser.run(arguments.instance_id)
 
     def follow_plan(self, arguments: Follow) -> str:

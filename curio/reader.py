@@ -62,7 +62,6 @@ class Reader:
             running=len(running),
             waiting=dict(Counter(task.name for task in waiting)),
             oldest_waiting=min((task.posted for task in waiting), default=None),
-            oldest_running=min((task.posted for task in running), default=None),
             hidden=dict(self._sectors(now, tasks) - Counter(task.name for task in proofs)),
         )
         return Reading(at=now, flow=flow, workers=_workers(nodes, current, skew), market=self._market())

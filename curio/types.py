@@ -48,7 +48,6 @@ class Flow:
     running: int = 0  # owned by a live node
     waiting: Mapping[str, int] = field(default_factory=dict)  # task name: unowned, or with a dead owner
     oldest_waiting: datetime | None = None  # when the oldest of those was posted
-    oldest_running: datetime | None = None
     # task name: own sectors that await this proof in the pipeline tables, beyond the tasks that exist for them
     hidden: Mapping[str, int] = field(default_factory=dict)
 

@@ -1,6 +1,5 @@
 """The one API. Each app brings its own router. It sits at the root, as some of the Go manager's routes do."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
@@ -12,9 +11,9 @@ from ninja.openapi.schema import OpenAPISchema
 
 from fleet.auth import API_AUTH
 from fleet.limits import TooMany
+from fleet.views.access import View
 from proofherd import __version__, api_errors
 
-View = Callable[..., HttpResponse]
 DOCS_URL = "/api/docs"
 
 
@@ -57,4 +56,3 @@ api.add_router("", "fleet.api.go")
 api.add_router("", "fleet.api.metrics.router")
 api.add_router("/api", "fleet.api.router")
 api.add_router("/api", "agent.api.router")
-api.add_router("/api", "agent.api.diagnoses.router")

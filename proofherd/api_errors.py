@@ -1,6 +1,5 @@
 """Every error of the API has one shape: {"error": "text"}."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
@@ -11,8 +10,8 @@ from ninja import NinjaAPI, errors
 from fleet.entries import Invalid, Refused
 from fleet.limits import TooMany
 from fleet.scrub import scrub
+from fleet.views.access import View
 
-View = Callable[[HttpRequest], HttpResponse]
 ERROR = {"title": "Error", "type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 MEANINGS = {
     400: "The request cannot be read. On the Go manager's routes, also a bad field.",
@@ -88,8 +87,6 @@ def middleware(get_response: View) -> View:
     """Covers the errors that never reach a handler: an unknown route, a wrong method, a crash."""
 
     def reshape(request: HttpRequest) -> HttpResponse:
-        if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):  # PostgreSQL would raise.
-            return reply(400, "The address has a NUL character.")
         response = get_response(request)
         route = request.resolver_match
         in_api = request.path_info.startswith("/api/") or (route and route.namespace == "api")

@@ -34,7 +34,6 @@ usage: proofherd COMMAND [options]
 Settings come from the environment, or from .env in PROOFHERD_HOME (default ~/.proofherd).
 Exit status: 0 done, 1 failed, 2 bad settings or usage.
 """
-UNKNOWN = "There is no command {!r}. See `proofherd --help`."
 BAD_SETTINGS = 2
 INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
@@ -77,13 +76,9 @@ def _run(arguments: list[str]) -> None:
 
 
 def _choose_settings(command: str) -> None:
-    from importlib.util import find_spec
-
     from proofherd import environment
 
     if module := SIMULATED.get(command):
-        if not find_spec(module):
-            _refuse(UNKNOWN.format(command))
         environment.isolate(keep=environment.MODEL_VARIABLES)
         os.environ["DJANGO_SETTINGS_MODULE"] = module
     else:
@@ -99,14 +94,14 @@ def _execute(arguments: list[str]) -> None:
     django.setup()  # Django's own launcher would swallow a settings error, and call our commands unknown.
     command = arguments[0]
     if command != "help" and command not in get_commands():
-        _refuse(UNKNOWN.format(command))
+        _refuse(f"There is no command {command!r}. See `proofherd --help`.")
     if command in NEED_TABLES and not {"-h", "--help"} & set(arguments) and (problem := database.problem()):
         _refuse(problem)
     execute_from_command_line(["proofherd", *arguments])
 
 
 def _refuse(message: str) -> NoReturn:
-    from proofherd import logs
+    from fleet.scrub import scrub, secrets_in
 
-    print("proofherd:", " ".join(logs.scrub(message, logs.secrets_in(os.environ)).split()), file=sys.stderr)
+    print("proofherd:", " ".join(scrub(message, secrets_in(os.environ)).split()), file=sys.stderr)
     sys.exit(BAD_SETTINGS)

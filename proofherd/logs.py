@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from fleet.scrub import scrub, secrets_in
-
-__all__ = ["DatabaseHandler", "ScrubbingFormatter", "scrub", "secrets_in"]
+from fleet.scrub import scrub
 
 OUR_LOGGERS = ("proofherd", "fleet", "agent", "vast", "curio")
 MOST_WAITING = 200

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fleet.scrub import urls_in
+from fleet.scrub import secrets_in, urls_in
 from proofherd import environment, home, https, logs, parsing
 
 _env = environment.load()
@@ -37,7 +37,7 @@ HOME: Path = environment.home()
 DATABASES = {"default": parsing.database(_env, HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 SECRET_KEY = home.prepare(HOME)
-SECRETS: list[str] = logs.secrets_in({**_env, "SECRET_KEY": SECRET_KEY})
+SECRETS: list[str] = secrets_in({**_env, "SECRET_KEY": SECRET_KEY})
 
 DEBUG = False
 TIME_ZONE = "UTC"
@@ -65,6 +65,7 @@ MIDDLEWARE = [
     "proofherd.https.Middleware",
     "django.middleware.security.SecurityMiddleware",
     "proofherd.guards.body_limit",
+    "proofherd.guards.no_nul",
     "proofherd.api_errors.middleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -74,7 +75,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "proofherd.setup.Unconfigured",
+    "proofherd.doctor.reach.answer_knock",
+    "proofherd.guards.Unconfigured",
     "fleet.views.replies.login_expiry",
 ]
 ROOT_URLCONF = "proofherd.urls"
@@ -148,6 +150,6 @@ LOGGING: dict[str, Any] = {
         "django.server": {"handlers": [], "level": "INFO", "propagate": True},
         "apprise": {"propagate": False, "level": "CRITICAL"},  # Its lines quote parts of secret URLs.
         "waitress.queue": {"level": "ERROR"},
-        **{name: {"level": "INFO"} for name in ("proofherd", "fleet", "agent", "sim", "vast", "curio")},
+        **{name: {"level": "INFO"} for name in (*logs.OUR_LOGGERS, "sim")},
     },
 }

@@ -9,17 +9,13 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.crypto import constant_time_compare
-from django.utils.deprecation import MiddlewareMixin
 from pydantic import BaseModel, ValidationError
 
 from fleet import clock, outside
 from fleet.models import current_policy
-from fleet.scrub import scrub
 from fleet.views.access import operator_required
-from fleet.views.replies import reading, said
+from fleet.views.replies import reading
 from proofherd import doctor
-from proofherd.doctor import reach
 
 KEPT_IN = "doctor.json"
 
@@ -77,22 +73,3 @@ def check(request: HttpRequest) -> HttpResponse:
         draft.write(report.model_dump_json().encode())
     Path(draft.name).replace(settings.HOME / KEPT_IN)
     return redirect("setup")
-
-
-class Unconfigured(MiddlewareMixin):
-    """Tells of bad settings: a page that needs one names it, and `doctor` hears whether its knock came here."""
-
-    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        if request.path == reach.PATH and constant_time_compare(
-            request.headers.get("Authorization", ""), reach.knock()
-        ):
-            response[reach.ANSWER] = "here"
-        return response
-
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if not isinstance(error, ImproperlyConfigured):
-            return None
-        text = scrub(str(error), settings.SECRETS)
-        if "HX-Request" in request.headers:
-            return said(text, 503)
-        return render(request, "503.html", {"problem": text}, status=503)

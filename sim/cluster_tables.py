@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sim.cluster import Cluster, HistoryRow
-from sim.curio_db import Cluster as ClusterDb
+from sim.curio_db import ClusterDb
 from sim.wire import Reply, Request
 
 Rows = dict[int, tuple[Any, ...]]  # by the first column

@@ -94,7 +94,7 @@ CREATE TABLE proofshare_provider_payments_settlement (
 STORED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+00:00")
 
 
-class Cluster(ABC):
+class ClusterDb(ABC):
     """One connection that threads take turns on. A statement outside `transaction()` commits at once."""
 
     _begin = "BEGIN"
@@ -160,7 +160,7 @@ class Cluster(ABC):
             self._connection.close()
 
 
-class PostgresCluster(Cluster):
+class PostgresCluster(ClusterDb):
     _types = {"serial": "serial PRIMARY KEY", "now": "CURRENT_TIMESTAMP"}
 
     def __init__(self, dsn: str) -> None:
@@ -182,7 +182,7 @@ class PostgresCluster(Cluster):
         super().close()
 
 
-class SqliteCluster(Cluster):
+class SqliteCluster(ClusterDb):
     _begin = "BEGIN IMMEDIATE"
     _types = {"serial": "integer PRIMARY KEY AUTOINCREMENT", "now": "(strftime('%Y-%m-%dT%H:%M:%f000+00:00', 'now'))"}
 

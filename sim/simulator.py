@@ -14,7 +14,7 @@ from sim.account import FIRST_OFFER_ID, Account, Contract
 from sim.clock import ManualClock, ScaledClock
 from sim.cluster import Cluster, ClusterSettings
 from sim.cluster_tables import RPC_PATH, ClusterTables
-from sim.curio_db import Cluster as ClusterDb
+from sim.curio_db import ClusterDb
 from sim.failures import Call, Fail
 from sim.market import Demand, Machine, WorldSettings, demand_curve
 from sim.vast_calls import Calls, VastSettings

@@ -140,7 +140,6 @@ def parse_instance(row: object) -> Instance:
         num_gpus=identifier(row.get("num_gpus")),
         status=_text(row.get("actual_status")),
         intended=_text(row.get("intended_status")),
-        allocation=_text(row.get("cur_state")),
         message=_status_message(row),
         dph=_amount(row.get("dph_total")),
         disk_dph=_disk_dph(row),

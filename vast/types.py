@@ -38,7 +38,6 @@ class Instance:
     num_gpus: int | None = None
     status: str = ""  # actual_status; empty until the host reports
     intended: str = ""
-    allocation: str = ""  # cur_state
     message: str = ""
     dph: float | None = None  # the running rate, even while stopped
     disk_dph: float | None = None

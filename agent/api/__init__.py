@@ -1,4 +1,4 @@
-"""The routes under /api/agent."""
+"""The agent's routes under /api."""
 
 from ninja import Router
 
@@ -8,3 +8,4 @@ router.add_router("", "agent.api.alerts.router")
 router.add_router("", "agent.api.knowledge.router")
 router.add_router("", "agent.api.perf.router")
 router.add_router("", "agent.api.conversation.router")
+router.add_router("", "agent.api.diagnoses.router")

@@ -8,18 +8,18 @@ from django.core.exceptions import ImproperlyConfigured
 from curio import CurioError
 from fleet.scrub import scrub
 from proofherd.doctor import account, cluster, install, reach, worker
-from proofherd.doctor.findings import Finding, Status, Verdict
-from proofherd.doctor.offers import Market
+from proofherd.doctor.findings import Finding, Result, Status
+from proofherd.doctor.offers import Sample
 from vast import VastError
 
 __all__ = ["Finding", "Status", "examine"]
 
-Check = tuple[str, Callable[[], Verdict], tuple[str, ...]]  # subject, check, the subjects that it needs
+Check = tuple[str, Callable[[], Result], tuple[str, ...]]  # subject, check, the subjects that it needs
 READY = ("Settings", "Database")
 
 
 def checks() -> list[Check]:
-    market = Market()
+    sample = Sample()
     return [
         ("Settings", install.required, ()),
         ("Database", install.own_database, ()),
@@ -34,12 +34,12 @@ def checks() -> list[Check]:
         ("Listing", account.listing, ("Vast.ai",)),
         ("Credit", account.credit, ("Vast.ai",)),
         ("Charges", account.charges, ("Vast.ai",)),
-        ("Search", market.search, ("Vast.ai",)),
-        ("Offers", market.offers, ("Search",)),
-        ("Prices", market.prices, ("Search",)),
-        ("Filter", market.filter, ("Search",)),
-        ("Look-up", market.look_up, ("Search",)),
-        ("Row cap", market.row_cap, ("Search",)),
+        ("Search", sample.search, ("Vast.ai",)),
+        ("Offers", sample.offers, ("Search",)),
+        ("Prices", sample.prices, ("Search",)),
+        ("Filter", sample.filter, ("Search",)),
+        ("Look-up", sample.look_up, ("Search",)),
+        ("Row cap", sample.row_cap, ("Search",)),
         ("Curio", cluster.readable, READY),
         ("Tables", cluster.tables, ("Curio",)),
         ("Login", cluster.login, ("Curio",)),
@@ -64,7 +64,7 @@ def examine() -> list[Finding]:
     return findings
 
 
-def _run(check: Callable[[], Verdict]) -> Verdict:
+def _run(check: Callable[[], Result]) -> Result:
     try:
         return check()
     except ImproperlyConfigured as error:

@@ -7,7 +7,7 @@ from datetime import timedelta
 import vast
 from fleet.outside import connect
 from fleet.rules.words import counted
-from proofherd.doctor.findings import Status, Verdict, named, unless
+from proofherd.doctor.findings import Result, Status, named, unless
 from vast.client import PAGE_ROWS
 
 SCOPES = "misc, instance_read, instance_write, user_read and billing_read"
@@ -17,7 +17,7 @@ BILLS = timedelta(days=30)
 ROUNDING = 0.01  # dollars
 
 
-def key() -> Verdict:
+def key() -> Result:
     try:
         found = connect().vast.instances()
     except vast.AuthError as error:
@@ -30,7 +30,7 @@ def key() -> Verdict:
     )
 
 
-def listing() -> Verdict:
+def listing() -> Result:
     client = connect().vast
     found = client.instances()
     tried = "Its total, paging and rows are" if len(found) > 1 else "Paging needs two instances to try. The rest is"
@@ -78,7 +78,7 @@ def _absence(client: vast.Client) -> Iterator[str]:
     )
 
 
-def credit() -> Verdict:
+def credit() -> Result:
     try:
         left = connect().vast.credit()
     except vast.VastError as error:
@@ -88,7 +88,7 @@ def credit() -> Verdict:
     return Status.OK, f"${left:,.2f}. Vast.ai's console should show the same."
 
 
-def charges() -> Verdict:
+def charges() -> Result:
     outside = connect()
     now = outside.clock.now()
     try:

@@ -10,7 +10,7 @@ from fleet.models import Instance, current_policy
 from fleet.outside import connect
 from fleet.rules import versions
 from fleet.rules.words import counted, span
-from proofherd.doctor.findings import Status, Verdict, named, unless
+from proofherd.doctor.findings import Result, Status, named, unless
 
 HOUR = timedelta(hours=1)
 MOST_SKEW = timedelta(minutes=1)
@@ -37,7 +37,7 @@ def _attempts() -> list[curio.Attempt]:
     return outside.curio.attempts(outside.clock.now() - HOUR)
 
 
-def readable() -> Verdict:
+def readable() -> Result:
     try:
         nodes, attempts = _read().workers, _attempts()
     except curio.CurioError as error:
@@ -48,7 +48,7 @@ def readable() -> Verdict:
     )
 
 
-def tables() -> Verdict:
+def tables() -> Result:
     database = connect().curio.database
     lacks = [
         f"Without {table}.{column}, {loss}."
@@ -58,7 +58,7 @@ def tables() -> Verdict:
     return unless([*lacks, "Upgrade Curio."] if lacks else [], "Its tables have the columns that Proofherd reads.")
 
 
-def login() -> Verdict:
+def login() -> Result:
     database = connect().curio.database
     if not isinstance(database, curio.Postgres):
         return Status.SKIPPED, "The simulated cluster has no logins."
@@ -70,7 +70,7 @@ def login() -> Verdict:
     return Status.OK, "It can only read Curio's tables."
 
 
-def clocks() -> Verdict:
+def clocks() -> Result:
     return unless(_clock_doubts(), "The database's clock, the heartbeats and the history agree with this machine's.")
 
 
@@ -91,7 +91,7 @@ def _clock_doubts() -> Iterator[str]:
         yield f"Proofs from {named(ahead)} are dated in the future, and count late. Run NTP there."
 
 
-def tasks() -> Verdict:
+def tasks() -> Result:
     wanted, reading = set(current_policy().tasks), _read()
     queued = survey.task_names(connect().curio.database, reading.at - HOUR)
     seen = queued | {name for node in reading.workers for name in node.tasks or ()}
@@ -105,7 +105,7 @@ def tasks() -> Verdict:
     return Status.OK, f"It knows {named(seen & wanted)}."
 
 
-def history() -> Verdict:
+def history() -> Result:
     return unless(_history_doubts(), f"It goes back {span(HISTORY_NEEDED)} or more, and recent errors are understood.")
 
 
@@ -124,7 +124,7 @@ def _history_doubts() -> Iterator[str]:
         )
 
 
-def market() -> Verdict:
+def market() -> Result:
     policy = current_policy()
     if not _read().market.enabled:
         return Status.OK, "The proof market is off, so only your own sectors are demand."
@@ -135,7 +135,7 @@ def market() -> Verdict:
     return Status.OK, "The proof market is on. To see it, Proofherd rents a worker even with no demand in sight."
 
 
-def version() -> Verdict:
+def version() -> Result:
     rented = set(Instance.objects.exclude(offer_id=None).values_list("curio_address", flat=True))
     own = [node.version for node in _read().workers if node.address not in rented and node.tasks is not None]
     if not (newest := versions.newest(own)):
@@ -151,7 +151,7 @@ def version() -> Verdict:
     return Status.OK, f"Your newest node runs Curio {newest}. Build the image with that, or an older one."
 
 
-def web() -> Verdict:
+def web() -> Result:
     fallback = "Workers are drained by their supervisors instead."
     if not (rpc := connect().web):
         return Status.OK, f"CURIO_WEB_URL is unset. {fallback}"

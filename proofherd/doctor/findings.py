@@ -22,10 +22,10 @@ class Finding:
     text: str  # What was found and, if it is wrong, how to mend it.
 
 
-Verdict = tuple[Status, str]
+Result = tuple[Status, str]
 
 
-def unless(doubts: Iterable[str], fine: str) -> Verdict:
+def unless(doubts: Iterable[str], fine: str) -> Result:
     """A warning with all the doubts, or else `fine`."""
     found = " ".join(doubts)
     return (Status.WARNING, found) if found else (Status.OK, fine)

@@ -1,34 +1,33 @@
 """Checks Proofherd's own settings, database, broker and policy."""
 
-import os
-
 from django.conf import settings
 from django.db import connection
 
+from agent import provider
 from fleet import outside, targets
 from fleet.models import current_policy
 from proofherd import broker, database
-from proofherd.doctor.findings import Status, Verdict
+from proofherd.doctor.findings import Result, Status
 
 
-def required() -> Verdict:
+def required() -> Result:
     outside.require_settings()
     return Status.OK, f"The required ones are set. The home is {settings.HOME}."
 
 
-def own_database() -> Verdict:
+def own_database() -> Result:
     if problem := database.problem():
         return Status.BAD_SETTING, problem
     return Status.OK, f"{connection.display_name}, up to date."
 
 
-def own_broker() -> Verdict:
+def own_broker() -> Result:
     if problem := broker.problem():
         return Status.FAILED, problem
     return Status.OK, "Redis answers." if settings.REDIS_URL else "Files in the home, as REDIS_URL is unset."
 
 
-def policy() -> Verdict:
+def policy() -> Result:
     now = current_policy()
     if not now.image:
         return Status.FAILED, (
@@ -38,15 +37,12 @@ def policy() -> Verdict:
     return Status.OK, f"mode={now.mode}{', paused' if now.paused else ''}, image={now.image}."
 
 
-def model() -> Verdict:
+def model() -> Result:
     if not settings.MODEL:
         if settings.MODEL_KEY or settings.MODEL_URL:
             return Status.WARNING, "A key or address is set, but no model. Set PROOFHERD_MODEL to use them."
         return Status.OK, "PROOFHERD_MODEL is unset, so the rules decide alone."
-    os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")  # Fetch nothing, load no .env.
-    import litellm
-
-    litellm.suppress_debug_info = True
+    litellm = provider.litellm()
     try:
         litellm.get_llm_provider(settings.MODEL, api_base=settings.MODEL_URL or None)
     except litellm.exceptions.BadRequestError:
@@ -59,7 +55,7 @@ def model() -> Verdict:
     return Status.OK, f"{settings.MODEL} is set. It was not called, so its key and name are untested."
 
 
-def alerts() -> Verdict:
+def alerts() -> Result:
     found = targets.configured()
     if not found:
         return Status.OK, "PROOFHERD_NOTIFY is unset, so alerts show only on the pages."

@@ -13,7 +13,7 @@ from fleet.outside import connect
 from fleet.rules.policy import parse_filter
 from fleet.rules.shopping import ROWS
 from fleet.rules.words import counted
-from proofherd.doctor.findings import Status, Verdict, named, unless
+from proofherd.doctor.findings import Result, Status, named, unless
 from vast import fields
 from vast.client import with_defaults
 from vast.rows import LAST_TIMESTAMP, number
@@ -32,14 +32,14 @@ UNITS = {
 }
 
 
-class Market:
-    """`search` takes the sample that the other checks judge."""
+class Sample:
+    """`search` takes it, and the other checks judge it."""
 
     def __init__(self) -> None:
         self.query, self.disk_gb, self.sent = vast.Query(), 0, 0
         self.found: list[vast.Offer] = []
 
-    def search(self) -> Verdict:
+    def search(self) -> Result:
         outside, policy = connect(), current_policy()
         now, self.query, self.disk_gb = outside.clock.now(), parse_filter(policy.offer_filter), policy.disk_gb
         if (ready := outside.vast.budget.usage(now).ready_at(ROWS + KEPT_FOR_PLANNING)) > now:
@@ -63,7 +63,7 @@ class Market:
             )
         return Status.OK, f"offer_filter finds {counted(self.sent, 'row')}."
 
-    def offers(self) -> Verdict:
+    def offers(self) -> Result:
         return unless(self._oddities(), "Their fields and units are as expected.")
 
     def _oddities(self) -> Iterator[str]:
@@ -79,7 +79,7 @@ class Market:
         if names := [offer.gpu_name for offer in self.found if "_" in offer.gpu_name]:
             yield f"GPU names have underscores ({named(names)}), so nominal_rates and gpu_name filters miss them."
 
-    def prices(self) -> Verdict:
+    def prices(self) -> Result:
         formula = f"dph_base + storage_cost × {self.disk_gb} GB / {HOURS_A_MONTH}"
         if wrong := [offer for offer in self.found if abs(offer.dph - self._price(offer)) > PRICE_TOLERANCE]:
             return Status.WARNING, (
@@ -92,7 +92,7 @@ class Market:
         base, storage = number(offer.row.get("dph_base")), number(offer.row.get("storage_cost"))
         return inf if base is None or storage is None else base + storage * self.disk_gb / HOURS_A_MONTH
 
-    def filter(self) -> Verdict:
+    def filter(self) -> Result:
         fit = {offer.id for offer in self.found if with_defaults(self.query).matches(offer)}
         return unless(self._lapses(len(fit)), f"Vast.ai honours it, and {counted(len(fit), 'offer')} can be rented.")
 
@@ -114,7 +114,7 @@ class Market:
         if unseen := [name for name in asked if all(fields.read(offer, name) is None for offer in self.found)]:
             yield f"No row shows {named(unseen)}, so that cannot be checked again here. Check its spelling."
 
-    def look_up(self) -> Verdict:
+    def look_up(self) -> Result:
         offer = self.found[-1]  # the dearest is the least likely to be rented meanwhile
         query = vast.Query.parse(f"id={offer.id} machine_id in [{offer.machine_id}]")
         if connect().vast.search(query, disk_gb=self.disk_gb, limit=1):
@@ -124,7 +124,7 @@ class Market:
             "again. If this lasts, approving or deploying an offer works only within 4 minutes of a search."
         )
 
-    def row_cap(self) -> Verdict:
+    def row_cap(self) -> Result:
         if self.sent > ROWS:
             return Status.WARNING, (
                 f"Vast.ai sent {self.sent} rows for a limit of {ROWS}, so the daily quota goes sooner. "

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 import httpx
 from django.conf import settings
-from django.utils.crypto import salted_hmac
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare, salted_hmac
 
-from proofherd.doctor.findings import Status, Verdict
+from fleet.views.access import View
+from proofherd.doctor.findings import Result, Status
 
 # A worker's route, since a proxy may expose no other. The knock is no worker's token, so it gets 401.
 PATH = "/runner-id"
@@ -23,7 +25,19 @@ def knock() -> str:
     return f"Bearer doctor-{salted_hmac(__name__, 'knock', algorithm='sha256').hexdigest()}"
 
 
-def public_url() -> Verdict:
+def answer_knock(get_response: View) -> View:
+    """Middleware: the server's side of `reports`."""
+
+    def answer(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if request.path == PATH and constant_time_compare(request.headers.get("Authorization", ""), knock()):
+            response[ANSWER] = "here"
+        return response
+
+    return answer
+
+
+def public_url() -> Result:
     url = urlsplit(settings.PUBLIC_URL)
     if not url.hostname:
         return Status.WARNING, f"It is unset, so workers cannot report here. {MEND}"
@@ -34,7 +48,7 @@ def public_url() -> Verdict:
     return Status.OK, f"{settings.PUBLIC_URL} has a sound form."
 
 
-def reports() -> Verdict:
+def reports() -> Result:
     host = urlsplit(settings.PUBLIC_URL).hostname
     if not host:
         return Status.SKIPPED, "PROOFHERD_PUBLIC_URL is unset."

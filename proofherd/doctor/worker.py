@@ -9,11 +9,11 @@ from psycopg.conninfo import conninfo_to_dict
 from curio import CurioError, survey
 from curio.dsn import SETTINGS
 from fleet.outside import connect
-from proofherd.doctor.findings import Status, Verdict, named, unless
+from proofherd.doctor.findings import Result, Status, named, unless
+from proofherd.parsing import WORKER_PREFIX as PREFIX
 from vast.client import SIZE_LIMITS
 from worker.settings import Settings
 
-PREFIX = "PROOFHERD_WORKER_"
 OUR_SHARE = 1000  # bytes of the env, for what a launch adds
 LONGEST_SURE_VALUE = 256  # Vast.ai states this limit without saying of what
 LOOPBACK = ("127.", "localhost", "::1")
@@ -26,7 +26,7 @@ def _as_the_worker_reads_it() -> Settings:
     return Settings({**settings.WORKER_ENV, "CURIO_LISTEN": "127.0.0.1:12300", "BENCH_C1": __file__})
 
 
-def environment() -> Verdict:
+def environment() -> Result:
     given: dict[str, str] = settings.WORKER_ENV
     if leaks := [PREFIX + name for name, value in given.items() if settings.VAST_API_KEY == value != ""]:
         return Status.FAILED, f"{named(leaks)} would give your Vast.ai key to every host. Remove it."
@@ -51,7 +51,7 @@ def _gaps(given: dict[str, str]) -> Iterator[str]:
         yield f"Vast.ai may cut a value over {LONGEST_SURE_VALUE} characters. On a trial rental, check {named(long)}."
 
 
-def layers() -> Verdict:
+def layers() -> Result:
     worker = _as_the_worker_reads_it()
     titles = ["base", *worker.layers]
     try:

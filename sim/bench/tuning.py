@@ -56,6 +56,5 @@ def tune(on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]
 def _score(trials: list[Trial], spare: float = 0) -> tuple[float, float]:
     """By how much it fails the conditions, then its cost."""
     served, wait = fmean(one.served for one in trials), fmean(one.wait_hours for one in trials)
-    return max(0, LEAST_SERVED - served) + max(0, wait - MOST_WAIT_HOURS + spare), fmean(
-        one.usd_per_1000 for one in trials
-    )
+    shortfall = max(0, LEAST_SERVED - served) + max(0, wait - MOST_WAIT_HOURS + spare)
+    return shortfall, fmean(one.usd_per_1000 for one in trials)

@@ -49,7 +49,7 @@ def test_every_release_gives_the_same_reading(empty, release):
     task(empty, 12, "PoRep", posted=7)
     finished(empty, 8, end=10, name="PoRep")
     finished(empty, 9, end=40, name="PoRep")
-    flow = Flow((1, 1, 1, 0), 1, 2, 1, {"PoRep": 1}, oldest_waiting=ago(7), oldest_running=ago(3))
+    flow = Flow((1, 1, 1, 0), 1, 2, 1, {"PoRep": 1}, oldest_waiting=ago(7))
     kinds = ("PoRep", "WdPost")
     worker = Worker(1, "a:1", ago(1), tasks=kinds, started_at=ago(90), owned=dict.fromkeys(kinds, 1), proof_ids=(10,))
     assert read(empty) == Reading(NOW, flow, (worker,))
@@ -188,7 +188,7 @@ def test_a_database_clock_an_hour_behind_does_not_make_workers_look_dead(on_post
     with closing(Postgres(f"{postgres_url}?search_path=curio,pg_catalog")) as database:
         reading = Reader(database).read(NOW, tasks=PROOF_TASKS, lookback=timedelta(minutes=10))
     assert reading.workers[0].last_contact == ago(1)
-    assert reading.flow == Flow((1, 1), 1, 1, 1, oldest_running=ago(2))
+    assert reading.flow == Flow((1, 1), 1, 1, 1)
 
 
 def test_a_failed_transaction_writes_nothing(cluster):
