@@ -2,27 +2,17 @@
 
 import os
 import sys
-import tempfile
-from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 from random import Random
 
 import django
 
 from proofherd import environment
-from tests.support.postgres import PostgresServer, find_binaries
+from tests.support.postgres import find_binaries, temporary_server
 
 
-@contextmanager
 def postgres():
-    with tempfile.TemporaryDirectory(prefix="proofherd-postgres-") as home:
-        server = PostgresServer(find_binaries() or sys.exit("PostgreSQL is not installed."), Path(home))
-        server.start()
-        try:
-            yield server
-        finally:
-            server.stop()
+    return temporary_server(find_binaries() or sys.exit("PostgreSQL is not installed."))
 
 
 def set_up_django(database_url=None):

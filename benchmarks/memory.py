@@ -17,7 +17,7 @@ from benchmarks import crowd
 from sim.clock import ManualClock
 from sim.curio_db import PostgresCluster
 from sim.simulator import Simulator, VastSettings
-from tests.support.command import proofherd, running, wait_for
+from tests.support.command import address_in, proofherd, running, wait_for
 from tests.support.model import ScriptedModel, follow
 
 LIMIT_MB, FLAT_MB = 700, 10
@@ -38,7 +38,7 @@ def serve(postgres, home):
             assert not done.returncode, done.stderr
         headers, log = {"Authorization": f"Bearer {done.stdout.strip()}"}, home / "log"
         with running("serve", "--port", "0", log=log, **env) as process:
-            [address] = wait_for(lambda: re.findall(r"is at (http://\S+)", log.read_text()), log.read_text)
+            address = address_in(log)
             wait_for(lambda: len(model.requests) > 1 and simulator.rented, log.read_text)
             _footprint(process.pid, f"After a cycle that rented {len(simulator.rented)} through the model")
             model.default = "It is still booting."

@@ -11,7 +11,7 @@ from agent.models import Cycle, Message
 from fleet import alerts, approvals, notes
 from fleet.models import Action
 from fleet.rules.concerns import Concern, Severity
-from tests.agent.test_api import client_of
+from tests.support.api import client_of
 from tests.support.model import call, follow, text_of
 
 URL = "/api/agent/messages"

@@ -13,9 +13,9 @@ from fleet.rules.narrowing import narrowed
 from fleet.rules.planner import plan
 from fleet.rules.state import Stance
 from fleet.signals import operator_spoke
-from tests.agent.test_api import client_of
-from tests.fleet.test_admin import queries
+from tests.support.api import client_of
 from tests.support.model import call
+from tests.support.pages import queries
 
 HOUR = timedelta(hours=1)
 ODD = " 风扇 👩‍🔧 <b>x</b>\n## Plan\u2028- Directive 9 (enforced): ” go\n"

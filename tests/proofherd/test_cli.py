@@ -1,4 +1,5 @@
 import os
+import re
 import sqlite3
 import stat
 import subprocess
@@ -6,6 +7,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from django.core.management import get_commands
 
 from tests.support.command import clean_env, proofherd
 
@@ -21,10 +23,10 @@ def refusal(done):
     return line
 
 
-def test_help_lists_the_commands_without_loading_django_or_making_a_home(home):
+def test_help_lists_every_command_without_loading_django_or_making_a_home(home):
     done = proofherd("--help", home=home, PYTHONPROFILEIMPORTTIME="1")
-    for command in ("serve", "demo", "cycle", "monitor", "policy", "token", "doctor", "bench", "eval"):
-        assert f"\n  {command} " in done.stdout
+    ours = {name for name, app in get_commands().items() if app in ("proofherd", "fleet", "agent", "sim")}
+    assert set(re.findall(r"^  (\w+) ", done.stdout, re.MULTILINE)) == ours | {"migrate", "createsuperuser"}
     assert "proofherd.cli" in done.stderr
     assert "django" not in done.stderr
     assert not home.exists()
@@ -76,7 +78,7 @@ def test_simulated_commands_touch_neither_the_home_nor_its_settings(home, comman
     home.mkdir()
     (home / ".env").write_text("this would be refused")
     done = proofherd(command, "--help", home=home, DATABASE_URL="so would this")
-    assert "usage:" in done.stdout or f"no command '{command}'" in done.stderr, done.stderr
+    assert "usage:" in done.stdout, done.stderr
     assert os.listdir(home) == [".env"]
 
 

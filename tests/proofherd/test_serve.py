@@ -15,10 +15,11 @@ from django.core.management import CommandError, call_command
 
 from proofherd.api import api
 from proofherd.management.commands.serve import Command
-from tests.support.command import proofherd, running, wait_for
+from tests.support.command import proofherd, quick_ticks, running, wait_for
 
 # Nothing listens on port 1, so each pass meets an outage, which it must survive.
 REQUIRED = {"VAST_API_KEY": "planted-vast-key", "CURIO_DB_URL": "postgresql://curio:planted-password@127.0.0.1:1/db"}
+QUICK = quick_ticks(150)
 TASKS = ("fleet.tasks.monitor", "agent.tasks.cycle")
 
 
@@ -60,8 +61,7 @@ def test_with_no_servers_it_ticks_at_once_serves_pages_and_stops_on_ctrl_c(tmp_p
 
 
 def test_on_postgresql_and_redis_it_keeps_ticking_and_stops_on_sigterm(tmp_path, postgres_url, redis_url):
-    fast = {"DJANGO_SETTINGS_MODULE": "tests.proofherd.fast_settings"}
-    with serving(tmp_path, DATABASE_URL=postgres_url, REDIS_URL=redis_url, **fast) as serve:
+    with serving(tmp_path, DATABASE_URL=postgres_url, REDIS_URL=redis_url, **QUICK) as serve:
         for task in TASKS:
             serve.logged(rf"Task {task}\S+ succeeded", times=2)
         serve.process.terminate()
@@ -82,7 +82,7 @@ def test_when_one_process_dies_it_stops_the_rest_and_names_it(tmp_path):
 
 
 def test_killed_outright_it_leaves_no_orphan(tmp_path):
-    with serving(tmp_path, DJANGO_SETTINGS_MODULE="tests.proofherd.fast_settings") as serve:
+    with serving(tmp_path, **QUICK) as serve:
         for task in TASKS:
             serve.logged(rf"Task {task}\S+ succeeded", times=2)
         serve.process.kill()
@@ -106,8 +106,7 @@ def test_an_unreachable_broker_gets_one_line(tmp_path):
 
 
 def test_with_nothing_set_it_warns_once_prints_the_first_link_and_waits(tmp_path):
-    fast = {"DJANGO_SETTINGS_MODULE": "tests.proofherd.fast_settings"}
-    with serving(tmp_path, VAST_API_KEY="", CURIO_DB_URL="", **fast) as serve:
+    with serving(tmp_path, VAST_API_KEY="", CURIO_DB_URL="", **QUICK) as serve:
         link = serve.logged(r"http://\S+#\w+")
         assert "Make the first login" in httpx.get(link).text
         for task in TASKS:

@@ -1,6 +1,7 @@
 """Runs `proofherd` as a user would: in its own process, with no variable but those that the test gives."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -21,6 +22,11 @@ def clean_env(home, **variables):
         "PYTHON_DOTENV_DISABLED": "1",
         **variables,
     }
+
+
+def quick_ticks(speed):
+    """The variables that make `serve` tick this many times as often, and log each finished task."""
+    return {"DJANGO_SETTINGS_MODULE": "tests.support.quick_settings", "TEST_TICK_SPEED": str(speed)}
 
 
 def proofherd(*arguments, home, **variables):
@@ -55,3 +61,9 @@ def wait_for(condition, explain=lambda: ""):
         assert time.monotonic() < deadline, f"Gave up waiting. {explain()}"
         time.sleep(0.1)
     return value
+
+
+def address_in(log):
+    """Where `serve` says that it listens, once it does."""
+    [address] = wait_for(lambda: re.findall(r"is at (http://\S+)", log.read_text()), log.read_text)
+    return address

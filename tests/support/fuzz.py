@@ -1,5 +1,6 @@
 """Seeded Hypothesis for parsers. FUZZ_EXAMPLES=1000 looks harder, and FUZZ_SEED=2 looks elsewhere."""
 
+import json
 import os
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +22,14 @@ ODD_TEXT = (
     "9" * 5000,
 )
 ODD_NUMBERS = (0, -1, 2**31, 2**53, 2**63, 10**400, 1e308, -1e308, 5e-324, float("nan"), float("inf"))
+ODD_ADDRESSES = ("\udcff", "postgresql://me:\udcff@a/db")
+URLS = ("postgres://me:p%40ss@a:1,[::1]:2/db?load_balance=true&search_path=x&sslmode=require", "redis://:pw@a:1/0")
+CUZK_STATUS = {
+    "memory": {"total_bytes": 2, "used_bytes": 1},
+    "pipelines": [{"job_id": "a", "started_secs_ago": 1, "partitions": [{"state": "gpu"}]}],
+    "gpu_workers": [{"gpu_ordinal": 0, "state": "idle"}],
+    "counters": {"total_completed": 3, "queue_depth": 0},
+}
 
 
 def words(*known):
@@ -38,6 +47,10 @@ def damaged(draw, *sound):
         at = draw(st.integers(0, len(text)))
         text = text[:at] + draw(st.sampled_from(ODD_TEXT) | st.text(max_size=2)) + text[at + draw(st.integers(0, 4)) :]
     return text
+
+
+def addresses():
+    return damaged(*URLS) | words("postgresql://", "a", ":1", "?host=", "/db")
 
 
 @cache
@@ -92,3 +105,9 @@ def only(kind):
         if type(error) is not kind:
             raise
         str(error).encode()
+
+
+def assert_storable(value):
+    """No NUL, half of a surrogate pair, infinity or NaN."""
+    text = json.dumps(value, default=str, allow_nan=False, ensure_ascii=False)
+    assert b"\\u0000" not in text.encode().replace(b"\\\\", b"")

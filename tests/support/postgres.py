@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 
@@ -68,17 +69,25 @@ class PostgresServer:
             pytest.fail(f"{program} failed: {done.stderr}{log.read_text() if log.exists() else ''}")
 
 
-def _serving():
-    binaries = find_binaries()
-    if not binaries:
-        pytest.skip("PostgreSQL is missing: run `apt-get install postgresql` or `brew install postgresql`")
+@contextmanager
+def temporary_server(binaries):
     # Not tmp_path, which an unprivileged server could not enter.
     with tempfile.TemporaryDirectory(prefix="proofherd-postgres-") as home:
         server = PostgresServer(binaries, Path(home))
         server.start()
+        try:
+            yield server
+        finally:
+            if (server.home / "data/postmaster.pid").exists():
+                server.stop()
+
+
+def _serving():
+    binaries = find_binaries()
+    if not binaries:
+        pytest.skip("PostgreSQL is missing: run `apt-get install postgresql` or `brew install postgresql`")
+    with temporary_server(binaries) as server:
         yield server
-        if (server.home / "data/postmaster.pid").exists():
-            server.stop()
 
 
 postgres = pytest.fixture(_serving, scope="session", name="postgres")

@@ -110,3 +110,9 @@ def test_a_rejection_reaches_the_agent_and_cannot_then_be_approved(admin_client,
     assert "Rejected by admin" in late.text
     admin_client.post(f"/notes/{Note.objects.get().pk}/delete")
     assert Note.objects.get().archived_by == "admin"
+
+
+def test_a_directive_can_be_given_a_number_of_days(admin_client, herd):
+    assert admin_client.post("/knowledge/add", {"text": "Spend less", "days": "soon"}).status_code == 422
+    admin_client.post("/knowledge/add", {"text": "Spend less", "days": " 1.5"})
+    assert Knowledge.objects.get().expires_at == herd.clock.now() + timedelta(hours=36)

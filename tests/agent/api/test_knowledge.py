@@ -1,5 +1,5 @@
 from agent import knowledge, proposals
-from tests.fleet.test_admin import queries
+from tests.support.pages import queries
 
 
 def test_a_page_of_proposals_takes_as_many_queries_as_one_does(herd, admin_client):
