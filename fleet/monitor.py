@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 
-from fleet import alerts, approvals, billing, changes, overrides, retention, snapshot, trends
+from fleet import alerts, approvals, billing, changes, overrides, retention, snapshot, strays, trends
 from fleet.diagnosis import explain_stall
 from fleet.gate import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
@@ -39,6 +39,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     billing.keep_up(outside)
     approvals.expire(outside.clock.now())
     approvals.keep_alert(outside.clock.now())
+    strays.keep_alert(outside.clock.now())
     _track_health(outside.clock.now())
     state = snapshot.load(outside.clock.now())
     now_planned = plan(state)

@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from fleet import clock, notices, strays
+from fleet import clock, notices
 from fleet import monitor as passes
 from fleet.leases import is_due
 from fleet.outside import connect, missing
@@ -12,7 +12,6 @@ from fleet.outside import connect, missing
 def monitor(every: float = 0) -> None:
     if not missing() and is_due("monitor", every):  # `serve` has warned of what is missing.
         passes.run(connect())
-        strays.keep_alert(clock.now())
 
 
 @shared_task

@@ -39,7 +39,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "statement", "import_legacy", "backup",
+    "cycle", "monitor", "policy", "token", "statement", "import_legacy",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 
