@@ -47,7 +47,8 @@ def authors(result: Result, operators: Collection[str]) -> Iterator[str]:
 def host_ids(result: Result, listing: Sequence[vast.Instance]) -> Iterator[str]:
     """The Go manager's upgrade renamed host_id to machine_id, and kept the values. So do we."""
     machines_of = defaultdict(set)
-    for rental in [*_rentals(result), *listing]:
+    rentals: list[Rental | vast.Instance] = [*_rentals(result), *listing]
+    for rental in rentals:
         if rental.machine_id:
             machines_of[rental.host_id].add(rental.machine_id)
     keys, old_layout = set(), False
