@@ -15,9 +15,9 @@ from django.conf import settings
 from agent import knowledge, remarks
 from agent.models import Memory
 from agent.text import LINE_LIMIT, one_line
-from fleet import reports
+from fleet import performance
 from fleet.models import Action, Alert, Instance, Summary
-from fleet.reports import InstancePerf, MachinePerf
+from fleet.performance import InstancePerf, MachinePerf
 from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import Plan
@@ -57,9 +57,9 @@ def write(state: FleetState, plan: Plan) -> Summary:
 
 def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
     """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
-    machines = reports.machines(state)
+    machines = performance.machines(state)
     best, worst = _best_and_worst(machines)
-    instances = sorted(reports.instances(state), key=lambda i: (not i.fault, -i.dph / i.rate))
+    instances = sorted(performance.instances(state), key=lambda i: (not i.fault, -i.dph / i.rate))
     planned = [step.offer.machine_id for step in plan.steps if step.offer]
     near = [*(i.config.machine_id for i in state.instances), *planned, *(m.machine_id for m in best + worst)]
     noted = remarks.Noted(near, state.now)

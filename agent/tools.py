@@ -16,7 +16,7 @@ from agent.loop import Message, Tool, ToolError
 from agent.memory_tools import MemoryTools
 from agent.text import clean, one_line
 from agent.turn import Turn
-from fleet import alerts, notes, offers, reports
+from fleet import alerts, notes, offers, performance
 from fleet.gate import REASON_LIMIT, Asker, Request
 from fleet.models import Action, Alert, Offer
 from fleet.rules.concerns import Concern, Severity
@@ -112,7 +112,7 @@ class Toolbox:
         if not arguments.machine_id:
             self.shown = self.turn.needs
             return self.turn.summarise().text
-        lines = [one_line(summary.machine_line(m)) for m in reports.machines(self.turn.state, arguments.machine_id)]
+        lines = [one_line(summary.machine_line(m)) for m in performance.machines(self.turn.state, arguments.machine_id)]
         return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."
 
     def search_offers(self, arguments: Search) -> str:

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from ninja.security import HttpBearer, SessionAuth
 
-from fleet import clock, limits
+from fleet import clock, rate_limits
 from fleet.models import Role, Token
 from fleet.models.access import digest
 
@@ -54,11 +54,11 @@ def who(request: HttpRequest) -> Person:
 
 def ration(request: HttpRequest, limit: str) -> None:
     """For a dear route, which has a rate limit of its own. Raises TooMany."""
-    limits.count(limit, who(request).caller, clock.now())
+    rate_limits.count(limit, who(request).caller, clock.now())
 
 
 def _admit(request: HttpRequest, person: Person) -> Person:
-    limits.count("requests", person.caller, clock.now())
+    rate_limits.count("requests", person.caller, clock.now())
     if request.method not in READING and person.role != Role.OPERATOR:
         raise HttpError(403, "A viewer cannot change anything. This needs the operator role.")
     return person
@@ -70,7 +70,7 @@ class TokenAuth(HttpBearer):
         row = valid.filter(hash=digest(token.strip())).first()
         if row:
             return _admit(request, Person(row.name, Role(row.role)))
-        limits.count("bad tokens", request.META.get("REMOTE_ADDR", ""), clock.now())  # It never stops a good one.
+        rate_limits.count("bad tokens", request.META.get("REMOTE_ADDR", ""), clock.now())  # It never stops a good one.
         return None
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
-from fleet.limits import TooMany
 from fleet.models import FailedLogin
+from fleet.rate_limits import TooMany
 
 WINDOW = timedelta(minutes=5)
 PER_SOURCE, PER_NAME = 10, 50

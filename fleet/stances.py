@@ -58,11 +58,6 @@ def set_agents_stance(machine_id: int, stance: Stance, reason: str, now: datetim
         return set_stance(machine_id, stance, reason, now, author=AGENT, by_operator=False, expires_at=now + duration)
 
 
-def of(machine_id: int, now: datetime) -> Stance:
-    machine = Machine.objects.filter(id=machine_id).first()
-    return machine.stance_at(now) if machine else Stance.NEUTRAL
-
-
 def binding(machine: Machine, rented: bool, now: datetime) -> Stance:
     """The stance that the rules obey. Only an operator's block removes an instance, however it came to be there."""
     stance = machine.stance_at(now)

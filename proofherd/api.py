@@ -10,7 +10,7 @@ from ninja.errors import AuthenticationError
 from ninja.openapi.schema import OpenAPISchema
 
 from fleet.auth import API_AUTH
-from fleet.limits import TooMany
+from fleet.rate_limits import TooMany
 from fleet.views.access import View
 from proofherd import __version__, api_errors
 

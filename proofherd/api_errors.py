@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, errors
 
 from fleet.entries import Invalid, Refused
-from fleet.limits import TooMany
+from fleet.rate_limits import TooMany
 from fleet.scrub import scrub
 from fleet.views.access import View
 

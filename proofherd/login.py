@@ -14,7 +14,7 @@ from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 
 from fleet import clock, logins
-from fleet.limits import TooMany
+from fleet.rate_limits import TooMany
 from fleet.rules.words import counted
 from proofherd import https
 

@@ -3,18 +3,18 @@
 from django.http import HttpRequest
 from ninja import Router, Schema
 
-from fleet import clock, reports, snapshot
+from fleet import clock, performance, snapshot
 
 router = Router(tags=["agent"])
 
 
 class PerfOut(Schema):
-    machines: list[reports.MachinePerf]
-    instances: list[reports.InstancePerf]
+    machines: list[performance.MachinePerf]
+    instances: list[performance.InstancePerf]
 
 
 @router.get("/agent/perf", response=PerfOut)
 def perf(request: HttpRequest) -> dict[str, object]:
     """Each machine's record and each present instance. `errors` are those that are the machine's fault."""
     state = snapshot.load(clock.now())
-    return {"machines": reports.machines(state), "instances": reports.instances(state)}
+    return {"machines": performance.machines(state), "instances": performance.instances(state)}

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from ninja.security import HttpBearer
 
+from fleet import clock, rate_limits
 from fleet.models import Instance, current_policy, locked
 from fleet.models.access import digest
 from fleet.models.fields import storable
@@ -32,10 +33,13 @@ class WorkerAuth(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Speaker | None:
         instance = Instance.objects.ours().filter(token_hash=digest(token.strip())).first()
-        if instance and not instance.token_used:
+        if not instance:
+            return None
+        if not instance.token_used:
             with locked():
                 Instance.objects.filter(pk=instance.pk).update(token_used=True)
-        return Speaker(instance) if instance else None
+        rate_limits.count("worker requests", instance.uuid, clock.now())  # Here, before the body is parsed.
+        return Speaker(instance)
 
 
 def by_token(request: HttpRequest) -> Instance:

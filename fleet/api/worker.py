@@ -10,7 +10,7 @@ from ninja.decorators import decorate_view
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import clock, limits, logs, protocol
+from fleet import clock, logs, protocol, rate_limits
 from fleet.api import speaker
 from fleet.api.common import Body, Ok, at_most, go_router
 
@@ -20,16 +20,7 @@ DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
 TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
 
-class WorkerAuth(speaker.WorkerAuth):
-    def authenticate(self, request: HttpRequest, token: str) -> speaker.Speaker | None:
-        """The rate limit comes here, before the body is parsed or any lock is taken."""
-        found = super().authenticate(request, token)
-        if found and found.instance:
-            limits.count("worker requests", found.instance.uuid, clock.now())
-        return found
-
-
-router = go_router("worker", auth=WorkerAuth())
+router = go_router("worker", auth=speaker.WorkerAuth())
 small = decorate_view(at_most(REPORT_KIB))
 
 
@@ -138,7 +129,7 @@ def log_push(
     instance, text = speaker.by_uuid(request, uuid), request.body.decode(errors="replace")
     lines = min(len(text.splitlines()), logs.INSTANCE_LINES)
     for _ in range(math.ceil(lines / LINES_IN_A_BATCH)):
-        limits.count("log batches", instance.uuid, clock.now())
+        rate_limits.count("log batches", instance.uuid, clock.now())
     logs.append(instance, source or "unknown", text, clock.now())
     return HttpResponse(status=204)
 

@@ -7,7 +7,7 @@ from agent import knowledge, proposals, remarks, summary
 from agent.models import Knowledge, Message
 from fleet import alerts, clock, notes, overrides, stances
 from fleet.entries import Refused
-from fleet.models import Action, Alert, Instance, Note, current_policy
+from fleet.models import Action, Alert, Instance, Machine, Note, current_policy
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.narrowing import narrowed
 from fleet.rules.planner import plan
@@ -87,7 +87,7 @@ def test_the_model_sees_notes_on_offers_and_its_proposal_is_enforced_once_confir
     assert len(read.splitlines()) == 3
     assert read.index("(the operator's,") < read.index("(the agent's,")
     assert "geolocation!=CN” until its directive is retired" in proposed
-    assert (stances.of(2, now), "CN" in current_policy().offer_filter) == ("avoid", False)
+    assert (Machine.objects.get(id=2).stance_at(now), "CN" in current_policy().offer_filter) == ("avoid", False)
     assert {offer["note_count"] for offer in send("GET", "/api/offers").json()["offers"]} == {1, 2}
 
     url = f"/api/agent/proposals/{send('GET', '/api/agent/proposals').json()['items'][0]['id']}/confirm"
@@ -189,7 +189,7 @@ def test_a_proposal_is_checked_when_made_and_cannot_loosen_the_filter(now):
     with pytest.raises(stances.OperatorsStance):
         stances.set_agents_stance(5, Stance.PREFER, "x", now, HOUR)
     knowledge.retire(blocking, "ada", now)
-    assert stances.of(5, now) == "neutral"
+    assert Machine.objects.get(id=5).stance_at(now) == "neutral"
 
 
 def test_the_agents_block_removes_no_instance_and_its_rate_is_bounded(wanting, now):

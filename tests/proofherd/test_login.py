@@ -7,8 +7,8 @@ from django.db import connection
 from django.test import Client
 
 from fleet import logins
-from fleet.limits import TooMany
 from fleet.models import FailedLogin
+from fleet.rate_limits import TooMany
 from sim.clock import ManualClock
 
 PASSWORD = "a test's password"

@@ -5,7 +5,7 @@ import json
 from django.db import transaction
 from hypothesis import strategies as st
 
-from fleet import reports
+from fleet import performance
 from tests.support.fuzz import CUZK_STATUS, altered, assert_storable, damaged, fuzz
 
 REPORTS = {
@@ -26,5 +26,5 @@ def test_a_workers_report(worker, data):
         assert worker.post(path, body).status_code in (200, 400, 403, 404, 413)
         assert worker.push(body, source=body[-20:].decode("latin-1")).status_code in (204, 413)
         assert_storable([worker.row.cuzk, worker.row.problem, worker.row.curio_version, *worker.row.log.values()])
-        assert len(reports.instances(worker.herd.state)) == 2  # The next pass can read what was stored.
+        assert len(performance.instances(worker.herd.state)) == 2  # The next pass can read what was stored.
         transaction.set_rollback(True)

@@ -1,4 +1,4 @@
-"""How the fleet and its machines are doing, for the summary, the API and the pages alike."""
+"""How the fleet and its machines are doing, for the summary, the model's tools and the API."""
 
 from dataclasses import dataclass
 

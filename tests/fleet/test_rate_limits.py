@@ -1,7 +1,7 @@
 import pytest
 from django.test import Client
 
-from fleet import limits
+from fleet import rate_limits
 from fleet.models import Token
 from proofherd.settings import RATE_LIMITS
 
@@ -9,7 +9,7 @@ from proofherd.settings import RATE_LIMITS
 @pytest.fixture(autouse=True)
 def _real_limits(settings, monkeypatch):
     settings.RATE_LIMITS = RATE_LIMITS
-    monkeypatch.setattr(limits, "_counts", {})
+    monkeypatch.setattr(rate_limits, "_counts", {})
 
 
 def caller(name, role="operator"):
@@ -18,7 +18,7 @@ def caller(name, role="operator"):
 
 def use_all_but_one(limit, who, now):
     for _ in range(RATE_LIMITS[limit][0] - 1):
-        limits.count(limit, who, now)
+        rate_limits.count(limit, who, now)
 
 
 @pytest.mark.parametrize(
