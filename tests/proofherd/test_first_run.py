@@ -8,8 +8,8 @@ from django.test import Client
 from fleet.auth import role_of
 from fleet.models import Machine, PolicyVersion, change_policy, current_policy
 from proofherd import first_run
-from tests.fleet.test_admin import PASSWORD, login
 from tests.support.browser import assert_usable
+from tests.support.pages import PASSWORD, login
 
 FIRST = "/setup/first"
 
