@@ -17,7 +17,7 @@ from statistics import quantiles
 
 from benchmarks import crowd
 from sim.curio_db import SqliteCluster
-from tests.support.command import running, wait_for
+from tests.support.command import address_in, running
 from worker import web
 from worker.logs import Log
 from worker.manager import Manager
@@ -116,7 +116,7 @@ def measure(simulator, url, place, pace, seconds, folder):
             running("serve", "--port", "0", home=folder, log=log, **env) as serve,
             get_context("spawn").Pool(1) as pool,
         ):
-            [address] = wait_for(lambda: re.findall(r"is at (http://\S+)", log.read_text()), log.read_text)
+            address = address_in(log)
             envs = [
                 contract.env | {"PROOFHERD_URL": address, "VAST_CONTAINERLABEL": f"C.{id}"}
                 for id, contract in simulator.rented.items()

@@ -205,7 +205,8 @@ def _load(file: IO[bytes], tables: Tables) -> None:
             _require_empty()
             for name in REPLACEABLE & tables.keys():
                 cursor.execute(f"DELETE FROM {name}")
-            heading, batch = {}, []
+            heading: dict[str, Any] = {}
+            batch: list[list[Any]] = []
             for line in islice(_lines(file), 1, None):
                 if batch and (isinstance(line, dict) or len(batch) == BATCH_ROWS):
                     _insert(tables[heading["table"]], heading["columns"], batch)

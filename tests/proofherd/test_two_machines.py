@@ -1,20 +1,15 @@
 """All of `serve` twice over, each with a home of its own, on one PostgreSQL and one Redis."""
 
 import re
-import subprocess
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
-import redis
 from django.core.management import call_command
 
 from agent.models import Cycle, Message
@@ -23,10 +18,9 @@ from fleet.models import Action, Instance, Status, Token, change_policy
 from sim.clock import ScaledClock
 from sim.curio_db import PostgresCluster
 from sim.simulator import Call, Machine, Simulator, VastSettings
-from tests.support.command import PATIENCE_SECONDS, proofherd, running, wait_for
+from tests.support.command import PATIENCE_SECONDS, address_in, proofherd, quick_ticks, running, wait_for
 from tests.support.databases import using
 from tests.support.model import call, follow
-from tests.support.postgres import PostgresServer
 
 CYCLE_SECONDS = 4
 
@@ -37,7 +31,7 @@ class Host:
         self.process = stack.enter_context(running("serve", "--port", "0", home=home, log=self.log, **env))
 
     def post(self, path, **body):
-        [address] = wait_for(lambda: re.findall(r"is at (http://\S+)", self.log.read_text()), self.log.read_text)
+        address = address_in(self.log)
         return httpx.post(address + path, json=body, headers=self.headers, timeout=PATIENCE_SECONDS).status_code
 
     def show_that_it_runs(self):
@@ -64,29 +58,6 @@ def pings():
         server.shutdown()
 
 
-@pytest.fixture
-def own_postgres(postgres):
-    """Apart from Curio's, so that it can be restarted."""
-    with tempfile.TemporaryDirectory(prefix="proofherd-postgres-") as home:
-        server = PostgresServer(postgres.binaries, Path(home))
-        server.start()
-        yield server
-        server.stop()
-
-
-@contextmanager
-def redis_restarted(url, folder, meanwhile):
-    with redis.Redis.from_url(url, retry=None) as client:
-        client.shutdown(nosave=True)
-    meanwhile()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(urlsplit(url).port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
-        try:
-            yield
-        finally:
-            server.kill()
-
-
 def two_hours_of_demand(url):
     now = datetime.now(UTC)
     clock, machines = ScaledClock(now - timedelta(hours=2), time.time(), 1), [Machine(id) for id in range(1, 9)]
@@ -97,19 +68,19 @@ def two_hours_of_demand(url):
 
 
 def test_two_of_everything_act_once_and_outlive_a_restart_of_redis_and_postgresql(
-    db, tmp_path, own_postgres, postgres_url, redis_url, model, pings
+    db, tmp_path, own_postgres, postgres_url, redis_server, model, pings
 ):
     sim, database, go_on = two_hours_of_demand(postgres_url), own_postgres.new_database(), threading.Event()
     model.script(lambda request: go_on.wait(PATIENCE_SECONDS) and call("follow_plan"))
     model.default = follow
-    with closing(sim.db), sim.serve() as url, using(database), ExitStack() as later, ExitStack() as stack:
+    with closing(sim.db), sim.serve() as url, using(database), ExitStack() as stack:
         call_command("migrate", verbosity=0)
         change_policy({"mode": "approve", "image": "example/worker:1", "target_rate": 100}, "ada")
         env = {
-            **{"DATABASE_URL": database, "REDIS_URL": redis_url, "CURIO_DB_URL": postgres_url},
+            **{"DATABASE_URL": database, "REDIS_URL": redis_server.url, "CURIO_DB_URL": postgres_url},
             **{"VAST_URL": url, "VAST_API_KEY": sim.api_key, **model.env},
             "PROOFHERD_PING_URL": f"http://127.0.0.1:{pings.server_port}",
-            "DJANGO_SETTINGS_MODULE": "tests.proofherd.brisk_settings",
+            **quick_ticks(300 // CYCLE_SECONDS),
         }
         token = Token(name="ada", role="operator").mint()
         hosts = [Host(stack, tmp_path / name, token, env) for name in ("one", "two")]
@@ -141,7 +112,9 @@ def test_two_of_everything_act_once_and_outlive_a_restart_of_redis_and_postgresq
         assert len(sim.calls_to(Call.CREATE)) == len(waiting) == 2
 
         # Everything is cut off, and comes back by itself.
-        later.enter_context(redis_restarted(redis_url, tmp_path, meanwhile=own_postgres.restart))
+        redis_server.kill()
+        own_postgres.restart()
+        redis_server.start()
         with using(database):
             for host in hosts:
                 host.show_that_it_runs()
