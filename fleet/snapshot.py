@@ -90,7 +90,8 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
         spent_24h=spent + max(0, unbooked),
         bandwidth_24h=bandwidth,
-        departures=taken.filter(departed_at__range=(now - DEPARTURE_WINDOW, now)).count(),
+        # Whatever their outcome: a stop that a destroy has overtaken still sent a worker away.
+        departures=Action.objects.filter(departed_at__range=(now - DEPARTURE_WINDOW, now)).count(),
         failed_launches=failed_launches,
         launch_tried_at=launch_tried_at,
         blind_since=status.blind_since,

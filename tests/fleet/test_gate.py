@@ -184,6 +184,12 @@ def test_at_most_a_fifth_of_the_live_workers_leave_in_a_quarter_of_an_hour(herd)
     assert len(herd.run(minutes=10)) == 1
 
 
+def test_a_worker_still_counts_as_sent_away_when_a_destroy_overtakes_its_stop(three):
+    first, second, _ = three.sim.live
+    assert [ask(three, kind, first, OPERATOR).outcome for kind in (Kind.STOP, Kind.DESTROY)] == ["draining"] * 2
+    assert ask(three, Kind.DESTROY, second, OPERATOR).rule == 6
+
+
 def test_rule_6_holds_while_curio_cannot_be_read(three):
     three.outside.curio.database = curio.Postgres("postgresql://127.0.0.1:1/none", sleep=lambda seconds: None)
     three.run(minutes=10)
