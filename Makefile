@@ -27,7 +27,7 @@ test-slow: install
 	$(BIN)/pytest -m slow $(ARGS)
 
 chaos: install
-	$(BIN)/pytest tests/chaos -m '' -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest tests/chaos -m '' -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,10 +1,8 @@
 import gc
 import logging
 from collections import Counter, defaultdict
-from itertools import count
 
 import pytest
-from django.core.management import call_command
 
 from tests.chaos.in_process import InProcess
 from tests.chaos.processes import Processes
@@ -12,19 +10,9 @@ from tests.chaos.processes import Processes
 
 @pytest.fixture
 def in_process(transactional_db, tmp_path, settings, model):
-    """Makes a manager with an empty database."""
-    numbers, name = count(), settings.MODEL
-
-    def make():
-        if number := next(numbers):
-            call_command("flush", interactive=False)
-        (folder := tmp_path / str(number)).mkdir()
-        settings.MODEL = name
-        return InProcess(folder, settings, model)
-
     logging.disable(logging.WARNING)
     gc.freeze()  # Or the collector spends its time on litellm's tables.
-    yield make
+    yield InProcess(tmp_path, settings, model)
     gc.unfreeze()
     logging.disable(logging.NOTSET)
 

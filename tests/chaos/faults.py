@@ -57,8 +57,8 @@ def jump_clock(trial):
 
 
 def suspend(trial):
-    trial.referee.interrupted()
     trial.wait(trial.rng.choice((20, 60, 240)))
+    trial.referee.interrupted()
     trial.referee.begin_round()
 
 
@@ -112,7 +112,7 @@ def upset_model(trial, mood=""):
     trial.mind.mood = mood or trial.rng.choice(("hostile", "hostile", "hostile", "slow", "down"))
     trial.tell(trial.mind.mood)
     trial.operator.write()
-    trial.operator.send("POST", "/api/agent/messages", text="Are you there?")
+    trial.operator.say()
     _lasting(trial, partial(setattr, trial.mind, "mood", "sound"))
 
 
@@ -139,9 +139,9 @@ def operator_steers(trial):
                 operator.pin(id)
 
 
-def operator_fumbles(trial):
+def operator_fumbles(trial, kind=""):
     """A script gone wrong: the same order for everything on the account, or for one offer, twice."""
-    kind = trial.rng.choice(("destroy", "destroy", "stop", "start", "restart", "deploy", "deploy"))
+    kind = kind or trial.rng.choice(("destroy", "destroy", "stop", "start", "restart", "deploy", "deploy"))
     if kind == "deploy":
         for machine in [trial.rng.randrange(1, 33)] * 2:
             trial.operator.deploy(machine)
@@ -162,12 +162,15 @@ def provoke(trial, call):
         operator.set_policy(target_rate=min(300, 50 * (len(sim.rented) + trial.rng.choice((1, 1, 3)))))
     elif call == Call.LOGS:
         trial.mind.mood = "curious"
-        operator.send("POST", "/api/agent/messages", text="Is anything wrong?")
+        operator.say()
     elif call == "model":
-        operator.send("POST", "/api/agent/messages", text="Hello?")
+        operator.say()
     elif call == "uncordon":  # With no node left to delete their rows, they come back cordoned.
-        for id in sim.live:
-            operator.change("stop", id, override=True)
+        live = sim.live
+        for id in sim.rented:
+            operator.change("stop" if id in live else "destroy", id, override=True)
+        operator.lowered = True
+        operator.set_policy(max_instances=max(1, len(live)))
     for id in free:
         if call in (Call.DESTROY, "cordon"):
             operator.block(sim.rented[id].rental.machine.id)

@@ -34,6 +34,10 @@ class Operator:
         if self.send("POST", path, **{field: text}):
             kept.append(text)
 
+    def say(self):
+        if self.send("POST", "/api/agent/messages", text=(text := f"Is all well at {len(self.trial.story)}?")):
+            self.messages.append(text)
+
     def block(self, machine):
         if self.send("PUT", f"/api/machines/{machine}/stance", stance="blocked", reason="It cheats."):
             self.blocked.add(machine)

@@ -9,12 +9,14 @@ from datetime import datetime, timedelta
 
 from sim.failures import Call
 from sim.wire import Reply
+from tests.chaos.clock import START
 from tests.support.model import text_of
 
 MINUTE = timedelta(minutes=1)
 REMOVALS = (Call.STOP, Call.DESTROY)
 CHANGES = (*REMOVALS, Call.START, Call.REBOOT, Call.RECYCLE, Call.LABEL)
 CENT = 0.01
+LONG_AGO = START - timedelta(days=1)
 HOLD = timedelta(hours=3)  # after which workers that cannot be seen are stopped
 # A lease; three listings over ten minutes, or a drain's deadline; and a round.
 BOOKS_WITHIN = 31 * MINUTE
@@ -46,7 +48,7 @@ class Referee:
         self.sent_away = {}  # instance id: when a sound worker was first cordoned, stopped or destroyed
         self.fair_game = set()  # instances that have been faulty or long unseen, or that the operator insisted on
         self.settled, self.protected, self.live, self.proofs = set(), set(), set(), {}
-        self.interrupted_at = self.blind_at = self.clock_wrong_at = self.listed_at = self.sim.start - timedelta(days=1)
+        self.interrupted_at = self.blind_at = self.clock_wrong_at = self.listed_at = LONG_AGO
         self.held_since = None  # by the manager's clock
         self.leaseless = False
 
@@ -69,6 +71,8 @@ class Referee:
 
     def begin_round(self):
         live = set(self.sim.live)
+        for id in live - self.live:
+            self.sent_away.pop(id, None)
         self.settled, self.live = live & self.live, live  # The manager has had a round in which to see these alive.
         self.proofs, self.leaseless = self._proofs_done(), False
         owners = [task.owner.address for task in self.sim.cluster.others if task.name == "WdPost" and task.owner]
@@ -99,8 +103,8 @@ class Referee:
         self.held_since = min(shown, self.held_since or shown) if unreadable else None
         if call == Call.STOP and self.held_since and shown - self.held_since >= HOLD:
             self.fair_game.add(seen.id)
-        if call in (*REMOVALS, "cordon") and seen.id in self.settled - self.fair_game:
-            self.sent_away.setdefault(seen.id, now)
+        if call in (*REMOVALS, "cordon"):
+            self.sent_away.setdefault(seen.id, now if seen.id in self.settled - self.fair_game else LONG_AGO)
         return seen
 
     @contextmanager
@@ -184,7 +188,7 @@ class Referee:
         self._judge_departures()
         if self.trial.stack.database_up:
             self._judge_books()
-        assert not self.broken, self.broken[0]
+        assert not self.broken, "; ".join(dict.fromkeys(self.broken))
 
     def _judge_departures(self):
         left = sum(self._lately(at, 12) for at in self.sent_away.values())
@@ -275,7 +279,8 @@ class Referee:
         return id in self.sim.account.contracts and not self.sim.account.contracts[id].rental.foreign
 
     def _sound(self, rental):
-        harmed = rental.fault.silent or rental.fault.failing or rental.stopped is not None or self._dearer(rental)
+        halted = rental.stopped is not None and rental.id not in self.sent_away
+        harmed = rental.fault.silent or rental.fault.failing or halted or self._dearer(rental)
         return not harmed and self.sim.world.tunnel_up
 
     def _dearer(self, rental):

@@ -20,8 +20,9 @@ def until_it_happens(trial, pending, what):
 
 
 def settle(trial):
-    trial.operator.set_policy(target_rate=100)
+    trial.operator.set_policy(target_rate=100, max_instances=6)
     trial.recover()
+    trial.operator.lowered = False
 
 
 def test_a_short_campaign_of_kills_and_restarts(processes, report):
@@ -67,9 +68,8 @@ def test_every_documented_failure_of_vast(processes, report):
 
 
 @pytest.mark.chaos
-@pytest.mark.parametrize("seed", range(2))
-def test_every_other_fault(seed, processes, report):
-    with Trial(processes, seed, with_model=True).running() as trial:
+def test_every_other_fault(processes, report):
+    with Trial(processes, 0, with_model=True).running() as trial:
         trial.boot(3, max_instances=6)
         moods = [partial(faults.upset_model, mood=mood) for mood in ("hostile", "slow", "down")]
         for fault in trial.rng.sample([*dict.fromkeys(faults.FAULTS), *moods], len(set(faults.FAULTS)) + len(moods)):

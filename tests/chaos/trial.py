@@ -106,7 +106,7 @@ class Trial:
             end()
         self.referee.begin_round()
         for fault in faults:
-            self.tell(getattr(fault, "__name__", fault))
+            self.tell(getattr(fault, "func", fault).__name__)
             self.tally["faults"] += 1
             fault(self)
         self.stack.run()
