@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 import vast
 from fleet import changes, launch, lineage, observe, snapshot
+from fleet.entries import NAME_LIMIT
 from fleet.leases import Held
 from fleet.models import Action, Instance, Outcome, Summary, locked
 from fleet.models.fields import storable
@@ -152,7 +153,7 @@ def _draft(request: Request, asker: Asker, now: datetime) -> Action:
         updated_at=now,
         kind=request.kind,
         actor=asker.actor,
-        author=asker.name[:150],
+        author=asker.name[:NAME_LIMIT],
         reason=storable(request.reason, REASON_LIMIT),
         reasoning=storable(asker.reasoning, REASONING_LIMIT),
         summary=asker.summary or Summary.objects.first(),

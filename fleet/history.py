@@ -21,7 +21,7 @@ ROUND_MINUTES = 30  # in which every older hour has its turn
 SMALLEST_STRETCH = timedelta(minutes=30)
 FEW_ROWS = 50_000
 ROWS_PER_PASS = 20_000
-AROUND_A_STRAY = timedelta(hours=2)
+AROUND_MISDATED = timedelta(hours=2)
 IDS_PER_QUERY = 900
 ORIGIN = datetime.fromtimestamp(0, UTC)
 
@@ -31,7 +31,7 @@ Stretch = tuple[datetime, datetime]
 @dataclass(slots=True)
 class Batch:
     attempts: dict[int, curio.Attempt] = field(default_factory=dict)
-    strays: set[int] = field(default_factory=set)  # just finished, although dated long ago
+    misdated: set[int] = field(default_factory=set)  # just finished, although dated long ago
     complete: bool = True  # false while catching up
 
 
@@ -52,9 +52,9 @@ def fetch(reader: curio.Reader, reading: curio.Reading, status: Status) -> Batch
             batch.complete = False
             break
         batch.attempts |= uncounted(rows)
-    strays = uncounted(_strays(reader, reading, since))
-    batch.attempts |= strays
-    batch.strays = set(strays)
+    misdated = uncounted(_misdated(reader, reading, since))
+    batch.attempts |= misdated
+    batch.misdated = set(misdated)
     return batch
 
 
@@ -101,11 +101,11 @@ def _stretches(reader: curio.Reader, audited: list[Stretch], latest: datetime) -
             pending += [(start, middle), (middle, end)]
 
 
-def _strays(reader: curio.Reader, reading: curio.Reading, since: datetime) -> Iterator[curio.Attempt]:
+def _misdated(reader: curio.Reader, reading: curio.Reading, since: datetime) -> Iterator[curio.Attempt]:
     """A worker whose clock is days behind writes outside every window. The tasks we saw it hold show where."""
     held = {task for ids in Worker.objects.exclude(curio_id=None).values_list("proof_ids", flat=True) for task in ids}
     held -= {task for worker in reading.workers for task in worker.proof_ids}
     last = {attempt.address: attempt.end for attempt in reader.attempts_of(held) if attempt.ok}
     for address, end in last.items():
         if end < since:
-            yield from reader.attempts(end - AROUND_A_STRAY, min(end + AROUND_A_STRAY, since), address=address)
+            yield from reader.attempts(end - AROUND_MISDATED, min(end + AROUND_MISDATED, since), address=address)

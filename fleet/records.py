@@ -22,7 +22,7 @@ def credit(batch: history.Batch, now: datetime, *, watching: bool) -> None:
     """`watching` says that the last pass was just now, so that a new row is recent whatever its date."""
     by_address = defaultdict(list)
     for found in history.uncounted(batch.attempts.values()).values():
-        just_now = watching and (found.id in batch.strays or found.end > now - CLOCK_DRIFT)
+        just_now = watching and (found.id in batch.misdated or found.end > now - CLOCK_DRIFT)
         by_address[found.address].append(row_of(found, now if just_now else min(found.end, now)))
     instances = Instance.objects.in_bulk(by_address, field_name="curio_address")
     records = Record.objects.in_bulk([instance.record_id for instance in instances.values()])

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError
 from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
 
 from fleet.auth import API_AUTH
 from fleet.rate_limits import TooMany
@@ -22,6 +23,11 @@ class Api(NinjaAPI):
         schema = super().get_openapi_schema(*args, **options)
         api_errors.describe(schema)
         return schema
+
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """By default it holds the module's path, so moving a function would rename it in generated clients."""
+        package = operation.view_func.__module__.partition(".")[0]
+        return f"{package}_{operation.view_func.__name__}"
 
 
 def _private(view: View) -> View:

@@ -11,6 +11,7 @@ from proofherd.celery import TICKS
 
 TICKS_MISSED = 2
 LONGEST_PASS_SECONDS = 300
+MODEL_CALLS = 12  # in a long cycle, with its diagnoses and a compaction
 
 
 def leave(name: str) -> None:
@@ -26,6 +27,7 @@ def problems(parts: Collection[str]) -> list[str]:
     if "worker" in parts:
         for queue, (_, seconds) in TICKS.items():
             limit = TICKS_MISSED * seconds + LONGEST_PASS_SECONDS
+            limit += MODEL_CALLS * settings.MODEL_TIMEOUT if queue == "cycle" and settings.MODEL else 0
             found.append(_silence(queue, limit, f"The {queue} worker has finished no task"))
     return [problem for problem in found if problem]
 

@@ -25,6 +25,11 @@ Deed = Callable[[Any, str, dict[str, Any]], str | Action]
 class Question(forms.Form):
     seen = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=LARGEST_ID)
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for field in self.fields.values():
+            field.widget.attrs.pop("maxlength", None)  # A browser would cut a long paste without a word.
+
 
 class Why(Question):
     reason = forms.CharField(required=False, max_length=REASON_LIMIT, widget=forms.Textarea({"rows": 2}))

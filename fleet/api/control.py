@@ -9,7 +9,7 @@ from ninja import Router, Schema
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, RootModel
 
-from fleet import approvals, clock, snapshot
+from fleet import approvals, billing, clock, snapshot
 from fleet.auth import who
 from fleet.entries import Invalid
 from fleet.models import Alert, Status, Summary, change_policy, current_policy
@@ -56,7 +56,7 @@ class Spending(BaseModel):
     last_24h: float
     daily_budget: float
     credit: float | None
-    credit_days: float | None = Field(description="At the present `dph`.")
+    credit_days: float | None = Field(description="At what the whole account costs now, other instances included.")
 
 
 class StatusOut(BaseModel):
@@ -92,7 +92,6 @@ def overview(request: HttpRequest) -> StatusOut:
     now, status = clock.now(), Status.get()
     state = snapshot.load(now)
     policy, planned, paying = state.policy, plan(state), Commitment.of(state.instances)
-    days = max(0, state.credit) / paying.dph / 24 if state.credit is not None and paying.dph else None
     return StatusOut(
         mode=policy.mode,
         paused=policy.paused,
@@ -107,7 +106,7 @@ def overview(request: HttpRequest) -> StatusOut:
             last_24h=state.spent_24h,
             daily_budget=policy.daily_budget,
             credit=state.credit,
-            credit_days=days,
+            credit_days=billing.days_left(now),
         ),
         plan=_plan(state),
         alerts=Alert.objects.needing_attention(now).count(),

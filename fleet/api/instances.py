@@ -11,13 +11,9 @@ from ninja.pagination import paginate
 
 from fleet import clock, pins
 from fleet.api.common import Body, Id, Pages
-from fleet.api.rentals import Acted, Asking, Refusal, refusal_of
+from fleet.api.rentals import Acted, Asking, Refusal, changed
 from fleet.auth import who
-from fleet.gate import REASON_LIMIT, Asker, Request, act
-from fleet.logs import clean
-from fleet.models import Instance, Outcome
-from fleet.outside import connect
-from fleet.rules.gate import Actor
+from fleet.models import Instance
 from fleet.rules.state import Phase, Stage
 from fleet.rules.steps import Kind
 
@@ -103,12 +99,7 @@ def _add_change(kind: Kind) -> None:
     def change(request: HttpRequest, instance_id: Path[Id], body: Asking = Asking()) -> Acted | JsonResponse:  # noqa: B008
         """Through the gate, in any mode. It has happened only when `action.outcome` is `done`."""
         instance(request, instance_id)
-        reason = clean(body.reason, REASON_LIMIT) or f"An operator asked to {kind} it."
-        asker = Asker(Actor.OPERATOR, who(request).name, override=body.override)
-        action = act(connect(), Request(kind, reason, instance_id), asker)
-        if action.outcome not in (Outcome.REFUSED, Outcome.FAILED):
-            return Acted(instance_id=instance_id, message=action.result or action.verdict, action=action.as_json())
-        return refusal_of(action)
+        return changed(request, kind, instance_id, body)
 
 
 for _kind in (Kind.STOP, Kind.START, Kind.RESTART, Kind.DESTROY):

@@ -91,19 +91,22 @@ def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
         min_rate=body.min_rate,
     )
     if action.outcome in orders.NOT_TAKEN or not action.instance:
-        return refusal_of(action)
+        return _refusal(action)
     return Held(**_held(orders.prospects(action.instance.pk, action.result)), action=action.as_json())
 
 
 @go.post("/api/kill", response={200: Acted, 409: Refusal, 502: Refusal})
 def kill(request: HttpRequest, body: KillIn) -> Acted | JsonResponse:
     """Destroys an instance through the gate. It is gone only when `action.outcome` is `done`."""
-    vast_id = _target(body)
-    if not (action := orders.change(connect(), Kind.DESTROY, vast_id, _asker(request, body), body.reason)):
+    return changed(request, Kind.DESTROY, _target(body), body)
+
+
+def changed(request: HttpRequest, kind: Kind, vast_id: int, body: Asking) -> Acted | JsonResponse:
+    if not (action := orders.change(connect(), kind, vast_id, _asker(request, body), body.reason)):
         return Acted(instance_id=vast_id, message="It is already gone.")
     if action.outcome in orders.NOT_TAKEN:
-        return refusal_of(action)
-    return Acted(instance_id=vast_id, message=orders.result_of(action), action=action.as_json())
+        return _refusal(action)
+    return Acted(instance_id=vast_id, message=orders.result_of(action) or action.verdict, action=action.as_json())
 
 
 @router.post("/instances/{instance_id}/adopt", response=AdoptOut)
@@ -141,7 +144,7 @@ def _target(body: KillIn) -> int:
     return vast_id
 
 
-def refusal_of(action: Action) -> JsonResponse:
+def _refusal(action: Action) -> JsonResponse:
     refused = action.outcome == Outcome.REFUSED
     error = orders.result_of(action)
     if orders.overridable(action):

@@ -28,7 +28,8 @@ def _as_the_worker_reads_it() -> Settings:
 
 def environment() -> Result:
     given: dict[str, str] = settings.WORKER_ENV
-    if leaks := [PREFIX + name for name, value in given.items() if settings.VAST_API_KEY == value != ""]:
+    key = settings.VAST_API_KEY
+    if leaks := [PREFIX + name for name, value in given.items() if key and key in value]:
         return Status.FAILED, f"{named(leaks)} would give your Vast.ai key to every host. Remove it."
     if (size := len(json.dumps(given))) > SIZE_LIMITS["env"] - OUR_SHARE:
         return Status.FAILED, f"The {PREFIX} settings take {size:,} bytes, too many for Vast.ai. Shorten them."
