@@ -45,6 +45,15 @@ def test_a_pinned_instance_is_destroyed_only_with_an_override(worker, operator):
     assert operator.post(f"{path}/destroy", {"override": True}).json()["action"]["outcome"] == "done"
     assert (operator.get(path).json()["phase"], Action.objects.first().author) == ("gone", "ada")
     assert operator.get("/api/instances?present=true").json()["count"] == 1
+    assert operator.post(f"{path}/destroy").json()["message"] == "It is already gone."
+
+
+def test_days_of_credit_count_other_instances_on_the_account_too(make_herd, operator):
+    herd = make_herd(demand=0)
+    herd.sim.add_foreign_instance(dph=1)
+    herd.sim.set_credit(48)
+    herd.monitor()
+    assert operator.get("/api/status").json()["spend"]["credit_days"] == pytest.approx(2, abs=0.01)
 
 
 def test_an_instance_is_restarted_stopped_and_started(worker, operator):

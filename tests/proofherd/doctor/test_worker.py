@@ -15,7 +15,7 @@ from tests.proofherd.doctor.conftest import WORKER_ENV, finding, says
         ({"CURIO_LAYERS": "snark-provider, post"}, "warning", "refuse to boot"),
         ({"TUNNEL_KEY": "planted" * 60}, "warning", "check PROOFHERD_WORKER_TUNNEL_KEY"),
         ({"BLOB": "planted" * 5000}, "failed", "too many"),
-        ({"OOPS": "planted-vast-key"}, "failed", "PROOFHERD_WORKER_OOPS would give"),
+        ({"OOPS": "tunnel --key planted-vast-key"}, "failed", "PROOFHERD_WORKER_OOPS would give"),
     ],
 )
 def test_what_a_worker_would_lack_is_named_and_no_value_is_shown(db, settings, changes, status, phrase):
