@@ -51,7 +51,7 @@ def lease(name: str) -> Iterator[Held | None]:
 
 def is_due(name: str, every: float) -> bool:
     """True for one tick in about `every` seconds, however many beats send them; with no `every`, always."""
-    return not every or _take(Held(f"{name} tick", "beat"), timedelta(seconds=every * LEAST_GAP), Q())
+    return not every or _take(Held(f"{name} tick", "beat"), timedelta(seconds=every * LEAST_GAP), Q(holder=""))
 
 
 def _take(held: Held, term: timedelta, released: Q) -> bool:

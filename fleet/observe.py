@@ -23,6 +23,7 @@ def observe(outside: Outside) -> None:
     rewind.restart_timers(outside.clock.now())
     _list_instances(outside)
     _read_curio(outside)
+    rewind.restart_timers(outside.clock.now())  # Again, as the next lines erase the sign of a step made meanwhile.
     with locked() as status:
         now = outside.clock.now()
         if not (status.monitored_at and status.watching_since) or abs(now - status.monitored_at) > WATCHING:

@@ -50,8 +50,12 @@ def model() -> Result:
             f"litellm knows no provider for {settings.MODEL}. "
             "Write PROOFHERD_MODEL as provider/name; for a local server, as openai/name with PROOFHERD_MODEL_URL."
         )
-    if not (settings.MODEL_KEY or settings.MODEL_URL) and litellm.validate_environment(settings.MODEL)["missing_keys"]:
-        return Status.FAILED, f"{settings.MODEL} needs a key. Set PROOFHERD_MODEL_KEY."
+    given = settings.MODEL_KEY or settings.MODEL_URL
+    if unset := [] if given else litellm.validate_environment(settings.MODEL)["missing_keys"]:
+        if any(name.endswith("_API_KEY") for name in unset):
+            return Status.FAILED, f"{settings.MODEL} needs a key. Set PROOFHERD_MODEL_KEY."
+        # A local server has a default address, and a cloud's role needs no key.
+        return Status.WARNING, f"{settings.MODEL} may need {', '.join(unset)}, or PROOFHERD_MODEL_URL."
     return Status.OK, f"{settings.MODEL} is set. It was not called, so its key and name are untested."
 
 

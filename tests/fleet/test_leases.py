@@ -40,3 +40,9 @@ def test_a_lease_that_could_not_be_given_up_is_free_to_its_process_once_the_data
         assert Lease.objects.get().holder
         with lease("monitor") as held, lease("monitor") as second:
             assert (bool(held), second) == (True, None)
+
+
+def test_a_turn_that_a_restore_has_freed_is_due_at_once(db):
+    assert (is_due("cycle", 300), is_due("cycle", 300)) == (True, False)
+    Lease.objects.update(holder="")
+    assert is_due("cycle", 300)

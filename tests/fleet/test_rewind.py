@@ -35,13 +35,20 @@ def test_a_clock_that_is_hours_off_holds_the_fleet_and_says_why(two, hours):
     assert (two.sim.live, two.state.demand.state) == (fleet, "active")
 
 
-def test_a_reboot_asked_for_at_a_time_still_to_come_is_repeated_and_then_given_up_on(two):
+@pytest.mark.parametrize("in_mid_pass", [False, True])
+def test_a_reboot_asked_for_at_a_time_still_to_come_is_repeated_and_then_given_up_on(two, in_mid_pass):
     dead, clock = two.sim.live[0], WrongClock(two, 1)
     two.sim.crash(dead)
     two.sim.fail_next(Call.REBOOT, Fail.BAD_KEY, math.inf)
     two.run(minutes=10)
     assert Action.objects.get(kind="restart").outcome == "unconfirmed"
-    clock.ahead = timedelta()
+
+    def put_right():
+        clock.ahead = timedelta()
+        return clock.ahead
+
+    two.outside.curio.database.skew = put_right
+    two.monitor() if in_mid_pass else put_right()
     two.sim.stop_failing()
     two.run(minutes=10)
     assert Action.objects.get(kind="restart").outcome == "done"
