@@ -21,6 +21,10 @@ EPOCH = timedelta(seconds=30)
 SEED_CONFIDENCE_EPOCHS = 3
 
 
+class ClocksDisagree(CurioError):
+    pass
+
+
 class Task(NamedTuple):
     id: int
     name: str
@@ -44,7 +48,7 @@ class Reader:
                 )
         skew = self.database.skew()
         if abs(skew) > MOST_SKEW:
-            raise CurioError(
+            raise ClocksDisagree(
                 f"This machine's clock is {abs(skew) / timedelta(hours=1):.1f} hours off that of Curio's database, "
                 "so demand cannot be judged: run NTP on both"
             )

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import curio
 import vast
+from curio.reader import ClocksDisagree
 from fleet import history, records, rentals, rewind, workers
 from fleet.models import Instance, Status, current_policy, locked
 from fleet.outside import Outside
@@ -72,7 +73,8 @@ def _read_curio(outside: Outside) -> None:
     except curio.CurioError as error:
         logger.warning("%s", error)
         with locked() as status:
-            status.demand = asdict(demand.Demand(reason=f"{str(error).rstrip('.')}."))
+            unknown = demand.Demand(reason=f"{str(error).rstrip('.')}.", clock_off=isinstance(error, ClocksDisagree))
+            status.demand = asdict(unknown)
             status.blind_since = status.blind_since or now
             status.save()
         return

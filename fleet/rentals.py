@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 
 import vast
+from curio.reader import MOST_SKEW
 from fleet import ledger, records
 from fleet.models import Action, Instance, Machine, Outcome, Record
 from fleet.models.fields import storable
@@ -36,6 +37,9 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     if instance.ours:
         if instance.phase == Phase.GONE:
             instance.billed_to = now
+        elif not instance.shown_at and row.started_at and row.started_at - instance.created_at > MOST_SKEW:
+            # Our clock was behind at its launch. Once that is put right, the gap must not count as rent.
+            instance.billed_to = max(row.started_at, instance.billed_to or row.started_at)
         ledger.accrue(instance, now)
         _book_traffic(instance, row, now)
     else:

@@ -64,6 +64,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     unbooked = sum(
         view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
         for row, view in zip(rows, instances, strict=True)
+        if not (row.misses and view.phase == Phase.UNCONFIRMED)  # Vast.ai has listed no such rental to bill for.
     )
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)

@@ -42,6 +42,7 @@ class Demand:
     market_unseen: bool = False  # the market is enabled, and no worker is alive to fetch from it
     market_full: bool = False
     unsubmitted: int = 0  # market jobs that have been won and not yet handed in
+    clock_off: bool = False  # it is unknown because our clock and Curio's disagree
 
 
 def lookback(policy: Policy) -> timedelta:

@@ -128,6 +128,8 @@ def _money(case: Case) -> str | None:
         paying = paying.starting(step.instance)
     else:
         return None
+    if case.state.demand.clock_off:
+        return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
     breach = paying.breach(case.state)
     return breach and f"With it, {breach}. Raise that limit, or release an instance."
 

@@ -8,6 +8,8 @@ import pytest
 
 from fleet.models import Action
 from sim.simulator import Call, Fail
+from tests.fleet.rules.test_health import unreachable
+from tests.fleet.test_gate import OPERATOR, launch
 
 
 class WrongClock:
@@ -33,6 +35,25 @@ def test_a_clock_that_is_hours_off_holds_the_fleet_and_says_why(two, hours):
     clock.ahead = timedelta()
     assert two.run(minutes=10) == []
     assert (two.sim.live, two.state.demand.state) == (fleet, "active")
+
+
+def test_nothing_is_rented_while_the_clock_is_known_to_be_off(two):
+    WrongClock(two, -26)
+    assert launch(two, 9, OPERATOR).rule == 1
+
+
+@pytest.mark.parametrize("how", [None, Fail.TIMEOUT], ids=["rented", "never made"])
+def test_a_launch_under_a_clock_a_day_behind_does_not_later_count_as_a_days_rent(two, how):
+    two.policy(daily_budget=10, paused=True)
+    clock = WrongClock(two, -26)
+    reader = two.outside.curio
+    working, reader.database = reader.database, unreachable()  # So nothing shows that the clock is off.
+    if how:
+        two.sim.fail_next(Call.CREATE, how)
+    assert launch(two, 9, OPERATOR).rule is None
+    clock.ahead, reader.database = timedelta(), working
+    two.run(minutes=5)
+    assert two.state.spent_24h == pytest.approx(two.sim.bill, abs=0.6)  # Its download is booked a day early.
 
 
 @pytest.mark.parametrize("in_mid_pass", [False, True])
