@@ -61,4 +61,5 @@ def test_each_tick_is_due_at_once_on_its_own_queue_and_expires_when_the_next_is_
         for entry in Scheduler(app).schedule.values()
     }
     assert ticks == {"fleet.tasks.monitor": ("monitor", True, 60, 60), "agent.tasks.cycle": ("cycle", True, 300, 300)}
-    assert [entry.kwargs for entry in Scheduler(app).schedule.values()] == [{"every": 60}, {"every": 300}]
+    every = {name: entry.kwargs["every"] for name, entry in Scheduler(app).schedule.items()}
+    assert every == {"monitor": 60, "cycle": 300}
