@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+PATIENCE_MS = 30_000  # As long as Playwright's actions wait; its assertions would give up after 5 s.
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 FLAGS = [
     "--disable-gpu",
@@ -21,14 +22,17 @@ def page(monkeypatch):
     program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         pytest.skip("Needs Chromium or Chrome on PATH: `apt install chromium`")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=PATIENCE_MS)
     # Playwright keeps an event loop running in this thread, and Django would refuse queries under it.
     monkeypatch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "true")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         page, violations = browser.new_page(), []
         page.violations = violations
+        # No fade ends by itself, so a check that races one fails on every run instead of now and then.
+        page.context.new_cdp_session(page).send("Animation.setPlaybackRate", {"playbackRate": 0})
         page.context.on("console", lambda line: "Content Security Policy" in line.text and violations.append(line.text))
         yield page
         browser.close()
@@ -59,6 +63,8 @@ def assert_usable(page):
     for scheme, width in (("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 844})
+        # The admin's links fade to the new scheme's colour, and axe would judge them on the way.
+        page.evaluate("document.getAnimations().forEach(fade => fade instanceof CSSTransition && fade.finish())")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         # Without preload, which would copy the admin's imported style sheets into inline ones.
         found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})

@@ -8,8 +8,6 @@ from fleet.models import Action, Alert, Instance, Note, current_policy
 from fleet.rules.concerns import Concern, Severity
 from tests.support.browser import assert_usable
 
-expect.set_options(timeout=30_000)
-
 
 def refresh(page):
     page.evaluate("htmx.trigger(document.body, 'changed')")

@@ -68,7 +68,7 @@ def test_an_operator_reads_a_note_blocks_deploys_and_follows_a_log(console, live
     page.get_by_role("link", name="cuzk", exact=True).click()
     expect(page.get_by_text("Task taken")).to_be_hidden()
     logs.append(working, "cuzk", "A later line", now)
-    expect(page.get_by_text("A later line")).to_be_visible(timeout=15000)
+    expect(page.get_by_text("A later line")).to_be_visible()
     expect(page.get_by_text("<i>GPU</i> is warm")).to_be_visible()
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy").click()
