@@ -42,6 +42,7 @@ def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> No
         instance.leaving = step.kind
         if drains:
             instance.drain_until = instance.drain_until or now + drain.deadline(step.cause)
+        # At once, if it has stopped already. The next plan can then start it, and need not rent another.
         stopped = step.kind == Kind.STOP and instance.halted
         instance.enter(Phase.DRAINING if drains else Phase.STOPPED if stopped else LEAVING[step.kind], now)
     instance.save()

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from django.db.models import Avg, F
 
 from fleet.models.trends import SLOT, Trend, slot_of, start_of
-from fleet.rules.demand import DemandState
 from fleet.rules.draft import Plan
 from fleet.rules.limits import Commitment
 from fleet.rules.state import FleetState
@@ -20,7 +19,7 @@ Points = list[tuple[datetime, float | None]]
 
 def record(state: FleetState, plan: Plan) -> None:
     row = Trend(slot=slot_of(state.now), dph=Commitment.of(state.instances).dph)
-    if state.demand.state != DemandState.UNKNOWN:
+    if not state.blind:
         row.arriving, row.done = state.demand.rate_1h, state.demand.done_1h
         row.live, row.booting, row.wanted = plan.live_rate, plan.coming_rate, plan.want.rate
     row.save()

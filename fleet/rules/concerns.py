@@ -35,7 +35,7 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
     if state.listing_error:
         text = f"Vast.ai cannot be read, so nothing is rented or released: {state.listing_error}. {cost}"
         yield Concern("vast_unreadable", Severity.CRITICAL, text)
-    if demand.state == DemandState.UNKNOWN:
+    if state.blind:
         yield Concern("curio_unreadable", Severity.CRITICAL, f"{demand.reason} The fleet is held as it is. {cost}")
     elif health.outage:
         fault = next((health.faults[i.key] for i in health.suspects if i.key in health.faults), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fleet.rules.health import Health
-from fleet.rules.limits import departures_left
+from fleet.rules.limits import departures_left, last_one_needed
 from fleet.rules.sizing import Want
 from fleet.rules.state import FleetState, InstanceState, Phase
 from fleet.rules.steps import REMOVES, Cause, Step
@@ -64,6 +64,5 @@ class Draft:
             return False
         if instance.key not in self.live or step.cause == Cause.HOLD:
             return True
-        needed = self.state.demand.waiting or self.state.blind
-        last = len(self.live) == 1 and needed and instance.key not in self.plan.health.faults
+        last = last_one_needed(self.state, len(self.live)) and instance.key not in self.plan.health.faults
         return self.departures_left > 0 and not last

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from fleet.rules.diagnosis import proven_fault
-from fleet.rules.limits import Commitment, backoff_until, departures_left
+from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
 from fleet.rules.planner import Plan, plan
 from fleet.rules.ranking import forbidden
 from fleet.rules.repair import REBOOTED, probe_due, recovering, restart
@@ -121,7 +121,7 @@ def _readable(case: Case) -> str | None:
 
 
 def _money(case: Case) -> str | None:
-    step, paying = case.step, Commitment.of(case.state.instances)
+    step, paying = case.step, Commitment.with_strays(case.state)
     if step.offer:
         paying = paying.launching(step.offer)
     elif step.kind == Kind.START and step.instance:
@@ -131,7 +131,8 @@ def _money(case: Case) -> str | None:
     if case.state.demand.clock_off:
         return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
     breach = paying.breach(case.state)
-    return breach and f"With it, {breach}. Raise that limit, or release an instance."
+    strays = " and the rentals that the alert `strays` names" if case.state.strays else ""
+    return breach and f"With it{strays}, {breach}. Raise that limit, or release an instance."
 
 
 def _intent(case: Case) -> str | None:
@@ -164,7 +165,7 @@ def _no_wipe_out(case: Case) -> str | None:
     if not removed or not state.may_be_live(removed):
         return None
     live = sum(map(state.may_be_live, state.instances))
-    if live == 1 and (state.demand.waiting or state.blind) and removed.key not in case.plan.health.faults:
+    if last_one_needed(state, live) and removed.key not in case.plan.health.faults:
         return "It is the last live worker, and work waits. Another live worker lifts this."
     if departures_left(state, live) < 1:
         return "A fifth of the live workers have left in the last 15 minutes. Wait for those to pass."

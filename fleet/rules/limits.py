@@ -30,9 +30,15 @@ class Commitment:
         return cls(len(prices), sum(prices))
 
     @classmethod
-    def planned(cls, state: FleetState) -> "Commitment":
-        """With what waits for approval."""
+    def with_strays(cls, state: FleetState) -> "Commitment":
+        """What a launch adds to. Strays take up room, but no instance of ours is shed for them."""
         paying = cls.of(state.instances)
+        return cls(paying.count + len(state.strays), paying.dph + sum(state.strays))
+
+    @classmethod
+    def planned(cls, state: FleetState) -> "Commitment":
+        """Also with what waits for approval."""
+        paying = cls.with_strays(state)
         return cls(paying.count + len(state.awaiting), paying.dph + sum(dph for _, dph in state.awaiting))
 
     def launching(self, offer: Offer) -> "Commitment":
@@ -77,6 +83,11 @@ def departures_left(state: FleetState, live: int) -> int:
     if state.demand.idle_long:
         return live
     return max(0, max(1, (live + state.departures) // 5) - state.departures)
+
+
+def last_one_needed(state: FleetState, live: int) -> bool:
+    """Only one worker is live, and work waits, or might while Curio cannot be read."""
+    return live == 1 and bool(state.demand.waiting or state.blind)
 
 
 class Launch(NamedTuple):

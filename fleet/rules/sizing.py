@@ -32,7 +32,7 @@ class Want:
 
 def want(state: FleetState, live_rate: float) -> Want:
     demand, policy = state.demand, state.policy
-    if demand.state == DemandState.UNKNOWN:
+    if state.blind:
         return Want(0, "Curio cannot be read, so the fleet is held as it is")
     if demand.state == DemandState.IDLE:
         # A worker that is clearing a backlog is no waste, so keep what would finish it within a quarter of an hour.
