@@ -27,7 +27,7 @@ def link(address: str) -> str:
 
 
 def _code() -> str:
-    """It comes from the home's random secret key, and so is stored nowhere."""
+    """It comes from the secret key, and so is stored nowhere."""
     return salted_hmac(__name__, "first operator", algorithm="sha256").hexdigest()[:CODE_LENGTH]
 
 

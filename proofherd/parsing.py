@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH, SECRET_KEY_MIN_UNIQUE_CHARACTERS
 from django.core.exceptions import ImproperlyConfigured
 
 SQLITE_BUSY_SECONDS = 60
@@ -49,6 +50,16 @@ def key(env: Mapping[str, str], name: str) -> str:
     return value
 
 
+def secret_key(env: Mapping[str, str]) -> str:
+    value = key(env, "PROOFHERD_SECRET_KEY")
+    if value and (len(value) < SECRET_KEY_MIN_LENGTH or len(set(value)) < SECRET_KEY_MIN_UNIQUE_CHARACTERS):
+        raise ImproperlyConfigured(
+            f"PROOFHERD_SECRET_KEY must be random, and at least {SECRET_KEY_MIN_LENGTH} characters long. "
+            "Make one with `openssl rand -hex 32`."
+        )
+    return value
+
+
 def whole(env: Mapping[str, str], name: str, unit: str, least: int, most: int) -> int | None:
     value = re.sub(r"[,_ ]", "", env.get(name, ""))
     if not value:
@@ -83,7 +94,7 @@ def _postgres(address: str) -> dict[str, Any]:
         options = {}
     if not options.get("dbname"):
         raise ImproperlyConfigured(
-            "DATABASE_URL is not a valid address. Write it as postgresql://user:password@host:5432/name, "
+            "DATABASE_URL is not a valid address. Write it as postgresql://user:PASSWORD@host:5432/name, "
             "with only PostgreSQL's own parameters after a ?, or unset it to use SQLite."
         )
     return {

@@ -36,7 +36,8 @@ TICK_SPEED: float = 1
 HOME: Path = environment.home()
 DATABASES = {"default": parsing.database(_env, HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-SECRET_KEY = home.prepare(HOME)
+_homes_key = home.prepare(HOME)
+SECRET_KEY = parsing.secret_key(_env) or _homes_key
 SECRETS: list[str] = secrets_in({**_env, "SECRET_KEY": SECRET_KEY})
 
 DEBUG = False

@@ -45,9 +45,10 @@ def test_migrate_creates_a_private_home_with_a_wal_database(home):
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
-        ({"DATABASE_URL": "mysql://me:planted@127.0.0.1:1/db"}, "DATABASE_URL is not a valid"),
+        ({"DATABASE_URL": "mysql://me:planted@127.0.0.1:1/db"}, "Write it as postgresql://user:PASSWORD@host:5432"),
         ({"DATABASE_URL": "postgres://me:p@planted@127.0.0.1:1/db"}, "Connection refused"),
         ({"CURIO_DB_URL": "planted"}, "CURIO_DB_URL must look like"),
+        ({"PROOFHERD_SECRET_KEY": "planted"}, "at least 50 characters"),
         ({"PROOFHERD_ENV_FILE": "missing.env"}, "missing.env: No such file"),
     ],
 )
@@ -55,6 +56,13 @@ def test_a_bad_setting_gets_one_line_with_no_secret(home, variables, cause):
     line = refusal(proofherd("migrate", home=home, **variables))
     assert cause in line
     assert "planted" not in line
+
+
+def test_a_secret_key_that_is_given_takes_the_place_of_the_homes(home):
+    key = 4 * "0123456789abcdef"
+    script = "import proofherd.settings as s; print(s.SECRET_KEY, s.SECRET_KEY in s.SECRETS)"
+    env = clean_env(home, PROOFHERD_SECRET_KEY=f'"{key}"\n')
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == f"{key} True\n"
 
 
 def test_a_home_that_cannot_be_written_gets_one_line(tmp_path):
