@@ -30,8 +30,9 @@ def add(request: HttpRequest) -> str:
 
 @change
 def edit(request: HttpRequest, entry_id: int) -> str:
-    entry = get_object_or_404(Knowledge, pk=entry_id)
-    return f"Saved {knowledge.edit(entry, who(request).name, clock.now(), text=request.POST.get('text', ''))}."
+    entry, now = get_object_or_404(Knowledge, pk=entry_id), clock.now()
+    text, expires_at = request.POST.get("text", ""), expiry(request, now) or entry.expires_at
+    return f"Saved {knowledge.edit(entry, who(request).name, now, text=text, expires_at=expires_at)}."
 
 
 @change

@@ -116,3 +116,7 @@ def test_a_directive_can_be_given_a_number_of_days(admin_client, herd):
     assert admin_client.post("/knowledge/add", {"text": "Spend less", "days": "soon"}).status_code == 422
     admin_client.post("/knowledge/add", {"text": "Spend less", "days": " 1.5"})
     assert Knowledge.objects.get().expires_at == herd.clock.now() + timedelta(hours=36)
+    entry = Knowledge.objects.get()
+    for days, lasts in (("", 1.5), ("7", 7)):
+        admin_client.post(f"/knowledge/{entry.pk}/edit", {"text": f"Spend less for {lasts} days", "days": days})
+        assert Knowledge.objects.get(text__contains=lasts).expires_at == herd.clock.now() + timedelta(days=lasts)
