@@ -122,23 +122,31 @@ def test_the_cut_never_parts_a_call_from_its_results(seed):
     assert mended(kept) == kept
 
 
-def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words(make_herd, model, monkeypatch):
-    """The fleet is read, planned and summarised every 2 hours, and in between the cycles reuse that view.
-
-    Every cycle is a restart, in that it builds all its objects from the database. Some also die in mid-turn.
-    """
-    herd, dice, view = make_herd(demand=0, policy={"min_instances": 1}), random.Random(0), {}
+def reuse_views(monkeypatch, view):
+    """Until `view` is cleared, cycles do not read, plan or summarise the fleet again."""
     look, summarise = Turn.look, Turn.summarise
 
     def cached_look(turn):
         if "plan" not in view:
             look(turn)
             view.update(state=turn.state, plan=turn.plan)
-        turn.state, turn.plan = replace(view["state"], now=herd.clock.now()), view["plan"]
+        turn.state, turn.plan = replace(view["state"], now=turn.outside.clock.now()), view["plan"]
 
     def cached_summary(turn):
         turn.summary = view["summary"] = view.get("summary") or summarise(turn)
         return turn.summary
+
+    monkeypatch.setattr(Turn, "look", cached_look)
+    monkeypatch.setattr(Turn, "summarise", cached_summary)
+    monkeypatch.setattr("agent.cycle.observe", type("Skipped", (), {"refresh": lambda outside: None}))
+
+
+@pytest.mark.parametrize("cycles_per_view", [24, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words(
+    make_herd, model, monkeypatch, cycles_per_view
+):
+    """Every cycle is a restart, in that it builds all its objects from the database. Some also die in mid-turn."""
+    herd, dice, view = make_herd(demand=0, policy={"min_instances": 1}), random.Random(0), {}
 
     def crash(*_):
         raise SystemExit
@@ -155,13 +163,12 @@ def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words
     direct(herd, "Never rent in Narnia.")
     say(herd, "Keep machine 7 until Friday.")
     model.default, quiet, crashes = reply, 0, 0
-    monkeypatch.setattr(Turn, "look", cached_look)
-    monkeypatch.setattr(Turn, "summarise", cached_summary)
     monkeypatch.setattr("agent.section.rewrite", crash)
-    monkeypatch.setattr("agent.cycle.observe", type("Skipped", (), {"refresh": lambda outside: None}))
+    if cycles_per_view > 1:
+        reuse_views(monkeypatch, view)
     for number in range(2016):
         herd.clock.advance(timedelta(minutes=5))
-        if number % 24 == 0:
+        if number % cycles_per_view == 0:
             view.clear()
             herd.monitor()
         if number % 100 == 99:

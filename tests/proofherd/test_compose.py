@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,6 +76,28 @@ def test_nothing_is_open_to_the_network_runs_as_root_or_has_a_default_password()
     for name in OURS:
         assert found[name]["volumes"] == [f"home:{found[name]['environment']['PROOFHERD_HOME']}"]
         assert int(found[name]["stop_grace_period"].removesuffix("s")) > GRACE_SECONDS
+
+
+@pytest.mark.slow
+def test_compose_accepts_the_file_and_demands_a_password(tmp_path):
+    if not (program := shutil.which("docker-compose")):
+        pytest.skip("Needs docker-compose, version 2 or later, on PATH. It needs no engine.")
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    example = (ROOT / ".env.example").read_text()
+
+    def config(settings):
+        (tmp_path / ".env").write_text(settings)
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/none"}
+        return subprocess.run([program, "config"], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    assert "set it in .env" in config(example).stderr
+    done = config(example.replace("POSTGRES_PASSWORD=", "POSTGRES_PASSWORD=typed"))
+    assert (done.returncode, done.stderr) == (0, "")
+    its, ours = yaml.safe_load(done.stdout)["services"], services(POSTGRES_PASSWORD="typed")
+    assert its.keys() == {*OURS, "postgres", "redis"}
+    for name in OURS:
+        assert its[name]["command"] == shlex.split(ours[name]["command"])
+        assert its[name]["healthcheck"]["test"] == ours[name]["healthcheck"]["test"]
 
 
 @pytest.mark.slow
