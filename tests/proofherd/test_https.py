@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from proofherd import https
-from tests.support.command import proofherd, running, wait_for
+from tests.support.command import PATIENCE_SECONDS, proofherd, running, wait_for
 
 PUBLIC, CONSOLE = "https://workers.example", "https://console.example:8443"
 URLS = {"PROOFHERD_PUBLIC_URL": "HTTPS://Workers.Example:443/", "PROOFHERD_CONSOLE_URL": CONSOLE}
@@ -22,7 +22,7 @@ def test_the_real_server_serves_the_proxy_a_tunnel_and_a_health_check_at_once(tm
         address, code = wait_for(lambda: re.findall(r"(http://\S+)/setup/first#(\w+)", log.read_text()), log.read_text)[
             0
         ]
-        with httpx.Client(base_url=address, trust_env=False) as tunnel:
+        with httpx.Client(base_url=address, trust_env=False, timeout=PATIENCE_SECONDS) as tunnel:
             assert tunnel.get("/healthz").status_code == 200
             form = {"csrfmiddlewaretoken": tunnel.get("/setup/first").cookies["csrftoken"], "code": code}
             form |= {"username": "ada", "password1": LOGIN["password"], "password2": LOGIN["password"]}
@@ -31,7 +31,12 @@ def test_the_real_server_serves_the_proxy_a_tunnel_and_a_health_check_at_once(tm
 
         def proxied(method, path, host="console.example:8443", headers=(), **options):
             return httpx.request(
-                method, address + path, headers={"Host": host, **dict(headers)}, trust_env=False, **options
+                method,
+                address + path,
+                headers={"Host": host, **dict(headers)},
+                trust_env=False,
+                timeout=PATIENCE_SECONDS,
+                **options,
             )
 
         for headers in ({}, {"X-Forwarded-Proto": "https"}):

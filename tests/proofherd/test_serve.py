@@ -15,7 +15,7 @@ from django.core.management import CommandError, call_command
 
 from proofherd.api import api
 from proofherd.management.commands.serve import Command
-from tests.support.command import proofherd, quick_ticks, running, wait_for
+from tests.support.command import PATIENCE_SECONDS, proofherd, quick_ticks, running, wait_for
 
 # Nothing listens on port 1, so each pass meets an outage, which it must survive.
 REQUIRED = {"VAST_API_KEY": "planted-vast-key", "CURIO_DB_URL": "postgresql://curio:planted-password@127.0.0.1:1/db"}
@@ -50,9 +50,9 @@ def serving(tmp_path, *options, count=3, **variables):
 
 def test_with_no_servers_it_ticks_at_once_serves_pages_and_stops_on_ctrl_c(tmp_path):
     with serving(tmp_path) as serve:
-        assert httpx.get(f"{serve.address}/healthz").json() == {"status": "ok"}
+        assert httpx.get(f"{serve.address}/healthz", timeout=PATIENCE_SECONDS).json() == {"status": "ok"}
         for path in ("login", "static/admin/css/base.css", "static/ninja/swagger-ui-bundle.js"):
-            assert httpx.get(f"{serve.address}/{path}").status_code == 200, path
+            assert httpx.get(f"{serve.address}/{path}", timeout=PATIENCE_SECONDS).status_code == 200, path
         wait_for((tmp_path / "home" / "fleet-performance.md").exists, serve.log.read_text)
         serve.process.send_signal(signal.SIGINT)
         assert serve.process.wait() == 0
@@ -108,7 +108,7 @@ def test_an_unreachable_broker_gets_one_line(tmp_path):
 def test_with_nothing_set_it_warns_once_prints_the_first_link_and_waits(tmp_path):
     with serving(tmp_path, VAST_API_KEY="", CURIO_DB_URL="", **QUICK) as serve:
         link = serve.logged(r"http://\S+#\w+")
-        assert "Make the first login" in httpx.get(link).text
+        assert "Make the first login" in httpx.get(link, timeout=PATIENCE_SECONDS).text
         for task in TASKS:
             serve.logged(rf"Task {task}\S+ succeeded", times=2)
     log = serve.log.read_text()

@@ -219,7 +219,7 @@ def test_a_destroy_can_say_success_and_do_nothing_for_the_chosen_calls(rig):
 
 def test_over_real_http_a_timeout_drops_the_connection(rig):
     rig.fail_next(Call.CREATE, Fail.DONE_THEN_TIMEOUT)
-    with rig.serve() as url, httpx.Client(base_url=url, headers=rig.auth, trust_env=False) as rig.http:
+    with rig.serve() as url, httpx.Client(base_url=url, headers=rig.auth, trust_env=False, timeout=60) as rig.http:
         with pytest.raises(httpx.RemoteProtocolError):
             rig.create(1)
         assert rig.http.get(LIST).json()["total_instances"] == 1

@@ -1,12 +1,17 @@
 """Fails any test whose Python code reaches beyond loopback. Subprocesses and libpq are outside its sight."""
 
 import ipaddress
+import itertools
+import os
 import socket
 import sys
+from contextlib import suppress
 
 import pytest
 
 attempts = []
+# Below the range that kernels pick from, and apart from those of the other test processes.
+_ports = itertools.cycle(range(10_000 + os.getpid() % 64, 32_768, 64))
 
 
 def is_loopback(host):
@@ -41,5 +46,7 @@ def _loopback_only():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """For a server that binds it later. A port that the kernel picks could be picked again meanwhile."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port

@@ -58,7 +58,7 @@ def test_an_operator_steers_the_fleet_by_keyboard(make_herd, console, live_serve
 
     notes.add(7, "Slow disk", author="agent", by_operator=False, now=herd.clock.now())
     press(page, page.get_by_role("link", name="Notes"))
-    page.wait_for_load_state()
+    page.wait_for_url(f"{live_server.url}/activity/notes")
     box = page.get_by_label("New note on machine 7")
     box.fill("<i>Good</i> host")
     box.press("Enter")
