@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from django.conf import settings
+from django.db.models import Q
+
 from agent import knowledge
-from agent.models import Cycle, Memory
+from agent.models import Cycle, Knowledge, Memory
+from agent.remarks import quoted
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
 from fleet import approvals, overrides
@@ -15,6 +19,7 @@ from fleet.snapshot import TAKEN
 
 CHECK_IN = timedelta(hours=2)
 PATIENCE = timedelta(minutes=30)
+PAID_FAILURES, REST = 3, timedelta(hours=1)
 ENDED_LATELY = timedelta(hours=3)
 LATEST_NOTES = 50  # Older ones reach it beside their machines.
 MODEL_SOURCE = "model"  # of the alert that the model is down
@@ -43,11 +48,23 @@ class Attention:
             return news or ["Nothing new. This is the regular check."]
         return news
 
+    def resting(self) -> Cycle | None:
+        """The last turn, if the model keeps failing at our expense, as with empty replies. An outage costs nothing."""
+        last = list(Cycle.objects.all()[:PAID_FAILURES])
+        failing = sum(bool(cycle.error and cycle.input_tokens) for cycle in last) == PAID_FAILURES
+        same = failing and last[0].model == settings.MODEL
+        return last[0] if same and abs(self.turn.state.now - last[0].started_at) < REST else None
+
     def answered(self, actions: Iterable[Action], said: str) -> None:
         """The model has had its turn, and asked for these."""
         self.seen = set(self.facts)
+        state = self.turn.state
+        for need in self.excuses.keys() - self.excused():  # The operator's word has ended, so its time starts again.
+            del self.excuses[need]
+            self.since.pop(need, None)
         for need in self.shown:
-            self.since[need] = self.since.get(need) or self.turn.state.now.isoformat()
+            agreed = need in self.since and state.policy.mode == "observe"
+            self.since[need] = self.since.get(need) or (None if agreed else state.now.isoformat())
         for action in actions:
             need = GROW if action.kind in ADDS else f"remove instance {action.vast_id}"
             if action.outcome in TAKEN:
@@ -55,14 +72,21 @@ class Attention:
                 self.excuses.pop(need, None)
             elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
                 self.since[need] = None
-        if knowledge.cited(said, self.turn.state.now):
+        if knowledge.cited(said, state.now):
             self.excuses |= dict.fromkeys(self.shown & self.turn.needs, said)
 
+    def excused(self) -> set[str]:
+        """The needs that the model has left, citing an operator's entry that is still in force."""
+        return {need for need, said in self.excuses.items() if knowledge.cited(said, self.turn.state.now)}
+
+    def deadlines(self) -> dict[str, datetime]:
+        """When the rules will meet each need that the model has left."""
+        left = self.turn.needs - self.excused()
+        return {need: datetime.fromisoformat(since) + PATIENCE for need in left if (since := self.since.get(need))}
+
     def overdue(self) -> set[str]:
-        now = self.turn.state.now
-        timed = {need: since for need in self.turn.needs if (since := self.since.get(need))}
-        late = {need for need, since in timed.items() if abs(now - datetime.fromisoformat(since)) >= PATIENCE}
-        return {need for need in late if not knowledge.cited(self.excuses.get(need, ""), now)}
+        now = self.turn.state.now  # It lies far before a deadline only if the clock has been set back.
+        return {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
 
     def save(self) -> None:
         """Forget the needs that have passed. A failed search does not end the need to grow."""
@@ -85,6 +109,8 @@ def _facts(turn: Turn) -> dict[str, str]:
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
+    for past in _withdrawn(state.now):
+        facts[f"{past} ended"] = f"No longer in force, even if a message said it too: {past}, {quoted(past.text, 80)}."
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approvals.ALERT)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
     for instance in state.instances:
@@ -95,3 +121,10 @@ def _facts(turn: Turn) -> dict[str, str]:
     for row in ended.exclude(actions__in=released):
         facts[f"ended {row.pk}"] = f"Ended: {row} on machine {row.machine_id}. {row.end_reason}"
     return facts
+
+
+def _withdrawn(now: datetime) -> list[Knowledge | Note]:
+    lately = (now - ENDED_LATELY, now)
+    directives = Knowledge.objects.filter(Q(retired_at__range=lately) | Q(retired_at=None, expires_at__range=lately))
+    notes = Note.objects.filter(by_operator=True, archived_at__range=lately)[:LATEST_NOTES]
+    return [*directives.filter(by_operator=True), *notes]

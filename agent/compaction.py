@@ -16,6 +16,7 @@ RUNNING_SUMMARY, OPERATOR_WORDS = 3000, 4000  # tokens, at most
 PARTS = 4  # in a full running summary
 TOKENS_PER_WORD = 2
 DIGEST = "A digest by code, since the model gave no summary:"
+AFRESH = "The conversation began again here, since the provider's content filter refused the earlier one."
 
 
 def cut_point(messages: Sequence[Message], keep: int, most: int) -> int:
@@ -48,8 +49,10 @@ def fold(model: Model, earlier: Compaction | None, rows: Sequence[Row], room: in
             text = f"{kept}\n{_summarise(model, '', rows, part, room)}" if rows else kept
     except ModelError as failure:
         error = str(failure)
-        text = f"{tokens.cut(kept, 2 * part) if full else kept}\n{_digest(rows, part)}"
-    said = Row.objects.filter(voice=Voice.OPERATOR, place__lte=through).order_by("place")
+        # This may run one part over, until the next fold tries the model again.
+        text = f"{tokens.cut(kept, most)}\n{_digest(rows, part)}"
+    since = Compaction.objects.filter(text=AFRESH).values_list("through", flat=True).first() or 0
+    said = Row.objects.filter(voice=Voice.OPERATOR, place__gt=since, place__lte=through).order_by("place")
     words = tokens.fit([prompt.operator_line(row) for row in said], min(OPERATOR_WORDS, room // 5))
     return Compaction.objects.create(
         created_at=now, through=through, text=text.strip(), operator_words=words, error=error

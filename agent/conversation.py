@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -26,6 +27,10 @@ NO_MODEL = (
 )
 MODEL_DOWN = "The model cannot be used just now. Your message is kept, and will be answered when it is back."
 NO_ANSWER = "The model has read your message, but gave no answer."
+SET_ASIDE = (
+    "The provider's content filter refused the conversation, so the model has begun again without it. It still has "
+    "the directives and notes. Send again, in other words, any message that it has not answered."
+)
 
 
 class BadMessage(ValueError):
@@ -113,6 +118,22 @@ def settle(asked: list[int], answer: Message | None, cycle: Cycle, now: datetime
 def _notify(text: str, messages: QuerySet[Message], cycle: Cycle, now: datetime) -> None:
     newest = messages.last()
     if newest and not Message.objects.filter(voice=Voice.NOTICE, text=text, pk__gt=newest.pk).exists():
+        Message.objects.create(created_at=now, voice=Voice.NOTICE, text=text, cycle=cycle)
+
+
+def set_aside(start: int, cycle: Cycle, now: datetime) -> None:
+    """The model will not read what lies before the place `start`, so no answer to it will come."""
+    notice = Message.objects.create(created_at=now, voice=Voice.NOTICE, text=SET_ASIDE, cycle=cycle)
+    waiting().filter(place__lt=start).update(answer=notice)
+
+
+def warn_of(deadlines: Mapping[str, datetime], cycle: Cycle, now: datetime) -> None:
+    """The model may have promised to wait, and a message does not hold the rules back."""
+    if deadlines:
+        text = (
+            f"The plan would still {one_line(', '.join(sorted(deadlines)))}. The rules cannot read messages, and will "
+            f"do so from {min(deadlines.values()):%H:%M} UTC. To prevent that, add a directive or pause."
+        )
         Message.objects.create(created_at=now, voice=Voice.NOTICE, text=text, cycle=cycle)
 
 

@@ -11,10 +11,10 @@ from agent.attention import MODEL_SOURCE, PATIENCE, Attention
 from agent.history import History
 from agent.loop import Loop, Message, ModelError
 from agent.models import Cycle
-from agent.summary import AGENT_SOURCE
+from agent.summary import AGENT_SOURCE, planned_offers
 from agent.text import one_line
 from agent.tools import Toolbox
-from agent.turn import RULES, Turn
+from agent.turn import GROW, RULES, Turn
 from fleet import alerts, monitor, observe, targets
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Alert, Status
@@ -91,6 +91,10 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
         conversation.answer_without_model(turn.state.now)
         turn.carry_out(() if paused else turn.needs)
         return
+    if (failed := attention.resting()) and not conversation.unread().exists():
+        account.give(turn, attention.facts)
+        _stand_in(turn, attention, failed)
+        return
     asked = ["The operator is waiting for your answer."] if conversation.wants_answer() else []
     if news := asked if paused else asked + attention.news():
         cycle = Cycle.objects.create(
@@ -99,7 +103,7 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
         report.cycles.append(cycle)
         _consult(turn, attention, cycle, [item for item in news if item not in attention.facts.values()])
         if cycle.error:
-            _stand_in(turn, cycle)
+            _stand_in(turn, attention, cycle)
             return
         alerts.sync([], MODEL_SOURCE, turn.state.now)
     else:
@@ -111,7 +115,7 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
             last.actions.add(*taken)
 
 
-def _stand_in(turn: Turn, cycle: Cycle) -> None:
+def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
     """The model is down. The rules cannot read directives, so with any in force a launch needs a click."""
     now = turn.state.now
     directed = bool(knowledge.directives(now))
@@ -121,7 +125,9 @@ def _stand_in(turn: Turn, cycle: Cycle) -> None:
     alerts.sync([Concern("model_down", Severity.WARNING, text)], MODEL_SOURCE, now)
     if not turn.state.policy.paused:
         turn.summarise()
-        cycle.actions.add(*turn.carry_out(turn.needs, replace(RULES, needs_approval=directed)))
+        # What the model has held back on the operator's word stays held, unless a click must decide it anyway.
+        needs = turn.needs - (attention.excused() - ({GROW} if directed else set()))
+        cycle.actions.add(*turn.carry_out(needs, replace(RULES, needs_approval=directed)))
 
 
 def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str]) -> None:
@@ -132,16 +138,17 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     repeated = last and last.error and last.news == cycle.news
     account.give(turn, attention.facts, cycle, () if repeated else remarks)
     asked = conversation.take_in(cycle)
-    history = History(turn, cycle, start)
+    history = History(turn, cycle, start, tools := toolbox.tools())
+    toolbox.offers_shown |= planned_offers(history.summary.text)
 
     def keep(message: Message) -> None:
         cycle.actions.add(*turn.actions[before:])
         history.add(message)
 
-    loop = Loop(history.ask, toolbox.tools(), history.messages, toolbox.hear, on_message=keep, fatal=(LeaseLost,))
+    loop = Loop(history.ask, tools, history.messages, toolbox.hear, on_message=keep, fatal=(LeaseLost,))
     try:
         loop.run()
-        if asked and not history.answer:
+        if asked and not history.concluded:
             loop.add(Message("user", prompt.ANSWER_NOW))
             loop.run(most=1)
     except ModelError as error:
@@ -158,6 +165,8 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     conversation.settle(asked, history.answer, cycle, turn.state.now)
     if not cycle.error:
         attention.answered(turn.actions[before:], "\n".join(history.said))
+        if asked and turn.state.policy.mode == "auto" and not turn.state.policy.paused:
+            conversation.warn_of(attention.deadlines(), cycle, turn.state.now)
 
 
 def _keep_alerts(turn: Turn) -> None:

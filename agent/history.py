@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from django.conf import settings
+from django.db import transaction
 
 from agent import compaction, conversation, llm, prompt, summary, tokens
 from agent.loop import Call, Message, ModelError, Tool
@@ -21,20 +22,27 @@ VOICES = {"assistant": Voice.MODEL, "tool": Voice.TOOL, "user": Voice.ACCOUNT}
 class History:
     """For one turn of the model. Its own messages are those from the place `start` on."""
 
-    def __init__(self, turn: Turn, cycle: Cycle, start: int) -> None:
+    def __init__(self, turn: Turn, cycle: Cycle, start: int, tools: Sequence[Tool]) -> None:
         self.turn, self.cycle, self.start = turn, cycle, start
         self.limits = tokens.Limits.of_model()
         self.folded = Compaction.objects.first()
         self.rows = list(Row.objects.filter(place__gt=self.folded.through if self.folded else 0).order_by("place"))
-        full = cycle.summary.text if cycle.summary else ""
-        text = summary.render(turn.state, turn.plan, compact=True) if self.limits.compact else full
-        self.system, self.summary = Message("system", prompt.SYSTEM), Message("user", text)
+        self.system, text = Message("system", prompt.SYSTEM), cycle.summary.text if cycle.summary else ""
+        most = self.limits.request - llm.size([self.system], tools) - 2 * LEAST_ROOM
+        if self.limits.compact or tokens.count(text) > most:
+            text = summary.render(turn.state, turn.plan, compact=True, fits=lambda text: tokens.count(text) <= most)
+        self.summary = Message("user", text)
         self.answer: Row | None = None
         self.said: list[str] = []
 
     @property
     def messages(self) -> list[Message]:
         return [self._read(row) for row in self.rows]
+
+    @property
+    def concluded(self) -> bool:
+        """Words that come with a call, like "Let me check", are an answer only for want of a better one."""
+        return bool(self.answer and not self.answer.calls)
 
     def add(self, message: Message) -> None:
         """Stored at once, so that a crash loses nothing that was said."""
@@ -70,6 +78,25 @@ class History:
             room = max(LEAST_ROOM, self._used() // 2)
             self._compact(room)
             return self.turn.client(self._request(room), tools)
+        except llm.Filtered:
+            if not self.folded and not self._earlier():
+                raise
+            return self._afresh(room, tools)
+
+    def _afresh(self, room: int, tools: Sequence[Tool]) -> Message:
+        """One sentence that a provider's filter dislikes would fail every request from now on.
+
+        The past is set aside only if the request passes without it.
+        """
+        self.folded, self.rows = None, self.rows[self._earlier() :]
+        reply, now = self.turn.client(self._request(room), tools), self.turn.outside.clock.now()
+        with transaction.atomic():
+            self.folded = Compaction.objects.create(created_at=now, through=self.start - 1, text=compaction.AFRESH)
+            conversation.set_aside(self.start, self.cycle, now)
+        return reply
+
+    def _earlier(self) -> int:
+        return sum((row.place or 0) < self.start for row in self.rows)
 
     def _used(self) -> int:
         return tokens.size(mended([*self._running(), *self.messages]))
@@ -86,7 +113,7 @@ class History:
 
     def _request(self, room: int) -> list[Message]:
         """The summary changes every time, so it comes as late as it can: just before this turn's messages."""
-        messages, earlier = self.messages, sum((row.place or 0) < self.start for row in self.rows)
+        messages, earlier = self.messages, self._earlier()
         before, after = mended(messages[:earlier]), mended(messages[earlier:])
         running = self._running()
         rest = tokens.squeeze([*before, *after], room - tokens.size(running))

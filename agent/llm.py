@@ -22,11 +22,16 @@ TEXT_LIMIT, ERROR_LIMIT = 8000, 400
 PASSING = (408, 429, 500, 502, 503, 504, 529)
 SCHEMA_WORDS = ("type", "description", "enum")  # what every provider understands
 TOO_LONG = re.compile(r"context[ _]?(window|length|size)|prompt is too long", re.I)
+FILTERED = re.compile(r"content[ _]?(filter|policy|management|moderation)|usage policy", re.I)
 PER_REQUEST = 200  # tokens that a provider adds, to explain tools
 
 
 class TooLong(ModelError):
     """The request does not fit, by our count or by the provider's."""
+
+
+class Filtered(ModelError):
+    """The provider refuses something that the request says."""
 
 
 def size(messages: Sequence[Message], tools: Sequence[Tool]) -> int:
@@ -60,6 +65,8 @@ class Client:
                 text = one_line(str(error) or type(error).__name__, ERROR_LIMIT)
                 if isinstance(error, litellm().ContextWindowExceededError) or TOO_LONG.search(text):
                     raise TooLong(text) from None
+                if isinstance(error, litellm().ContentPolicyViolationError) or FILTERED.search(text):
+                    raise Filtered(text) from None
                 if retried or getattr(error, "status_code", None) not in PASSING:
                     raise ModelError(text) from None
             retried = True

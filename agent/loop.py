@@ -25,6 +25,10 @@ class ToolError(Exception):
     """A tool declines. The model gets the text."""
 
 
+class Repeatable(str):
+    """A changing tool's result, when the same call may rightly be made again: it was refused, or has more to do."""
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     id: str
@@ -124,8 +128,13 @@ class Loop:
         if key in self._results:
             return f"You have already made this call, so it was not run again. {self._results[key]}"
         self._results[key] = "It failed."  # Even so, it may have changed something.
-        self._results[key] = tool.run(arguments)
-        return self._results[key]
+        try:
+            result = self._results[key] = tool.run(arguments)
+        except ToolError as error:
+            result = Repeatable(f"Error: {error}")
+        if isinstance(result, Repeatable):
+            del self._results[key]
+        return result
 
 
 def _parse(arguments: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From a directive's words to a stance or a setting: the agent proposes, and an operator decides."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -15,7 +16,8 @@ from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.state import Stance
 from fleet.rules.words import counted
 
-STANCE, REASON_START = "stance", "For directive "
+STANCE = "stance"
+UNTIL = re.compile(r"until ([0-9: -]+ UTC|its directive is retired)")
 VALUE_LIMIT, PER_HOUR = 200, 6
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks")
@@ -37,10 +39,11 @@ class Standing:
         return dict.fromkeys(self.machine_ids, Stance.NEUTRAL) | known
 
     @cached_property
-    def for_good(self) -> set[int]:
-        lasting = Machine.objects.filter(id__in=self.machine_ids, stance_by_operator=True, stance_expires_at=None)
-        by_hand = lasting.exclude(stance=Stance.NEUTRAL).exclude(stance_reason__startswith=REASON_START)
-        return set(by_hand.values_list("id", flat=True))
+    def operators_reasons(self) -> dict[int, str]:
+        """For each machine on which an operator's stance is in force."""
+        theirs = Machine.objects.filter(id__in=self.machine_ids, stance_by_operator=True)
+        in_force = theirs.exclude(stance=Stance.NEUTRAL).exclude(stance_expires_at__lte=self.now)
+        return dict(in_force.values_list("id", "stance_reason"))
 
     @cached_property
     def unpinned(self) -> Counter[int]:
@@ -135,6 +138,8 @@ def follow(directive: Knowledge, now: datetime) -> None:
     for proposal in directive.proposals.filter(decision=Decision.CONFIRMED):
         Override.objects.filter(proposal=proposal, ended_at=None).update(expires_at=proposal.ends_at)
         _stance_of(proposal, now).update(stance_expires_at=proposal.ends_at)
+        proposal.change = UNTIL.sub(_until(proposal), proposal.change)
+        proposal.save(update_fields=["change"])
     overrides.expire(now)
 
 
@@ -153,8 +158,16 @@ def _withdraw(proposals: QuerySet[Proposal], now: datetime) -> None:
     proposals.filter(decision=Decision.PENDING).update(decision=Decision.WITHDRAWN, decided_at=now)
 
 
+def _for(proposal: Proposal) -> str:
+    return f"For directive {proposal.directive_id},"
+
+
 def _reason(proposal: Proposal) -> str:
-    return f"{REASON_START}{proposal.directive_id}, by {proposal}."
+    return f"{_for(proposal)} by {proposal}."
+
+
+def _until(proposal: Proposal) -> str:
+    return f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else "until its directive is retired"
 
 
 def _stance_of(proposal: Proposal, now: datetime) -> QuerySet[Machine]:
@@ -177,7 +190,7 @@ def _holds(proposal: Proposal, standing: Standing) -> bool:
 
 def _describe(proposal: Proposal, standing: Standing) -> str:
     """Raises Refused if it cannot be done."""
-    until = f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else "until its directive is retired"
+    until = _until(proposal)
     if proposal.setting == STANCE:
         return _describe_stance(proposal, until, standing)
     if proposal.setting in NOT_PROPOSED:
@@ -197,11 +210,10 @@ def _describe_stance(proposal: Proposal, until: str, standing: Standing) -> str:
     if not proposal.machine_id or proposal.value not in tuple(Stance):
         raise Invalid(f"A stance needs a machine_id, and one of these values: {', '.join(Stance)}.")
     check_machine_id(proposal.machine_id)
-    if proposal.machine_id in standing.for_good:
-        # It would end at neutral, and so undo what the operator meant to last.
-        raise Invalid(
-            f"An operator has set a lasting stance on machine {proposal.machine_id}. Only they can change it."
-        )
+    reason = standing.operators_reasons.get(proposal.machine_id)
+    if reason is not None and not reason.startswith(_for(proposal)):
+        # It would end at neutral, and so undo what the operator meant to outlast it.
+        raise Invalid(f"An operator's stance on machine {proposal.machine_id} is in force. Only they can change it.")
     rented = standing.unpinned[proposal.machine_id]
     loss = f" The plan will destroy our {counted(rented, 'instance')} on it."
     return (

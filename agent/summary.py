@@ -6,8 +6,9 @@ Every line starts with our own words and passes through `one_line`, so no strang
 import logging
 import math
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -33,7 +34,7 @@ AGENT_SOURCE = "agent"  # of alerts that the model raised
 ALERTS, STEPS, INSTANCES, MACHINES, GPUS, ACTIONS, NOTES, LESSONS = 5, 10, 20, 5, 5, 5, 12, 8
 MOST_LINES, LESSON_LIMIT = 110, 300
 # Of those, the share that is shown.
-SHARES, COMPACT_SHARE = (1, 0.8, 0.6, 0.4, 0.2), 0.4
+SHARES, COMPACT_SHARE = (1, 0.8, 0.6, 0.4, 0.2, 0.05), 0.4
 NAME_LIMIT = 40
 # With fewer proofs, a machine's cost per proof is mostly its boot.
 TRIED_PROOFS = 100
@@ -55,7 +56,7 @@ def write(state: FleetState, plan: Plan) -> Summary:
     return latest
 
 
-def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
+def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callable[[str], bool] = bool) -> str:
     """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
     machines = performance.machines(state)
     best, worst = _best_and_worst(machines)
@@ -96,9 +97,15 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False) -> str:
         return lines
 
     for share in SHARES[SHARES.index(COMPACT_SHARE) if compact else 0 :]:
-        if len(text := draft(share)) <= MOST_LINES:
+        text = "\n".join(draft(share)) + "\n"
+        if text.count("\n") <= MOST_LINES and fits(text):
             break
-    return "\n".join(text) + "\n"
+    return text
+
+
+def planned_offers(text: str) -> set[int]:
+    """Those that a summary's plan shows, which may be only the first few."""
+    return {int(id) for id in re.findall(r"^- Launch offer ([0-9]+)", text, re.MULTILINE)}
 
 
 def _safe(lines: Iterable[str]) -> list[str]:
@@ -171,6 +178,7 @@ def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[
     steps = sorted(plan.steps, key=lambda step: step.urgent)
     lines = [
         one_line(f"{s.kind.capitalize()} {s.target}{' (left to the monitor)' * s.urgent}: {s.reason}")
+        + (f" In {one_line(s.offer.location, NAME_LIMIT)}." if s.offer and s.offer.location else "")
         + (remarks.beside(noted.near[s.offer.machine_id], notes_each) if s.offer else "")
         for s in steps
     ]

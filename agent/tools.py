@@ -9,21 +9,21 @@ from django.conf import settings
 from pydantic import Field
 
 import vast
-from agent import remarks, section, summary
+from agent import knowledge, remarks, section, summary
 from agent.arguments import Arguments, Id, Reason
 from agent.diagnosis import Diagnoser
-from agent.loop import Message, Tool, ToolError
+from agent.loop import Message, Repeatable, Tool, ToolError
 from agent.memory_tools import MemoryTools
 from agent.text import clean, one_line
-from agent.turn import Turn
+from agent.turn import GROW, Turn
 from fleet import alerts, notes, offers, performance
 from fleet.gate import REASON_LIMIT, Asker, Request
-from fleet.models import Action, Alert, Offer
+from fleet.models import Action, Alert, Offer, Outcome
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.policy import parse_filter
-from fleet.rules.ranking import rank
-from fleet.rules.steps import ADDS, Cause, Kind
+from fleet.rules.ranking import Candidate, appraise, rank
+from fleet.rules.steps import ADDS, Cause, Kind, Step
 from fleet.rules.words import counted
 
 # Each cycle's share of the search quota.
@@ -31,6 +31,10 @@ MOST_SEARCHES, SEARCH_ROWS, MOST_UNKNOWN_OFFERS = 2, 32, 3
 OFFERS_SHOWN = 12
 ALERTS_PER_HOUR, ALERT_LIMIT = 3, 500
 RESULT_LINE = 500
+UNSEEN = (
+    "The plan would also rent these offers, which you have not seen. If the operator's directives and notes allow "
+    "them all, call follow_plan again. If not, choose with launch_instance."
+)
 
 
 class Perf(Arguments):
@@ -78,6 +82,7 @@ class Toolbox:
 
     def __init__(self, turn: Turn) -> None:
         self.turn, self.shown = turn, turn.needs
+        self.offers_shown: set[int] = set()
         self.said = ""
         self.diagnoser = Diagnoser(turn)
         self.searches = self.unknown_offers = 0
@@ -111,7 +116,9 @@ class Toolbox:
         self.turn.look()
         if not arguments.machine_id:
             self.shown = self.turn.needs
-            return self.turn.summarise().text
+            text = self.turn.summarise().text
+            self.offers_shown |= summary.planned_offers(text)
+            return text
         lines = [one_line(summary.machine_line(m)) for m in performance.machines(self.turn.state, arguments.machine_id)]
         return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."
 
@@ -123,17 +130,22 @@ class Toolbox:
         state = self.turn.state
         rented = {instance.config.machine_id for instance in state.instances}
         ranked = [candidate for candidate in rank(found, state) if candidate.config.machine_id not in rented]
-        noted = notes.on((c.offer.machine_id for c in ranked[:OFFERS_SHOWN]), state.now)
-        lines = [
+        lines = self._show(ranked[:OFFERS_SHOWN])
+        return "\n".join([f"{counted(len(ranked), 'offer')} found, and {len(lines)} shown.", *lines])
+
+    def _show(self, candidates: list[Candidate]) -> list[str]:
+        state = self.turn.state
+        noted = notes.on((c.offer.machine_id for c in candidates), state.now)
+        self.offers_shown |= {c.offer.id for c in candidates}
+        return [
             one_line(
                 f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: {c.describe(state)}; "
                 f"stance {c.stance}; in {c.offer.location or 'an unknown place'}",
                 RESULT_LINE,
             )
             + remarks.beside(noted[c.offer.machine_id])
-            for c in ranked[:OFFERS_SHOWN]
+            for c in candidates
         ]
-        return "\n".join([f"{counted(len(ranked), 'offer')} found, and {len(lines)} shown.", *lines])
 
     def _search(self, text: str) -> list[vast.Offer]:
         if self.searches >= MOST_SEARCHES:
@@ -150,8 +162,21 @@ class Toolbox:
 
     def follow_plan(self, arguments: Follow) -> str:
         self.turn.look()  # What the model has already done by hand must not be done twice.
-        actions = self.turn.carry_out(self.shown, self._asker(arguments.reason))
-        return "\n".join(map(_told, actions)) or "The plan has no step left for you to take."
+        asker = self._asker(arguments.reason)
+        told = [_told(action) for action in self.turn.carry_out(self.shown, asker, withhold=self._needs_a_look)]
+        unseen = [step.offer for step in self.turn.steps if step.offer and self._needs_a_look(step)]
+        if unseen and GROW in self.shown:
+            lines = self._show([appraise(offer, self.turn.state) for offer in unseen[:OFFERS_SHOWN]])
+            return Repeatable("\n".join([*told, UNSEEN, *lines]))
+        return "\n".join(told) or "The plan has no step left for you to take."
+
+    def _needs_a_look(self, step: Step) -> bool:
+        """Only the model can tell whether the operator's words forbid an offer, and only if it has seen the offer."""
+        if not step.offer or step.offer.id in self.offers_shown:
+            return False
+        now, machine_id = self.turn.state.now, step.offer.machine_id
+        noted = any(note.by_operator for note in notes.on([machine_id], now)[machine_id])
+        return noted or bool(knowledge.directives(now))
 
     def launch(self, arguments: Launch) -> str:
         offer = self._offer(arguments.offer_id)
@@ -207,4 +232,5 @@ class Toolbox:
 def _told(action: Action) -> str:
     rule = f" by rule {action.rule}" if action.rule else ""
     offer = f" (offer {action.offer_id})" if action.offer_id and action.vast_id else ""
-    return one_line(f"{action}{offer}: {action.outcome}{rule}. {action.result or action.verdict}", RESULT_LINE)
+    text = one_line(f"{action}{offer}: {action.outcome}{rule}. {action.result or action.verdict}", RESULT_LINE)
+    return Repeatable(text) if action.outcome == Outcome.REFUSED else text

@@ -1,7 +1,7 @@
 """One cycle's view of the fleet, and its way to act on it. The rules and the model's tools share it."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import vast
@@ -79,11 +79,18 @@ class Turn:
         self.actions.append(action)
         return action
 
-    def carry_out(self, needs: Collection[str], asker: Asker = RULES, preface: str = "") -> list[Action]:
+    def carry_out(
+        self,
+        needs: Collection[str],
+        asker: Asker = RULES,
+        preface: str = "",
+        withhold: Callable[[Step], bool] = lambda step: False,
+    ) -> list[Action]:
         """Take the plan's steps for these needs. If an offer has gone, plan again to make up for it."""
         first = len(self.actions)
         for _ in range(1 + REPLANS):
-            if not self._take([step for step in self.steps if need_of(step) in needs], asker, preface):
+            steps = [step for step in self.steps if need_of(step) in needs and not withhold(step)]
+            if not self._take(steps, asker, preface):
                 break
             self.look()
             needs = {GROW}

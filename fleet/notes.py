@@ -1,5 +1,6 @@
 """The one way to write notes on machines. Only operators edit or remove them. Each function may raise Refused."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -74,7 +75,7 @@ def search(words: str, now: datetime) -> NoteQuerySet:
     """Newest first."""
     found = Note.objects.in_force(now)
     for word in checked(words, 200, "search", optional=True).split():
-        found = found.filter(text__icontains=word)
+        found = found.filter(text__iregex=re.escape(word))  # SQLite's icontains folds only ASCII.
     return found
 
 

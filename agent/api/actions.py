@@ -8,11 +8,10 @@ from django.shortcuts import get_object_or_404
 from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
-from pydantic import BaseModel
 
 import vast
 from fleet import approvals, clock
-from fleet.api.common import Id, Pages
+from fleet.api.common import Id, Pages, Wary
 from fleet.auth import who
 from fleet.gate import NotWaiting
 from fleet.models import Action, Outcome
@@ -23,7 +22,7 @@ from fleet.rules.steps import Cause, Kind
 router = Router(tags=["agent"])
 
 
-class RejectIn(BaseModel):
+class RejectIn(Wary):
     reason: str = Field("", max_length=approvals.WHY_LIMIT)
 
 

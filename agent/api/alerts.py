@@ -7,10 +7,10 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Path, Router, Schema
 from ninja.pagination import paginate
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from fleet import alerts, clock
-from fleet.api.common import Body, Id, Pages
+from fleet.api.common import Body, Id, Pages, Wary
 from fleet.auth import who
 from fleet.models import Alert
 from fleet.rules.concerns import Severity
@@ -18,11 +18,11 @@ from fleet.rules.concerns import Severity
 router = Router(tags=["agent"])
 
 
-class AckIn(BaseModel):
+class AckIn(Wary):
     feedback: str | None = Field(None, max_length=alerts.FEEDBACK_LIMIT)
 
 
-class SnoozeIn(Body):
+class SnoozeIn(Body, Wary):
     hours: float = Field(1, ge=0, le=alerts.LONGEST_SNOOZE / timedelta(hours=1), description="0 wakes it.")
 
 

@@ -14,13 +14,13 @@ from pydantic import BaseModel, Field
 from agent import knowledge, proposals
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
-from fleet.api.common import Id, Pages
+from fleet.api.common import Id, Pages, Wary
 from fleet.auth import who
 
 router = Router(tags=["knowledge"])
 
 
-class EntryIn(BaseModel):
+class EntryIn(Wary):
     text: str = Field(max_length=knowledge.TEXT_LIMIT)
     expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")
 

@@ -1,5 +1,6 @@
 """What the routers share."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -9,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import LimitOffsetPagination
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 import curio
 import vast
@@ -19,10 +20,25 @@ from fleet.models.fields import storable
 
 View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+A_DURATION = re.compile(r"(?i)(expir|until|ends|duration|ttl|minutes|hours|days).*")
 
 
 class Body(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
+
+
+class Wary(BaseModel):
+    """Ignores an unknown field, unless that would lose what the operator meant: all of it, or how long it lasts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_is_lost(cls, sent: Any) -> Any:
+        if isinstance(sent, dict):
+            unknown = sorted(sent.keys() - cls.model_fields.keys() - {"author"})
+            lost = [name for name in unknown if A_DURATION.fullmatch(name) or not sent.keys() & cls.model_fields.keys()]
+            if lost:
+                raise ValueError(f"there is no field {storable(lost[0], 40)!r}; use {' or '.join(cls.model_fields)}")
+        return sent
 
 
 class Ok(BaseModel):

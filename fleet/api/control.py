@@ -122,8 +122,11 @@ def get_policy(request: HttpRequest) -> Policy:
 @router.patch("/policy", response=Policy, openapi_extra=SOME_SETTINGS)
 def patch_policy(request: HttpRequest, body: Changes) -> Policy:
     """Send only what changes, like `{"paused": true}`. All the changes are made, or none."""
+    changes, before = body.root, current_policy().model_dump(mode="json")
+    if changes.keys() == before.keys():  # A whole policy sent back must not make a temporary value last.
+        changes = {name: value for name, value in changes.items() if value != before[name]}
     try:
-        return change_policy(body.root, who(request).name)
+        return change_policy(changes, who(request).name)
     except PolicyError as error:
         raise Invalid(f"Nothing was changed. {error}") from None
 

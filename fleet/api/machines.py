@@ -12,7 +12,7 @@ from ninja.pagination import paginate
 from pydantic import BaseModel, Field, field_validator
 
 from fleet import clock, market, stances
-from fleet.api.common import Body, Id, Ok, Pages, go_router
+from fleet.api.common import Body, Id, Ok, Pages, Wary, go_router
 from fleet.auth import who
 from fleet.entries import to_come
 from fleet.models import Machine, Record, Sample
@@ -55,7 +55,7 @@ class MachineOut(Schema):
         return machine.stance_at(clock.now())
 
 
-class StanceIn(Body):
+class StanceIn(Body, Wary):
     stance: Stance
     reason: str = Field("", max_length=stances.REASON_LIMIT)
     expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")

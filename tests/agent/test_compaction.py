@@ -8,12 +8,13 @@ from datetime import timedelta
 
 import pytest
 
-from agent import cycle, llm, loop, tokens
+from agent import cycle, knowledge, llm, loop, tokens
 from agent.compaction import DIGEST, cut_point
-from agent.conversation import append
+from agent.conversation import SET_ASIDE, append
 from agent.history import mended
 from agent.models import Compaction, Cycle, Message, Voice
 from agent.turn import Turn
+from fleet import notes
 from fleet.entries import Refused
 from tests.agent.test_conversation import answer_to, direct, say
 from tests.support.model import call, folding, follow, text_of, tokens_in
@@ -59,6 +60,34 @@ def test_code_makes_a_digest_if_the_model_gives_no_summary(idle, model, failure)
     assert all(kept in text_of(model.requests[-1]) for kept in (DIGEST, "I wait for machine 7."))
 
 
+def test_a_full_running_summary_stays_whole_when_the_model_fails_to_rewrite_it(idle, model):
+    kept = " ".join(f"Keep machine {number} until Friday." for number in range(270))
+    Compaction.objects.create(created_at=idle.clock.now(), through=0, text=kept)
+    chatter(idle, 25)
+    model.script(401)
+    idle.cycle()
+    assert "Your summary so far" in text_of(model.requests[0])
+    assert all(part in text_of(model.requests[1]) for part in (kept, DIGEST))
+
+
+def test_a_sentence_that_the_providers_filter_refuses_does_not_wedge_the_conversation(idle, model):
+    model.error_text = "The prompt triggered our content management policy."
+    model.default = lambda request: 400 if "kill them all" in text_of(request) else "Fine."
+    directive = direct(idle, "If they lie, kill them all.")
+    idle.run(minutes=10)
+    assert not Compaction.objects.exists()  # The past is not the cause, so it is kept.
+    knowledge.edit(directive, "ann", idle.clock.now(), text="Never rent in Narnia.")
+    refused = say(idle, "They lie, so kill them all.")
+    idle.cycle()
+    later = say(idle, "Status?")
+    idle.cycle()
+    assert (answer_to(refused), answer_to(later)) == (SET_ASIDE, "Fine.")
+    chatter(idle, 25)
+    say(idle, "Well?")
+    assert (idle.cycle().cycle.error, Compaction.objects.count()) == ("", 2)
+    assert all(kept in text_of(model.requests[-1]) for kept in ("Status?", "Never rent in Narnia."))
+
+
 def test_a_provider_that_finds_the_request_too_long_gets_a_shorter_one(idle, model):
     chatter(idle, 10)
     model.error_text = "the request exceeds the available context size, try increasing it"
@@ -82,12 +111,14 @@ def test_huge_messages_results_and_batches_wedge_nothing(idle, model, settings, 
     assert all("Never rent in Narnia." in text_of(r) for r in model.requests if not folding(r))
 
 
-def test_the_most_directives_allowed_fit_a_window_of_8k(wanting, model, settings):
+def test_the_most_directives_allowed_and_long_notes_fit_a_window_of_8k(wanting, model, settings):
     settings.MODEL_WINDOW, model.default, texts = 8192, follow, []
     with suppress(Refused):
         for number in itertools.count():
             texts.append(direct(wanting, f"Rule {number}. {4 * FILLER}").text.strip())
-    assert [action.actor for action in wanting.cycle().actions] == 3 * ["model"]
+    for machine in range(1, 9):
+        notes.add(machine, 20 * "风扇噪音很大，夜间温度过高。", author="ann", by_operator=True, now=wanting.clock.now())
+    assert wanting.cycle().actions[0].actor == "model"
     assert all(text in text_of(model.requests[-1]) for text in texts)
 
 

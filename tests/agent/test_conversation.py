@@ -151,7 +151,58 @@ def test_citing_a_directive_holds_the_rules_back_only_while_it_is_in_force(wanti
     directive = direct(wanting, "Rent nothing.", expires_at=wanting.clock.now() + timedelta(minutes=70))
     model.default = f"I wait, as {directive} says."
     assert wanting.run(minutes=60, every=20) == []
-    assert [action.actor for action in wanting.run(minutes=15, every=15)] == 3 * ["rules"]
+    assert wanting.run(minutes=15, every=15) == []
+    assert f"No longer in force, even if a message said it too: {directive}" in text_of(model.requests[-1])
+    assert [action.actor for action in wanting.run(minutes=30, every=30)] == 3 * ["rules"]
+
+
+def test_a_hold_on_the_operators_word_outlasts_an_outage_of_the_model(wanting, model):
+    note = notes.add(1, "Rent nothing today.", author="ann", by_operator=True, now=wanting.clock.now())
+    model.script(f"I wait, as {note} says.")
+    wanting.cycle()
+    model.default = 401
+    say(wanting, "All good?")
+    assert (wanting.run(minutes=5), list(wanting.alerts)) == ([], ["model_down"])
+    notes.delete(note, "ann", wanting.clock.now())
+    assert len(wanting.run(minutes=5)) == 3
+
+
+def test_the_operator_is_told_that_a_message_does_not_hold_the_rules_back(wanting, model):
+    model.default, due = "I will rent nothing today.", wanting.clock.now() + timedelta(minutes=30)
+    say(wanting, "Rent nothing today.")
+    wanting.cycle()
+    assert f"would still grow. The rules cannot read messages, and will do so from {due:%H:%M}" in (
+        Message.objects.get(voice="notice").text
+    )
+    model.default = f"I wait, as {direct(wanting, 'Rent nothing today.')} says."
+    say(wanting, "And now?")
+    wanting.cycle()
+    assert Message.objects.filter(voice="notice").count() == 1
+
+
+def test_words_before_a_call_are_not_taken_for_the_answer(idle, model):
+    message = say(idle, "Why is machine 3 slow?")
+    model.script(["Let me look.", call("get_notes", machine_id=3)], "", "No note says.")
+    idle.cycle()
+    assert answer_to(message) == "No note says."
+
+
+def test_a_model_that_is_paid_for_empty_replies_is_rested_but_a_new_message_reaches_it(idle, model):
+    model.default = ""
+    idle.run(minutes=70, every=10)
+    assert (Cycle.objects.count(), list(idle.alerts)) == (3, ["model_down"])
+    idle.run(minutes=20, every=20)
+    assert Cycle.objects.count() == 4
+    model.default, message = "I am back.", say(idle, "Hello?")
+    idle.cycle()
+    assert answer_to(message) == "I am back."
+
+
+def test_what_does_not_fit_in_one_account_comes_in_the_next(wanting, monkeypatch):
+    monkeypatch.setattr("agent.prompt.NEWS_LINES", 2)
+    wanting.run(minutes=20)
+    told = "\n".join(Message.objects.filter(voice="account").values_list("text", flat=True))
+    assert [told.count(f"Action {action.pk},") for action in Action.objects.all()] == [1, 1, 1]
 
 
 def test_citing_the_agents_own_lesson_holds_nothing_back(wanting, model):

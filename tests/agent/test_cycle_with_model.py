@@ -6,11 +6,13 @@ import sys
 
 import pytest
 
+from agent import knowledge
 from agent.loop import MOST_MODEL_CALLS, MOST_TOOL_CALLS
 from agent.models import Cycle, Memory
-from fleet.models import Action, Alert, Lease, Status
+from fleet import notes
+from fleet.models import Action, Alert, Instance, Lease, Status
 from sim.simulator import Call, ClusterSettings, Machine
-from tests.support.model import call, follow
+from tests.support.model import call, follow, text_of
 
 
 def test_following_the_plan_is_recorded_with_its_reasoning_and_tokens(wanting, model):
@@ -228,3 +230,32 @@ def test_no_sequence_of_tool_calls_passes_a_money_limit_or_touches_a_foreign_ins
     assert not Action.objects.filter(vast_id=foreign).exclude(rule=5).exists()
     assert not [entry for entry in sim.calls if str(foreign) in entry.path]
     assert herd.outside.vast.show(foreign).intended == "running"
+
+
+def test_a_plan_that_the_model_followed_in_observe_mode_is_never_said_to_be_left_undone(wanting, model):
+    wanting.policy(mode="observe")
+    model.script(call("follow_plan"))
+    wanting.cycle()
+    wanting.policy(max_dph=9)  # News, so it has another turn.
+    assert wanting.run(minutes=80, every=40) == []
+
+
+@pytest.mark.parametrize("words", ["directive", "note"])
+def test_following_the_plan_rents_no_substitute_that_the_operators_words_may_forbid(wanting, model, words):
+    def overtaken(request):
+        wanting.sim.take_machine(1)
+        return call("follow_plan")
+
+    def rented():
+        return sorted(contract.rental.machine.id for contract in wanting.sim.rented.values())
+
+    def agree(request):
+        meanwhile.extend([rented(), f"Offer {wanting.sim.offer_id(4)}" in model.results[-1]])
+        return call("follow_plan")
+
+    meanwhile, said = [], {"author": "ann", "by_operator": True, "now": wanting.clock.now()}
+    knowledge.add("Never rent in Narnia.", **said) if words == "directive" else notes.add(4, "Loud.", **said)
+    model.script(overtaken, agree)
+    wanting.cycle()
+    assert (meanwhile, rented()) == ([[2, 3], True], [2, 3, 4])
+    assert f" In {Instance.objects.get(machine=2).machine.location}." in text_of(model.requests[0])

@@ -207,3 +207,11 @@ def test_an_operator_asks_in_the_admin_where_a_log_stays_text(booting):
     assert not Diagnosis.objects.exists()
     assert "still booting (judged by the rules)" in operator.post("/admin/fleet/instance/", form, follow=True).text
     assert "&lt;b&gt;bold" in operator.get(f"/admin/fleet/diagnosis/{Diagnosis.objects.get().pk}/change/").text
+
+
+def test_a_change_that_was_refused_for_want_of_a_diagnosis_can_be_asked_again_after_one(three, model):
+    three.sim.collapse_output(FIRST, share=0.22)
+    wait(three, 30)
+    restarts = [call("restart_instance", instance_id=FIRST, reason="It is slow.") for _ in range(3)]
+    model.script(restarts[0], call("diagnose_instance", instance_id=FIRST), GUILTY, *restarts[1:])
+    assert [(action.outcome, action.rule) for action in three.cycle().actions] == [("refused", 8), ("done", None)]

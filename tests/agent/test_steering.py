@@ -124,6 +124,7 @@ def test_feedback_waits_for_room_and_is_never_lost(send, now):
     alert = alerts.raise_alert(Concern("x", Severity.INFO, "Odd."), "test", now)
     reply = send("POST", f"/api/agent/alerts/{alert.pk}/ack", feedback="Expected.").json()
     assert "not in force until there is room" in reply["message"]
+    assert "comes first" in send("POST", KNOWLEDGE, text="More.").json()["error"]
     knowledge.retire(first, "ada", now)
     assert (knowledge.directives(now)[-1].text, knowledge.directives(now)[-1].alert) == ("Expected.", alert)
 
@@ -226,10 +227,10 @@ def test_lists_of_proposals_and_knowledge_take_constant_queries(admin_client):
     pages, counts = ("/admin/agent/proposal/", "/admin/agent/knowledge/", "/activity/knowledge"), []
     for n in (1, 2):
         then = clock.now() - (6 - 2 * n) * HOUR
-        enforce(then, "stance", "avoid", machine_id=n)
+        avoiding = enforce(then, "stance", "avoid", machine_id=n)
         directive = enforce(then, "offer_filter", f"dph<={9 - n}")
         proposals.propose(directive.pk, "max_dph", "5", then)
-        proposals.propose(directive.pk, "stance", "blocked", then, machine_id=n)
+        proposals.propose(avoiding.pk, "stance", "blocked", then, machine_id=n)
         counts.append([queries(admin_client, page) for page in pages])
     assert counts[0] == counts[1]
     assert "Change machine 2 from avoid to blocked" in admin_client.get(pages[0]).text
@@ -258,5 +259,52 @@ def test_the_agents_reason_for_a_stance_does_not_become_the_operators(admin_clie
 
 def test_a_proposal_cannot_undo_a_stance_that_an_operator_meant_to_last(db):
     stances.set_stance(7, Stance.BLOCKED, "It stole the keys.", clock.now(), **BY_ADA)
-    with pytest.raises(Refused, match="lasting stance"):
-        enforce(clock.now(), "stance", "avoid", machine_id=7)
+    enforce(clock.now(), "stance", "blocked", machine_id=8)
+    for machine in (7, 8):
+        with pytest.raises(Refused, match="is in force"):
+            enforce(clock.now(), "stance", "blocked", machine_id=machine, expires_at=clock.now() + HOUR)
+
+
+def test_what_enforces_a_directive_names_its_present_end(send, now):
+    directive = enforce(now, "max_dph", "5")
+    [means] = send("PATCH", f"{KNOWLEDGE}/{directive.pk}", expires_at="2099-01-02T03:04").json()["enforced_by"]
+    assert means == "Change max_dph from “10” to “5” until 2099-01-02 03:04 UTC."
+
+
+def test_a_whole_policy_sent_back_does_not_make_a_temporary_value_last(send, now):
+    enforce(now, "max_dph", "5", expires_at=now + HOUR)
+    assert send("PATCH", "/api/policy", **send("GET", "/api/policy").json() | {"target_rate": 400}).status_code == 200
+    overrides.expire(now + HOUR)
+    assert (current_policy().max_dph, current_policy().target_rate) == (10, 400)
+
+
+def test_a_misnamed_field_is_refused_where_ignoring_it_would_lose_something(send, now):
+    alert = f"/api/agent/alerts/{alerts.raise_alert(Concern('x', Severity.INFO, 'Odd.'), 'test', now).pk}"
+    entry = send("POST", KNOWLEDGE, text="Be thrifty.", author="ada", source="cron").json()
+    for method, path, known, wrong in [
+        ("POST", f"{alert}/ack", {}, "text"),
+        ("POST", f"{alert}/snooze", {}, "days"),
+        ("POST", "/api/agent/actions/1/reject", {}, "why"),
+        ("PATCH", f"{KNOWLEDGE}/{entry['id']}", {}, "note"),
+        ("POST", KNOWLEDGE, {"text": "Under $5/h."}, "expires"),
+        ("PUT", "/api/machines/3/stance", {"stance": "blocked"}, "until"),
+    ]:
+        reply = send(method, path, **known, **{wrong: "3"})
+        assert (reply.status_code, f"no field '{wrong}'" in reply.json()["error"]) == (422, True), reply.text
+    assert send("PATCH", f"{KNOWLEDGE}/{entry['id']}", **entry | {"text": "Spend."}).json()["text"] == "Spend."
+
+
+def test_one_feedback_on_many_alerts_makes_one_directive(now):
+    def acknowledge(key, at):
+        alerts.acknowledge(alerts.raise_alert(Concern(key, Severity.INFO, "Odd."), "test", at), "ada", at, "Expected.")
+
+    for key in "abc":
+        acknowledge(key, now)
+    assert Knowledge.objects.count() == 1
+    acknowledge("d", now + HOUR)  # Said of another cause, the same words mean something else.
+    assert [entry.alert.key for entry in knowledge.directives(now)] == ["a", "d"]
+
+
+def test_a_search_of_notes_ignores_case_in_any_alphabet_and_takes_signs_as_text(now):
+    note = notes.add(7, "Вентилятор шумит (Überhitzt).", **BY_ADA, now=now)
+    assert [list(notes.search(words, now)) for words in ("вентилятор (überhitzt", ".*")] == [[note], []]
