@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 
 HIDDEN = "[hidden]"
 MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and numbers.
+DEFAULTS = ("yugabyte", "postgres", "proofherd", "password")  # So would hiding these, which everyone knows.
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL)(_B64|_BASE64)?$")
 URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(?!PASSWORD@host:)(\S{1,512})(?=@)")  # but not in our errors' examples
 LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^'\n]*'|"[^"\n]*"|[^\s&"',]+)""")
@@ -41,7 +42,7 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
     # A webhook's URL is its password, and an error may quote only its path.
     urls = [url for name in SECRET_URLS for url in urls_in(env.get(name, ""))]
     found |= {secret for url in urls for secret in (url, *URL_TOKEN.findall(url))}
-    return sorted(secret for secret in found if len(secret) >= MIN_SECRET_LENGTH)
+    return sorted(secret for secret in found if len(secret) >= MIN_SECRET_LENGTH and secret not in DEFAULTS)
 
 
 def _is_random(word: str) -> bool:

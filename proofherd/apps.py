@@ -1,5 +1,6 @@
 from django.apps import AppConfig
 from django.db import connection
+from django.db.backends.signals import connection_created
 
 
 class ProofherdConfig(AppConfig):
@@ -10,3 +11,7 @@ class ProofherdConfig(AppConfig):
 
         if connection.vendor == "sqlite":
             database.switch_to_wal(connection.settings_dict["NAME"])
+        else:
+            from proofherd import sql_ascii
+
+            connection_created.connect(sql_ascii.adapt)

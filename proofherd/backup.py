@@ -33,6 +33,7 @@ BATCH_ROWS = 500
 LONGEST_LINE = 32 * 1024**2
 # `migrate` and `doctor` leave rows in these, in a database that nobody has used yet.
 REPLACEABLE = {"django_content_type", "auth_permission", "fleet_status", "fleet_lease", "fleet_logline"}
+SESSIONS = "django_session"  # Its rows are left out: whoever reads one can use it as a login.
 
 Migration = tuple[str, str]
 Tables = dict[str, type[models.Model]]
@@ -69,6 +70,8 @@ def restore(path: Path) -> Contents:
     """The whole file is checked before the database is touched, and its rows arrive in one transaction."""
     try:
         with path.open("rb") as file:
+            if not file.seekable():
+                raise BackupError(f"{path} is a pipe, and a backup is read twice. Save it as a file first.")
             executor = MigrationExecutor(connection)
             contents, tables = _check(file, executor.loader)
             _require_empty()
@@ -122,6 +125,8 @@ def _write(file: gzip.GzipFile) -> Contents:
     put({MARK: FORMAT, "version": __version__, "created_at": now, "migrations": migrations})
     for name, model in _tables(loader, migrations).items():
         put({"table": name, "columns": _columns(model)})
+        if name == SESSIONS:
+            continue
         # JSON stays text, which keeps its null apart from SQL's.
         values = [
             Cast(field.attname, models.TextField()) if isinstance(field, models.JSONField) else field.attname

@@ -67,8 +67,8 @@ def _run(arguments: list[str]) -> None:
         _execute(arguments)
     except ImproperlyConfigured as error:
         _refuse(str(error))
-    except DatabaseError:
-        if problem := database.problem():
+    except DatabaseError as error:
+        if problem := database.explain(error):
             _refuse(problem)
         raise
     except KeyboardInterrupt:

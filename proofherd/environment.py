@@ -12,20 +12,34 @@ from pathlib import Path
 from django.core.exceptions import ImproperlyConfigured
 from dotenv.parser import parse_stream
 
+from proofherd.parsing import WORKER_PREFIX
+
 DEFAULT_HOME = "~/.proofherd"
 MAX_ENV_FILE_BYTES = 1_000_000
 OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "REDIS_URL")
 BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 QUOTES = ('""', "''", "“”", "‘’")
 MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
+OTHER_VARIABLES = ("HOME", "ENV_FILE", "SECRET_KEY", "PUBLIC_URL", "CONSOLE_URL", "NOTIFY", "PING_URL", "DEMO")
 
 
 def clean(value: str) -> str:
     """Drop the white space and quotes that pasting, Docker's --env-file and Windows leave around a value."""
     value = value.strip(BLANKS)
-    if len(value) >= 2 and value[0] + value[-1] in QUOTES:
+    if len(value) >= 2 and value[0] + value[-1] in QUOTES and not _quotes_two_words(value):
         return value[1:-1].strip(BLANKS)
     return value
+
+
+def _quotes_two_words(value: str) -> bool:
+    """As in a command: "/opt/my tunnel" --to "gateway"."""
+    return f"{value[-1]} " in value[1:-1] and f" {value[0]}" in value[1:-1]
+
+
+def unknown() -> list[str]:
+    known = {*MODEL_VARIABLES, *(f"PROOFHERD_{name}" for name in OTHER_VARIABLES)}
+    ours = {name for name in os.environ if name.startswith("PROOFHERD_") and not name.startswith(WORKER_PREFIX)}
+    return sorted(ours - known)
 
 
 def home() -> Path:
@@ -38,6 +52,8 @@ def load() -> dict[str, str]:
     path = Path(os.path.expanduser(named)) if named else home() / ".env"
     if named or os.path.exists(path):
         for name, value in read_file(path).items():
+            if name == "PROOFHERD_HOME" and clean(value):  # Or each working folder would get a database of its own.
+                value = str(path.absolute().parent / os.path.expanduser(clean(value)))
             try:
                 os.environ.setdefault(name, value)
             except UnicodeEncodeError:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH, SECRET_KEY_MIN_UNIQUE_CHARACTERS
 from django.core.exceptions import ImproperlyConfigured
@@ -34,13 +34,19 @@ def redis_url(env: Mapping[str, str]) -> str:
     # Generated passwords often hold a / or a #, which would end the host.
     if not env.get("REDIS_URL", "").isprintable():
         raise ImproperlyConfigured("REDIS_URL holds a line break, or bytes that are not UTF-8. Type it again.")
-    typed = REDIS_PASSWORD.sub(lambda login: login[1] + quote(unquote(login[2]), safe=""), env.get("REDIS_URL", ""))
+    typed = REDIS_PASSWORD.sub(_escape_password, env.get("REDIS_URL", ""))
     parts = urlsplit(url({"REDIS_URL": typed}, "REDIS_URL", ("redis", "rediss")))
     if not re.fullmatch(r"/?[0-9]*/?", parts.path):
         raise ImproperlyConfigured("REDIS_URL must end in a database number, as in redis://host:6379/0.")
     if not all(option.startswith("ssl_") for option in parts.query.split("&") if option):  # Celery would crash.
         raise ImproperlyConfigured("REDIS_URL may have only ssl_ options after its ?. Remove the others.")
     return parts._replace(path=parts.path.rstrip("/")).geturl()
+
+
+def _escape_password(login: re.Match[str]) -> str:
+    from curio.dsn import unescaped
+
+    return login[1] + quote(unescaped(login[2]), safe="")
 
 
 def key(env: Mapping[str, str], name: str) -> str:

@@ -149,6 +149,8 @@ LOGGING: dict[str, Any] = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.server": {"handlers": [], "level": "INFO", "propagate": True},
+        # Any stranger can cause these, and stored they would push our own lines out.
+        "django.security": {"handlers": ["stderr"], "propagate": False},
         "apprise": {"propagate": False, "level": "CRITICAL"},  # Its lines quote parts of secret URLs.
         "waitress.queue": {"level": "ERROR"},
         **{name: {"level": "INFO"} for name in (*logs.OUR_LOGGERS, "sim")},

@@ -19,6 +19,8 @@ def tables(source: Source, result: Result) -> Iterator[str]:
     yield (
         "Read with its WAL." if source.has_wal else "There is no -wal file beside it. If the original has one, copy it."
     )
+    if source.wal_is_cut:
+        yield "Its -wal file is cut short, so the newest rows may be missing. Copy both again, and repeat this."
     for table in rows.TABLES:
         entries = [entry for entry in result.entries if entry.table == table]
         known, left = sum(entry.known for entry in entries), sum(bool(entry.left) for entry in entries)

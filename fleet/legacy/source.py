@@ -12,6 +12,7 @@ Cell = str | int | float | None
 Row = dict[str, Cell]
 
 MAGIC = b"SQLite format 3\0"
+WAL_MAGICS, WAL_HEADER, FRAME_HEADER = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"), 32, 24
 PARTS = ("", "-wal", "-journal")
 TABLES = ("instances", "host_perf", "bad_hosts", "machine_notes", "counters")
 SIGNATURE = {"uuid", "label", "runner_id", "state"}  # columns of `instances` in every layout
@@ -26,6 +27,7 @@ class Source:
     tables: dict[str, list[Row]]
     other_tables: dict[str, int | None]  # with their row counts, where SQLite can tell
     has_wal: bool
+    wal_is_cut: bool
 
 
 def read(name: str) -> Source:
@@ -36,8 +38,9 @@ def read(name: str) -> Source:
         with TemporaryDirectory(prefix="proofherd-legacy-") as folder:
             copy = Path(folder) / "state.db"
             has_wal = "-wal" in _copy(path, copy)
+            wal_is_cut = has_wal and _is_cut(Path(f"{copy}-wal"))
             with closing(sqlite3.connect(copy)) as database:
-                return _read(database, has_wal)
+                return _read(database, has_wal, wal_is_cut)
     except OSError as error:
         which = f" ({Path(error.filename).name!r})" if error.filename else ""
         raise NotLegacy(f"cannot be read: {error.strerror or error}{which}.") from None
@@ -79,7 +82,17 @@ def _copy(path: Path, copy: Path) -> list[str]:
     return list(before)
 
 
-def _read(database: sqlite3.Connection, has_wal: bool) -> Source:
+def _is_cut(wal: Path) -> bool:
+    """SQLite passes over a bad WAL, or its bad end, in silence. Only a bad end can come of the old manager's death."""
+    with wal.open("rb") as file:
+        header = file.read(WAL_HEADER)
+    if header and not header.startswith(WAL_MAGICS):
+        raise NotLegacy("has a -wal file that is damaged, or is no WAL. Copy both again.")
+    frame = FRAME_HEADER + int.from_bytes(header[8:12], "big")
+    return bool(header and (wal.stat().st_size - WAL_HEADER) % frame)
+
+
+def _read(database: sqlite3.Connection, has_wal: bool, wal_is_cut: bool) -> Source:
     database.text_factory = _text
     if (damage := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise sqlite3.DatabaseError(damage)
@@ -95,6 +108,7 @@ def _read(database: sqlite3.Connection, has_wal: bool) -> Source:
         tables={name: _rows(database, name) for name in TABLES if name in names},
         other_tables={name: _count(database, name) for name in names if name not in TABLES},
         has_wal=has_wal,
+        wal_is_cut=wal_is_cut,
     )
 
 

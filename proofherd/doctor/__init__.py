@@ -22,7 +22,9 @@ def checks() -> list[Check]:
     sample = Sample()
     return [
         ("Settings", install.required, ()),
+        ("Variables", install.variables, ()),
         ("Database", install.own_database, ()),
+        ("Storage", install.own_postgres, ("Database",)),
         ("Broker", install.own_broker, ()),
         ("Policy", install.policy, ("Database",)),
         ("Model", install.model, ()),

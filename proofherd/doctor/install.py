@@ -6,7 +6,7 @@ from django.db import connection
 from agent import provider
 from fleet import outside, targets
 from fleet.models import current_policy
-from proofherd import broker, database
+from proofherd import broker, database, environment, sql_ascii
 from proofherd.doctor.findings import Result, Status
 
 
@@ -19,6 +19,36 @@ def own_database() -> Result:
     if problem := database.problem():
         return Status.BAD_SETTING, problem
     return Status.OK, f"{connection.display_name}, up to date."
+
+
+def own_postgres() -> Result:
+    if connection.vendor == "sqlite":
+        return Status.OK, "DATABASE_URL is unset, so the data is in the home."
+    if "harmony_task" in _tables_in_any_schema():
+        return Status.WARNING, (
+            "DATABASE_URL is Curio's database, which every rented host can change. Move Proofherd's data to one of "
+            "its own, with backup and restore."
+        )
+    if (encoding := sql_ascii.encoding_of(connection)) != "UTF8":
+        return Status.WARNING, (
+            f"Its encoding is {encoding}, so some text may be refused. Move the data, with backup and restore, to a "
+            "database made by `createdb -E UTF8 -T template0`."
+        )
+    return Status.OK, "It is UTF-8, and not Curio's."
+
+
+def _tables_in_any_schema() -> set[str]:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT tablename FROM pg_tables")
+        return {name for (name,) in cursor.fetchall()}
+
+
+def variables() -> Result:
+    if unknown := environment.unknown():
+        return Status.WARNING, (
+            f"Nothing reads {', '.join(unknown)}. Check the spelling. Limits are set with `proofherd policy`."
+        )
+    return Status.OK, "Each PROOFHERD_ variable is a known one."
 
 
 def own_broker() -> Result:

@@ -1,6 +1,7 @@
 import errno
 import gzip
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -87,7 +88,9 @@ def test_from_sqlite_to_postgresql_and_back_every_value_is_kept_and_nothing_is_r
         for address, value in [("odd", odd), ("json", Value(None, JSONField())), ("sql", None)]:
             Worker.objects.create(address=address, tasks=value, first_seen=NOW, last_contact=NOW)
         before = every_table()
-        assert f"Saved {sum(map(len, before.values())):,} rows" in run("backup", tmp_path / "0.gz")
+        [session], before["django_session"] = before["django_session"], {}
+        assert f"Saved {sum(map(len, before.values())):,} rows of {tmp_path}/first" in run("backup", tmp_path / "0.gz")
+    assert session.encode() not in gzip.decompress((tmp_path / "0.gz").read_bytes())
     assert (tmp_path / "0.gz").stat().st_mode & 0o777 == 0o600
     rented, signalled = set(herd.sim.rented), []
 
@@ -201,6 +204,9 @@ def test_a_bad_file_gets_one_line_and_changes_nothing(small, db, tmp_path):
             assert cause in refusal("restore", tmp_path / "bad"), content[:40]
         assert "No such file" in refusal("restore", tmp_path / "absent")
         assert "Is a directory" in refusal("restore", tmp_path)
+        os.mkfifo(tmp_path / "pipe")
+        with open(tmp_path / "pipe", "rb+", buffering=0):  # A writer, or opening it would wait for one.
+            assert "is a pipe" in refusal("restore", tmp_path / "pipe")
         assert connection.introspection.table_names() == []
 
 

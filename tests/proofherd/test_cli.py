@@ -37,6 +37,7 @@ def test_migrate_creates_a_private_home_with_a_wal_database(home):
     done = proofherd("migrate", home=home)
     assert done.returncode == 0, done.stderr
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
+    assert stat.S_IMODE((home / "proofherd.sqlite3").stat().st_mode) == 0o600
     with closing(sqlite3.connect(home / "proofherd.sqlite3")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
         assert database.execute("SELECT count(*) FROM auth_user").fetchone() == (0,)

@@ -43,8 +43,15 @@ def test_an_env_file_saved_on_windows_is_read_and_real_variables_win(environ, tm
     assert (env["A"], env["B"], env["C"]) == ("café", "x${A}#y", "real")
 
 
-def test_a_named_env_file_may_set_the_home(environ, tmp_path):
-    (tmp_path / "other").write_text(f"PROOFHERD_HOME={tmp_path}/there/")
+def test_a_command_keeps_the_quotes_around_its_words(environ):
+    environ["A"] = command = '"/opt/my tunnel" --to "gateway"'
+    environ["B"] = f"'{command}'"
+    assert [environment.load()[name] for name in "AB"] == [command, command]
+
+
+@pytest.mark.parametrize("home", ["{}/there/", "there"])
+def test_a_named_env_file_may_set_the_home(environ, tmp_path, home):
+    (tmp_path / "other").write_text(f"PROOFHERD_HOME={home.format(tmp_path)}")
     environ.clear()
     environ["PROOFHERD_ENV_FILE"] = str(tmp_path / "other")
     environment.load()

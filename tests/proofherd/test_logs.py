@@ -1,6 +1,7 @@
 import logging
 
-from fleet.scrub import secrets_in
+from fleet.models import LogLine
+from fleet.scrub import scrub, secrets_in
 from proofherd import logs
 
 
@@ -11,3 +12,15 @@ def test_logs_hide_secrets_in_arguments_and_tracebacks():
     assert logs.ScrubbingFormatter(secrets_in(env)).format(record) == (
         "visible [hidden]\nValueError: [hidden] Bearer [hidden] /x?api_key=[hidden] redis://:[hidden]@db"
     )
+
+
+def test_a_default_password_is_hidden_in_an_address_and_left_alone_in_prose():
+    address = "postgres://yugabyte:yugabyte@db/x"
+    hidden = scrub(f"Restart yugabyte at {address}", secrets_in({"CURIO_DB_URL": address}))
+    assert hidden == "Restart yugabyte at postgres://yugabyte:[hidden]@db/x"
+
+
+def test_a_strangers_bad_request_is_not_stored(client, transactional_db):
+    assert client.get("/healthz", headers={"Host": "scanner.example"}).status_code == 400
+    logging.getLogger("fleet").info("Ours.")
+    assert [LogLine.objects.filter(text__contains=words).exists() for words in ("scanner", "Ours.")] == [False, True]

@@ -25,6 +25,7 @@ def test_a_key_that_no_header_could_carry_is_refused(typed):
     [
         ("postgres://me:p%40ss@db:5433/herd/", ("me", "p@ss", "db", "5433", "herd")),
         ("postgresql://me:p@s/s#@db/herd", ("me", "p@s/s#", "db", "", "herd")),
+        ("postgresql://me:Xy%ab9%zq@db/herd", ("me", "Xy%ab9%zq", "db", "", "herd")),
         ("postgresql://me@a:1,b:2/herd?load_balance=true", ("me", "", "a,b", "1,2", "herd")),
         ("postgresql:///herd?host=/run/postgresql", ("", "", "/run/postgresql", "", "herd")),
     ],
@@ -41,6 +42,7 @@ def test_a_database_url_works_as_people_type_it(tmp_path, typed, expected):
         ("rediss://cache:6380/2/?ssl_cert_reqs=required", None),
         ("redis://:12/a+b=@cache:6380/2", "12/a+b="),
         ("redis://default:p@s#s?@cache:6380/2", "p@s#s?"),
+        ("redis://:Xy%ab9@cache:6380/2", "Xy%ab9"),
         ("REDIS://:p%2Fss@cache:6380/2", "p/ss"),
     ],
 )

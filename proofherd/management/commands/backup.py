@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from proofherd import backup
+from proofherd import backup, database
 
 
 class Command(BaseCommand):
@@ -18,4 +18,4 @@ class Command(BaseCommand):
             saved = backup.save(file)
         except backup.BackupError as error:
             raise CommandError(error) from None
-        self.stdout.write(f"Saved {saved.rows:,} rows in {file}.")
+        self.stdout.write(f"Saved {saved.rows:,} rows of {database.name()} in {file}.")

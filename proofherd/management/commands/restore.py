@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from proofherd import backup
+from proofherd import backup, database
 
 ADVICE = """\
 Stop the old manager before you start this one, or both will rent.
@@ -24,4 +24,4 @@ class Command(BaseCommand):
         except backup.BackupError as error:
             raise CommandError(error) from None
         saved = f"Proofherd {found.version} saved at {found.created_at:%Y-%m-%d %H:%M} UTC"
-        self.stdout.write(f"Restored {found.rows:,} rows that {saved}.\n{ADVICE}")
+        self.stdout.write(f"Restored {found.rows:,} rows that {saved}, into {database.name()}.\n{ADVICE}")

@@ -10,7 +10,7 @@ from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connection, connections
 
 from fleet import outside
-from proofherd import broker, first_run, processes
+from proofherd import broker, database, first_run, processes
 
 logger = logging.getLogger(__name__)
 
@@ -76,5 +76,7 @@ def migrate_in_turn() -> None:
                 cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         else:
             fcntl.flock(lock, fcntl.LOCK_EX)
+        if (problem := database.problem()) not in (None, database.UNMIGRATED):
+            raise ImproperlyConfigured(problem)
         call_command("migrate", interactive=False, verbosity=0)
         connection.close()

@@ -33,6 +33,18 @@ def test_rows_in_the_wal_alone_are_read_from_a_read_only_folder_and_through_a_li
         source.read(str(link))
 
 
+def test_a_wal_that_sqlite_would_pass_over_is_named(db, state, tmp_path):
+    state.rental(501)
+    shutil.copy(state.path, copy := tmp_path / "copy.db")
+    wal, whole = tmp_path / "copy.db-wal", state.path.with_name("state.db-wal").read_bytes()
+    for kept, cut in ((whole, False), (whole[:-100], True)):
+        wal.write_bytes(kept)
+        assert ("cut short" in import_legacy(copy, "--dry-run")) == cut
+    wal.write_bytes(b"404 Not Found")
+    with pytest.raises(CommandError, match="is no WAL"):
+        import_legacy(copy)
+
+
 def test_a_file_that_is_written_while_it_is_copied_is_refused(state, monkeypatch):
     copy = shutil.copyfile
     monkeypatch.setattr(shutil, "copyfile", lambda *paths: (copy(*paths), state.rental(501)))
