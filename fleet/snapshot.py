@@ -27,7 +27,7 @@ from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
-from fleet.rules.outlook import DAY, as_yesterday
+from fleet.rules.outlook import as_yesterday
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import UNKNOWN_GPU_RATE, Config, peers
@@ -85,7 +85,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         peers=peers(Record.objects.exclude(measured=None).values_list("gpu_name", "num_gpus", "measured")),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
-        outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now, 2 * DAY - 1)]) if following else (),
+        outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)]) if following else (),
         other_rate=_other_rate(workers, policy, now - age),
         awaiting=_awaiting(now),
         strays=strays.prices(strays.present()),

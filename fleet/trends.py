@@ -1,12 +1,14 @@
 """Keeps a month of demand, capacity and rent, and reads it back as averages."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db.models import Avg, F
 
-from fleet.models.trends import SLOT, Trend, slot_of, start_of
+from fleet.models.trends import Trend, slot_of, start_of
 from fleet.rules.draft import Plan
 from fleet.rules.limits import Commitment
+from fleet.rules.outlook import SLOT, past_hours
 from fleet.rules.state import FleetState
 
 KEPT = timedelta(days=31)
@@ -26,17 +28,9 @@ def record(state: FleetState, plan: Plan) -> None:
     Trend.objects.filter(slot__lt=slot_of(state.now - KEPT)).delete()
 
 
-def hourly_arrivals(now: datetime, hours: int) -> list[float]:
-    """The arrivals in each of the hours before the last one, newest first, as far back as there is no gap."""
-    slot, per_hour = slot_of(now), timedelta(hours=1) // SLOT
-    rows = Trend.objects.filter(slot__gte=slot - (hours + 1) * per_hour).exclude(arriving=None)
-    seen, found = dict(rows.values_list("slot", "arriving")), []
-    for back in range(1, hours + 1):
-        near = (seen.get(slot - back * per_hour + offset) for offset in (0, -1, 1, -2, 2))
-        if (rate := next((rate for rate in near if rate is not None), None)) is None:
-            break
-        found.append(rate)
-    return found
+def hourly_arrivals(now: datetime) -> Iterator[float]:
+    rows = Trend.objects.filter(slot__gte=slot_of(now - timedelta(days=2))).exclude(arriving=None)
+    return past_hours(dict(rows.values_list("slot", "arriving")), slot_of(now))
 
 
 def averages(start: datetime, end: datetime, step: timedelta) -> dict[str, Points]:

@@ -1,10 +1,10 @@
 """Demand, capacity and rent over time, for the dashboard's charts."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from django.db import models
 
-SLOT = timedelta(minutes=5)
+from fleet.rules.outlook import SLOT
 
 
 def slot_of(moment: datetime) -> int:

@@ -7,14 +7,13 @@ only what the monitor could. tests/sim/test_bench.py holds the two to the same d
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 
 from curio import BUCKET, Flow, Reading, Worker
 from fleet.rules import demand, drain, gate, shopping
 from fleet.rules.faults import RECENT, Fault
 from fleet.rules.health import assess
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, download_cost, failed_in_a_row
-from fleet.rules.outlook import as_yesterday
+from fleet.rules.outlook import as_yesterday, past_hours
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
@@ -62,7 +61,7 @@ class Proofherd:
         self.arrived = self.served = 0
         self.demand = demand.Demand()
         self.peers = peers([])
-        self.totals: list[int] = [0]
+        self.trend: dict[int, float] = {}
         self.outlook: tuple[float, ...] = ()
         s = world.settings
         self.offers = {
@@ -129,10 +128,6 @@ class Proofherd:
         self.arrivals.appendleft(world.arrived - self.arrived)
         self.done.append(world.served - self.served)
         self.arrived, self.served = world.arrived, world.served
-        self.totals.append(world.arrived)
-        marks = self.totals[: -2 * STEPS_A_DAY - 2 : -STEPS_AN_HOUR]
-        if self.policy.sizing == "follow":
-            self.outlook = as_yesterday([later - earlier for later, earlier in pairwise(marks)])
         heard = [held for held in self.held.values() if self._heartbeat(held)]
         willing = [held for held in heard if held.view.phase != Phase.DRAINING]
         running = min(world.waiting, CLAIMS * len(willing))
@@ -157,6 +152,9 @@ class Proofherd:
         )
         workers = (Worker(0, "", now, tasks=(TASK,)),) if willing else ()  # Demand asks only whether there is one.
         self.demand = demand.judge(Reading(now, flow, workers), self.policy)
+        self.trend[world.steps] = self.demand.rate_1h
+        if self.policy.sizing == "follow":
+            self.outlook = as_yesterday([self.demand.rate_1h, *past_hours(self.trend, world.steps)])
 
     def _heartbeat(self, held: Held) -> bool:
         view, live = held.view, self.world.is_live(held.rental)

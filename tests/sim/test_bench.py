@@ -29,8 +29,13 @@ def two_batches(hours):
     return 200 if hours < 5 or hours >= 7.5 else 0
 
 
-def test_the_full_stack_makes_the_same_decisions_as_the_fast_path(make_herd):
-    seed, settings, steps = 5, WorldSettings(demand=two_batches), 100
+def two_days(hours):
+    return two_batches(hours % 24) if hours % 24 < 10 else 0
+
+
+@pytest.mark.parametrize(("demand", "steps"), [(two_batches, 100), pytest.param(two_days, 432, marks=pytest.mark.slow)])
+def test_the_full_stack_makes_the_same_decisions_as_the_fast_path(make_herd, demand, steps):
+    seed, settings = 5, WorldSettings(demand=demand)
     herd = make_herd(
         demand=None,
         machines=[],
@@ -54,6 +59,7 @@ def test_the_full_stack_makes_the_same_decisions_as_the_fast_path(make_herd):
     for _ in range(steps):
         manager.step(world.step())
     assert full == manager.decisions
+    assert bool(herd.state.outlook) == bool(manager.outlook) == (demand is two_days)  # It goes by yesterday.
     assert {kind for _, kind, _ in full} == set(Kind)
     assert (herd.sim.world.served, herd.sim.bill) == (world.served, pytest.approx(world.spent()))
 
