@@ -55,7 +55,10 @@ class Attention:
         same = failing and last[0].model == settings.MODEL
         return last[0] if same and abs(self.turn.state.now - last[0].started_at) < REST else None
 
-    def answered(self, actions: Iterable[Action], said: str) -> None:
+    def directives_changed(self) -> bool:
+        return any(key.startswith("directive") for key in self.facts.keys() - self.seen)
+
+    def answered(self, actions: Iterable[Action]) -> None:
         """The model has had its turn, and asked for these."""
         self.seen = set(self.facts)
         state = self.turn.state
@@ -72,7 +75,10 @@ class Attention:
                 self.excuses.pop(need, None)
             elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
                 self.since[need] = None
-        if knowledge.cited(said, state.now):
+
+    def excuse(self, said: str) -> None:
+        """Its words count even if its turn failed after them."""
+        if knowledge.cited(said, self.turn.state.now):
             self.excuses |= dict.fromkeys(self.shown & self.turn.needs, said)
 
     def excused(self) -> set[str]:

@@ -128,11 +128,12 @@ def set_aside(start: int, cycle: Cycle, now: datetime) -> None:
 
 
 def warn_of(deadlines: Mapping[str, datetime], cycle: Cycle, now: datetime) -> None:
-    """The model may have promised to wait, and a message does not hold the rules back."""
+    """The model may have promised to wait, which does not hold the rules back."""
     if deadlines:
         text = (
-            f"The plan would still {one_line(', '.join(sorted(deadlines)))}. The rules cannot read messages, and will "
-            f"do so from {min(deadlines.values()):%H:%M} UTC. To prevent that, add a directive or pause."
+            f"The plan would still {one_line(', '.join(sorted(deadlines)))}, and the rules will do so from "
+            f"{max(now, min(deadlines.values())):%H:%M} UTC. To prevent that, pause or change the policy. "
+            "Words hold them back only if the model cites a directive or note by its number."
         )
         Message.objects.create(created_at=now, voice=Voice.NOTICE, text=text, cycle=cycle)
 

@@ -21,7 +21,7 @@ from fleet.models import Action, Alert, Status
 from fleet.outside import Outside
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.limits import Commitment, backoff_until
-from fleet.rules.words import span
+from fleet.rules.words import counted, span
 
 logger = logging.getLogger(__name__)
 
@@ -116,18 +116,20 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
 
 
 def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
-    """The model is down. The rules cannot read directives, so with any in force a launch needs a click."""
-    now = turn.state.now
-    directed = bool(knowledge.directives(now))
-    held = ", and launches wait for approval since the rules cannot read directives" if directed else ""
+    """The model is down, and the rules cannot read the operator's words.
+
+    Where those may forbid a launch, it needs a click. What the model has kept on their strength stays.
+    """
+    now, excused = turn.state.now, attention.excused() & turn.needs
+    directed, kept = bool(knowledge.directives(now)) or GROW in excused, excused - {GROW}
+    held = ", and launches wait for approval since the rules cannot read directives or notes" if directed else ""
+    held += f". They keep {counted(len(kept), 'instance')} that it kept on your word" if kept else ""
     text = f"The model cannot be used, so the rules carry out the plan{held}: {cycle.error}"
     logger.warning("%s", text)
     alerts.sync([Concern("model_down", Severity.WARNING, text)], MODEL_SOURCE, now)
     if not turn.state.policy.paused:
         turn.summarise()
-        # What the model has held back on the operator's word stays held, unless a click must decide it anyway.
-        needs = turn.needs - (attention.excused() - ({GROW} if directed else set()))
-        cycle.actions.add(*turn.carry_out(needs, replace(RULES, needs_approval=directed)))
+        cycle.actions.add(*turn.carry_out(turn.needs - kept, replace(RULES, needs_approval=directed)))
 
 
 def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str]) -> None:
@@ -139,7 +141,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     account.give(turn, attention.facts, cycle, () if repeated else remarks)
     asked = conversation.take_in(cycle)
     history = History(turn, cycle, start, tools := toolbox.tools())
-    toolbox.offers_shown |= planned_offers(history.summary.text)
+    toolbox.offers_listed |= planned_offers(history.summary.text)
 
     def keep(message: Message) -> None:
         cycle.actions.add(*turn.actions[before:])
@@ -163,10 +165,12 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
         cycle.actions.add(*turn.actions[before:])
     turn.look()  # Time has passed, and the model may have acted.
     conversation.settle(asked, history.answer, cycle, turn.state.now)
+    spoken_to = asked or attention.directives_changed()
     if not cycle.error:
-        attention.answered(turn.actions[before:], "\n".join(history.said))
-        if asked and turn.state.policy.mode == "auto" and not turn.state.policy.paused:
-            conversation.warn_of(attention.deadlines(), cycle, turn.state.now)
+        attention.answered(turn.actions[before:])
+    attention.excuse("\n".join(history.said))
+    if spoken_to and not cycle.error and turn.state.policy.mode == "auto" and not turn.state.policy.paused:
+        conversation.warn_of(attention.deadlines(), cycle, turn.state.now)
 
 
 def _keep_alerts(turn: Turn) -> None:

@@ -5,8 +5,6 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q
-
 from agent import proposals
 from agent.models import Knowledge
 from agent.text import one_line
@@ -19,7 +17,6 @@ TEXT_LIMIT, ABOUT_LIMIT = 2000, 80
 MOST_DIRECTIVES, DIRECTIVE_TOKENS = 20, 2000
 LINE_TOKENS, LETTER_TOKENS = 30, 0.4
 MOST_LESSONS, LESSONS_PER_HOUR = 30, 5
-AT_ONE_GO = timedelta(seconds=10)
 CITATION = re.compile(r"(?<![a-z])(directive|note)s?\s*+(?:#|no\.?|id)?\s*+([0-9]{1,18})(?![0-9])", re.IGNORECASE)
 
 
@@ -155,9 +152,8 @@ def on_feedback(text: str, author: str, now: datetime, alert: Alert | None = Non
     """Receives `operator_spoke`, and says what became of it. Why one action was rejected is no standing directive."""
     if not alert:
         return None
-    # The same words on the same cause, or on many alerts at one go, must not fill the directives.
-    again = Q(alert__key=alert.key) | Q(created_at__gt=now - AT_ONE_GO, alert__isnull=False)
-    same = Knowledge.objects.current(now).filter(again, text=text, by_operator=True).first()
+    # A cause that keeps returning, and gets the same words each time, must not fill the directives.
+    same = Knowledge.objects.current(now).filter(alert__key=alert.key, text=text).first()
     entry = same or add(text, author=author, by_operator=True, now=now, alert=alert)
     if entry.waiting:
         return f"Your feedback is kept as {entry}, but is not in force until there is room. {no_room(entry, now)}"

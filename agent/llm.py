@@ -31,7 +31,7 @@ class TooLong(ModelError):
 
 
 class Filtered(ModelError):
-    """The provider refuses something that the request says."""
+    """The provider has twice refused something that the request says."""
 
 
 def size(messages: Sequence[Message], tools: Sequence[Tool]) -> int:
@@ -65,10 +65,10 @@ class Client:
                 text = one_line(str(error) or type(error).__name__, ERROR_LIMIT)
                 if isinstance(error, litellm().ContextWindowExceededError) or TOO_LONG.search(text):
                     raise TooLong(text) from None
-                if isinstance(error, litellm().ContentPolicyViolationError) or FILTERED.search(text):
-                    raise Filtered(text) from None
-                if retried or getattr(error, "status_code", None) not in PASSING:
-                    raise ModelError(text) from None
+                passing = getattr(error, "status_code", None) in PASSING
+                filtered = isinstance(error, litellm().ContentPolicyViolationError) or FILTERED.search(text)
+                if retried or not (passing or filtered):
+                    raise (Filtered if filtered and not passing else ModelError)(text) from None
             retried = True
             self.sleep(RETRY_SECONDS)
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from pydantic import Field
 
 import vast
-from agent import knowledge, remarks, section, summary
+from agent import knowledge, remarks, section, summary, tokens
 from agent.arguments import Arguments, Id, Reason
 from agent.diagnosis import Diagnoser
 from agent.loop import Message, Repeatable, Tool, ToolError
@@ -82,7 +82,8 @@ class Toolbox:
 
     def __init__(self, turn: Turn) -> None:
         self.turn, self.shown = turn, turn.needs
-        self.offers_shown: set[int] = set()
+        self.offers_listed: set[int] = set()
+        self.offers_read: set[int] = set()  # those listed before its latest reply
         self.said = ""
         self.diagnoser = Diagnoser(turn)
         self.searches = self.unknown_offers = 0
@@ -111,13 +112,14 @@ class Toolbox:
 
     def hear(self, reply: Message) -> None:
         self.said = reply.text.strip() or self.said
+        self.offers_read |= self.offers_listed
 
     def get_perf(self, arguments: Perf) -> str:
         self.turn.look()
         if not arguments.machine_id:
             self.shown = self.turn.needs
             text = self.turn.summarise().text
-            self.offers_shown |= summary.planned_offers(text)
+            self.offers_listed |= summary.planned_offers(tokens.cut(text, _result_tokens()))
             return text
         lines = [one_line(summary.machine_line(m)) for m in performance.machines(self.turn.state, arguments.machine_id)]
         return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."
@@ -133,19 +135,21 @@ class Toolbox:
         lines = self._show(ranked[:OFFERS_SHOWN])
         return "\n".join([f"{counted(len(ranked), 'offer')} found, and {len(lines)} shown.", *lines])
 
-    def _show(self, candidates: list[Candidate]) -> list[str]:
-        state = self.turn.state
-        noted = notes.on((c.offer.machine_id for c in candidates), state.now)
-        self.offers_shown |= {c.offer.id for c in candidates}
-        return [
-            one_line(
+    def _show(self, candidates: list[Candidate], beside: str = "") -> list[str]:
+        """As many as fit whole in one result, `beside` its other text."""
+        state, room = self.turn.state, _result_tokens() - tokens.count(beside) - tokens.SHORTEST
+        noted, lines = notes.on((c.offer.machine_id for c in candidates), state.now), list[str]()
+        for c in candidates:
+            line = one_line(
                 f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: {c.describe(state)}; "
                 f"stance {c.stance}; in {c.offer.location or 'an unknown place'}",
                 RESULT_LINE,
-            )
-            + remarks.beside(noted[c.offer.machine_id])
-            for c in candidates
-        ]
+            ) + remarks.beside(noted[c.offer.machine_id])
+            if (room := room - tokens.count(line) - 1) < 0 and lines:
+                break
+            lines.append(line)
+            self.offers_listed.add(c.offer.id)
+        return lines
 
     def _search(self, text: str) -> list[vast.Offer]:
         if self.searches >= MOST_SEARCHES:
@@ -166,13 +170,14 @@ class Toolbox:
         told = [_told(action) for action in self.turn.carry_out(self.shown, asker, withhold=self._needs_a_look)]
         unseen = [step.offer for step in self.turn.steps if step.offer and self._needs_a_look(step)]
         if unseen and GROW in self.shown:
-            lines = self._show([appraise(offer, self.turn.state) for offer in unseen[:OFFERS_SHOWN]])
-            return Repeatable("\n".join([*told, UNSEEN, *lines]))
-        return "\n".join(told) or "The plan has no step left for you to take."
+            told.append(Repeatable(UNSEEN))
+            told += self._show([appraise(offer, self.turn.state) for offer in unseen[:OFFERS_SHOWN]], "\n".join(told))
+        text = "\n".join(told) or "The plan has no step left for you to take."
+        return Repeatable(text) if any(isinstance(line, Repeatable) for line in told) else text
 
     def _needs_a_look(self, step: Step) -> bool:
         """Only the model can tell whether the operator's words forbid an offer, and only if it has seen the offer."""
-        if not step.offer or step.offer.id in self.offers_shown:
+        if not step.offer or step.offer.id in self.offers_read:
             return False
         now, machine_id = self.turn.state.now, step.offer.machine_id
         noted = any(note.by_operator for note in notes.on([machine_id], now)[machine_id])
@@ -227,6 +232,10 @@ class Toolbox:
     def _asker(self, reason: str = "") -> Asker:
         reasoning = f"{self.said}\n{clean(reason, REASON_LIMIT)}".strip()
         return Asker(Actor.MODEL, settings.MODEL, reasoning=reasoning)
+
+
+def _result_tokens() -> int:
+    return tokens.Limits.of_model().scaled(tokens.RESULT)
 
 
 def _told(action: Action) -> str:

@@ -20,7 +20,7 @@ from fleet.models.fields import storable
 
 View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
-A_DURATION = re.compile(r"(?i)(expir|until|ends|duration|ttl|minutes|hours|days).*")
+A_DURATION = re.compile(r"(?i)(^|_)(expir|until|end|duration|ttl|minutes|hours|days)")
 
 
 class Body(BaseModel):
@@ -34,8 +34,8 @@ class Wary(BaseModel):
     @classmethod
     def _nothing_is_lost(cls, sent: Any) -> Any:
         if isinstance(sent, dict):
-            unknown = sorted(sent.keys() - cls.model_fields.keys() - {"author"})
-            lost = [name for name in unknown if A_DURATION.fullmatch(name) or not sent.keys() & cls.model_fields.keys()]
+            unknown = [name for name in sent if name not in (*cls.model_fields, "author") and sent[name] is not None]
+            lost = [name for name in unknown if A_DURATION.search(name) or not sent.keys() & cls.model_fields.keys()]
             if lost:
                 raise ValueError(f"there is no field {storable(lost[0], 40)!r}; use {' or '.join(cls.model_fields)}")
         return sent

@@ -8,7 +8,7 @@ from ninja import Path, Router
 from pydantic import BaseModel, Field
 
 from fleet import clock, notes
-from fleet.api.common import Id, Ok
+from fleet.api.common import Id, Ok, Wary
 from fleet.auth import who
 from fleet.entries import NAME_LIMIT
 from fleet.models import Note
@@ -16,7 +16,7 @@ from fleet.models import Note
 router = Router(tags=["notes"])
 
 
-class NoteChange(BaseModel):
+class NoteChange(Wary):
     note: str = Field(max_length=notes.TEXT_LIMIT)
 
 

@@ -88,6 +88,17 @@ def test_a_sentence_that_the_providers_filter_refuses_does_not_wedge_the_convers
     assert all(kept in text_of(model.requests[-1]) for kept in ("Status?", "Never rent in Narnia."))
 
 
+@pytest.mark.parametrize("failures", [[400], [503, 503]])
+def test_a_passing_failure_of_the_providers_filter_costs_no_memory(idle, model, failures):
+    say(idle, "Keep machine 7 until Friday.")
+    idle.cycle()
+    model.error_text = "Content moderation is unavailable."
+    model.script(*failures)
+    say(idle, "Well?")
+    idle.run(minutes=10)
+    assert (Cycle.objects.first().error, "until Friday" in text_of(model.requests[-1])) == ("", True)
+
+
 def test_a_provider_that_finds_the_request_too_long_gets_a_shorter_one(idle, model):
     chatter(idle, 10)
     model.error_text = "the request exceeds the available context size, try increasing it"

@@ -156,28 +156,38 @@ def test_citing_a_directive_holds_the_rules_back_only_while_it_is_in_force(wanti
     assert [action.actor for action in wanting.run(minutes=30, every=30)] == 3 * ["rules"]
 
 
-def test_a_hold_on_the_operators_word_outlasts_an_outage_of_the_model(wanting, model):
+def test_launches_that_the_model_held_for_a_note_need_a_click_once_it_is_down(wanting, model):
     note = notes.add(1, "Rent nothing today.", author="ann", by_operator=True, now=wanting.clock.now())
-    model.script(f"I wait, as {note} says.")
-    wanting.cycle()
+    model.script([f"I wait, as {note} says.", call("get_perf")])
     model.default = 401
-    say(wanting, "All good?")
-    assert (wanting.run(minutes=5), list(wanting.alerts)) == ([], ["model_down"])
-    notes.delete(note, "ann", wanting.clock.now())
-    assert len(wanting.run(minutes=5)) == 3
+    assert [action.outcome for action in wanting.cycle().actions] == 3 * ["awaiting_approval"]
 
 
-def test_the_operator_is_told_that_a_message_does_not_hold_the_rules_back(wanting, model):
+def test_an_instance_that_the_model_kept_for_a_directive_stays_while_it_is_down(make_herd, model):
+    herd, model.default = make_herd(demand=0, policy={"min_instances": 1}), follow
+    directive = direct(herd.boot(), "Keep it tonight.")
+    herd.policy(min_instances=0)
+    model.script(f"I keep it, as {directive} says.")
+    herd.run(minutes=70, every=70)
+    model.default = 401
+    say(herd, "All good?")
+    assert (herd.run(minutes=5), "They keep 1 instance" in herd.alerts["model_down"].text) == ([], True)
+    knowledge.retire(directive, "ann", herd.clock.now())
+    assert len(herd.run(minutes=5)) == 1
+
+
+def test_the_operator_is_told_when_the_models_promise_will_not_hold_the_rules_back(wanting, model):
     model.default, due = "I will rent nothing today.", wanting.clock.now() + timedelta(minutes=30)
+    notices = Message.objects.filter(voice="notice", text__contains=f"the rules will do so from {due:%H:%M}")
     say(wanting, "Rent nothing today.")
     wanting.cycle()
-    assert f"would still grow. The rules cannot read messages, and will do so from {due:%H:%M}" in (
-        Message.objects.get(voice="notice").text
-    )
-    model.default = f"I wait, as {direct(wanting, 'Rent nothing today.')} says."
+    directive = direct(wanting, "Rent nothing today.")
+    wanting.cycle()
+    assert notices.count() == 2
+    model.default = f"I wait, as {directive} says."
     say(wanting, "And now?")
     wanting.cycle()
-    assert Message.objects.filter(voice="notice").count() == 1
+    assert notices.count() == 2
 
 
 def test_words_before_a_call_are_not_taken_for_the_answer(idle, model):

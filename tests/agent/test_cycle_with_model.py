@@ -244,7 +244,7 @@ def test_a_plan_that_the_model_followed_in_observe_mode_is_never_said_to_be_left
 def test_following_the_plan_rents_no_substitute_that_the_operators_words_may_forbid(wanting, model, words):
     def overtaken(request):
         wanting.sim.take_machine(1)
-        return call("follow_plan")
+        return [call("follow_plan"), call("follow_plan")]  # The second is made before the first one's result is read.
 
     def rented():
         return sorted(contract.rental.machine.id for contract in wanting.sim.rented.values())
@@ -259,3 +259,12 @@ def test_following_the_plan_rents_no_substitute_that_the_operators_words_may_for
     wanting.cycle()
     assert (meanwhile, rented()) == ([[2, 3], True], [2, 3, 4])
     assert f" In {Instance.objects.get(machine=2).machine.location}." in text_of(model.requests[0])
+
+
+def test_in_a_small_window_a_search_lists_only_the_offers_that_fit_whole(wanting, model, settings):
+    settings.MODEL_WINDOW = 8192
+    model.script(call("search_offers"))
+    wanting.cycle()
+    heading, *lines = model.results[0].splitlines()
+    assert (f"and {len(lines)} shown" in heading, "cut to fit" in model.results[0]) == (True, False)
+    assert 3 < len(lines) < 12

@@ -287,22 +287,21 @@ def test_a_misnamed_field_is_refused_where_ignoring_it_would_lose_something(send
         ("POST", "/api/agent/actions/1/reject", {}, "why"),
         ("PATCH", f"{KNOWLEDGE}/{entry['id']}", {}, "note"),
         ("POST", KNOWLEDGE, {"text": "Under $5/h."}, "expires"),
-        ("PUT", "/api/machines/3/stance", {"stance": "blocked"}, "until"),
+        ("PUT", "/api/machines/3/stance", {"stance": "blocked"}, "stance_expires_at"),
+        ("POST", f"{NOTES}/3", {"note": "Loud."}, "valid_until"),
     ]:
         reply = send(method, path, **known, **{wrong: "3"})
         assert (reply.status_code, f"no field '{wrong}'" in reply.json()["error"]) == (422, True), reply.text
     assert send("PATCH", f"{KNOWLEDGE}/{entry['id']}", **entry | {"text": "Spend."}).json()["text"] == "Spend."
 
 
-def test_one_feedback_on_many_alerts_makes_one_directive(now):
-    def acknowledge(key, at):
-        alerts.acknowledge(alerts.raise_alert(Concern(key, Severity.INFO, "Odd."), "test", at), "ada", at, "Expected.")
-
-    for key in "abc":
-        acknowledge(key, now)
-    assert Knowledge.objects.count() == 1
-    acknowledge("d", now + HOUR)  # Said of another cause, the same words mean something else.
-    assert [entry.alert.key for entry in knowledge.directives(now)] == ["a", "d"]
+def test_the_same_feedback_makes_one_directive_for_each_cause(now):
+    for hours, key in enumerate("aba"):
+        then = now + 2 * hours * HOUR
+        alert = alerts.raise_alert(Concern(key, Severity.INFO, "Odd."), "test", then)
+        alerts.acknowledge(alert, "ada", then, "Expected.")
+        alerts.sync([], "test", then)
+    assert (Alert.objects.count(), [entry.alert.key for entry in knowledge.directives(now)]) == (3, ["a", "b"])
 
 
 def test_a_search_of_notes_ignores_case_in_any_alphabet_and_takes_signs_as_text(now):
