@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
-from fleet import ledger, stances, strays, trends
+from fleet import ledger, stances, trends
 from fleet.beliefs import Beliefs
 from fleet.models import (
     Action,
@@ -88,7 +88,6 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)]) if following else (),
         other_rate=_other_rate(workers, policy, now - age),
         awaiting=_awaiting(now),
-        strays=strays.prices(strays.present()),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
         spent_24h=spent + max(0, unbooked),
         bandwidth_24h=bandwidth,

@@ -11,17 +11,9 @@ OUR_LABEL = r"^proofherd-[0-9a-f]{12}$"
 MOST_NAMED = 20
 
 
-def present() -> list[Instance]:
-    """They are never touched unasked, since another Proofherd on the same account may be using them."""
-    return list(Instance.objects.present().filter(ours=False, label__regex=OUR_LABEL).order_by("vast_id"))
-
-
-def prices(strays: list[Instance]) -> tuple[float, ...]:
-    return tuple(row.disk_dph if row.halted else row.dph for row in strays)
-
-
 def keep_alert(now: datetime) -> None:
-    strays = present()
+    """They are never touched unasked, since another Proofherd on the same account may be using them."""
+    strays = list(Instance.objects.present().filter(ours=False, label__regex=OUR_LABEL).order_by("vast_id"))
     alerts.sync([_concern(strays)] if strays else [], ALERT, now)
 
 
@@ -31,9 +23,9 @@ def _concern(strays: list[Instance]) -> Concern:
     addresses = dict(Worker.objects.filter(name__in=[row.label for row in shown]).values_list("name", "address"))
     names = [f"{row} (Curio address {addresses[row.label]})" if row.label in addresses else str(row) for row in shown]
     more = f", and {len(strays) - MOST_NAMED} more" if len(strays) > MOST_NAMED else ""
+    dph = sum(row.disk_dph if row.halted else row.dph for row in strays)
     text = (
-        f"Rentals with Proofherd's label that this database does not know bill ${sum(prices(strays)):.2f}/h. "
-        "They leave that much less room for launches, and nothing mends or releases them. "
+        f"Rentals with Proofherd's label that this database does not know bill ${dph:.2f}/h, outside your limits. "
         "An old backup was restored, or another Proofherd uses this account. "
         f"Adopt them, or destroy them at Vast.ai: {', '.join(names)}{more}."
     )

@@ -121,7 +121,7 @@ def _readable(case: Case) -> str | None:
 
 
 def _money(case: Case) -> str | None:
-    step, paying = case.step, Commitment.with_strays(case.state)
+    step, paying = case.step, Commitment.of(case.state.instances)
     if step.offer:
         paying = paying.launching(step.offer)
     elif step.kind == Kind.START and step.instance:
@@ -131,8 +131,7 @@ def _money(case: Case) -> str | None:
     if case.state.demand.clock_off:
         return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
     breach = paying.breach(case.state)
-    strays = " and the rentals that the alert `strays` names" if case.state.strays else ""
-    return breach and f"With it{strays}, {breach}. Raise that limit, or release an instance."
+    return breach and f"With it, {breach}. Raise that limit, or release an instance."
 
 
 def _intent(case: Case) -> str | None:

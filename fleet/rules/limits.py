@@ -30,15 +30,9 @@ class Commitment:
         return cls(len(prices), sum(prices))
 
     @classmethod
-    def with_strays(cls, state: FleetState) -> "Commitment":
-        """What a launch adds to. Strays take up room, but no instance of ours is shed for them."""
-        paying = cls.of(state.instances)
-        return cls(paying.count + len(state.strays), paying.dph + sum(state.strays))
-
-    @classmethod
     def planned(cls, state: FleetState) -> "Commitment":
-        """Also with what waits for approval."""
-        paying = cls.with_strays(state)
+        """With what waits for approval."""
+        paying = cls.of(state.instances)
         return cls(paying.count + len(state.awaiting), paying.dph + sum(dph for _, dph in state.awaiting))
 
     def launching(self, offer: Offer) -> "Commitment":

@@ -20,7 +20,7 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
     settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
     if settled and rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0):
         dearest = max(rollout.outdated(state), key=state.running_cost)
-        if no_room(state, dearest.dph) and not state.strays:  # Beside strays, its going might make no room.
+        if no_room(state, dearest.dph):
             yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
 
 

@@ -151,7 +151,6 @@ class FleetState:
     outlook: tuple[float, ...] = ()  # arrivals in each of the next 24 hours, if demand repeats from day to day
     other_rate: float = 0  # of live workers that are not ours
     awaiting: tuple[tuple[Config, float], ...] = ()  # launches and starts that wait for approval, with their prices
-    strays: tuple[float, ...] = ()  # the prices of rentals that bear our label, and that we have no record of
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
     credit: float | None = None
     watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since

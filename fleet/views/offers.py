@@ -134,7 +134,7 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     if not found:
         raise Refused(" ".join(gone))
     state = snapshot.load(outside.clock.now())
-    before = after = Commitment.with_strays(state)
+    before = after = Commitment.of(state.instances)
     for offer in found:
         after = after.launching(offer)
     policy = state.policy

@@ -134,13 +134,6 @@ def test_a_new_image_goes_to_one_canary_and_then_to_the_rest_a_few_at_a_time(mak
     assert images(herd) == [NEW] * 5
 
 
-def test_no_worker_makes_way_for_a_new_image_where_strays_have_taken_the_room(make_herd):
-    herd = make_herd(demand=110, policy={"target_rate": 110, "max_instances": 2}).boot()
-    herd.sim.add_foreign_instance("proofherd-0123456789ab")
-    herd.policy(image="example/worker:2")
-    assert (herd.run(minutes=10), len(herd.sim.live)) == ([], 2)
-
-
 def test_a_failed_canary_stops_the_rollout_and_growth_uses_the_image_that_works(make_herd):
     herd = fleet_of(make_herd, 2)
     herd.policy(image=NEW)

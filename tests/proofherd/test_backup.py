@@ -21,7 +21,6 @@ from fleet.models import Instance, Lease, Machine, Note, Status, TopUp, Worker
 from proofherd import backup
 from sim.simulator import Call
 from sim.simulator import Machine as Box
-from tests.fleet.test_gate import INSISTING, launch
 from tests.releases import story
 from tests.support.databases import every_table, using
 
@@ -257,21 +256,15 @@ def test_rentals_made_since_an_old_backup_are_alerted_on_left_alone_and_can_be_a
     stranger = herd.sim.add_foreign_instance("proofherd-like")
     with using(tmp_path / "new"):
         assert "paused=true" in run("restore", tmp_path / "old.gz")
-        herd.policy(target_rate=500, max_dph=1.5)
+        herd.policy(paused=True)
         tasks.monitor()
         alert = herd.alerts["strays"]
         assert (alert.severity, len(addresses), f"instance {stranger}" in alert.text) == ("critical", 2, False)
         assert "bill $0.96/h" in alert.text
         assert {row.vast_id for row in Instance.objects.present().filter(ours=False)} == {*addresses, stranger}
-        [added] = herd.cycle().actions  # Beside the strays, there is room for one.
-        refused = launch(herd, 24, INSISTING)
-        assert (added.outcome, refused.rule, "`strays`" in refused.verdict) == ("done", 1, True)
-        herd.policy(max_dph=0.5)
-        assert herd.run(minutes=5) == []  # Ours alone is within that, so it is not shed.
-        herd.policy(max_dph=1.5)
         for id, address in addresses.items():
             assert f"instance {id} (Curio address {address})" in alert.text
             assert adoption.adopt(herd.outside, id, address).instance.ours
+        herd.policy(paused=False)
         tasks.monitor()
-        assert ("strays" in herd.alerts, herd.run(minutes=5)) == (False, [])
-        assert set(herd.sim.rented) == {*addresses, added.vast_id}
+        assert ("strays" in herd.alerts, herd.run(minutes=5), set(herd.sim.rented)) == (False, [], set(addresses))

@@ -7,8 +7,8 @@ from proofherd import backup, database
 
 ADVICE = """\
 Stop the old manager before you start this one, or both will rent.
-The policy is the backup's: to check it first, run `proofherd policy paused=true` before `serve`.
-If the old manager has rented since that backup, an alert will name those rentals. Adopt or destroy them."""
+If it has rented since that backup, run `proofherd policy paused=true` before `serve`, and adopt the rentals that the
+alert names. Until then they bill outside your limits."""
 
 
 class Command(BaseCommand):
