@@ -64,8 +64,9 @@ def _finish(outside: Outside, open_asks: int) -> None:
             instance = Instance.objects.get(pk=view.key)
             kind = Kind(instance.leaving)
             waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at), open_asks=open_asks)
-            if state.policy.paused and not instance.actions.filter(outcome=Outcome.DRAINING, actor=Actor.OPERATOR):
-                waits_for = "the pause to end"
+            hold = "the pause" if state.policy.paused else "observe mode" if state.policy.mode == "observe" else ""
+            if hold and not instance.actions.filter(outcome=Outcome.DRAINING, actor=Actor.OPERATOR):
+                waits_for = f"{hold} to end"
             if waits_for:
                 rentals.settle(instance, kind, Outcome.DRAINING, f"Waiting for {waits_for}.", now)
             else:

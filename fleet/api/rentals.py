@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, JsonResponse
 from ninja import Path, Router
 from ninja.errors import HttpError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from fleet import adoption, orders
 from fleet.api.common import Body, Id, go_router, instance_with, outages
@@ -16,6 +16,7 @@ from fleet.models import Action, Instance, Outcome
 from fleet.outside import connect
 from fleet.rules.gate import Actor
 from fleet.rules.steps import Kind
+from vast.client import MIN_DISK_GB
 
 router = Router(tags=["fleet"])
 go = go_router("fleet")
@@ -31,6 +32,13 @@ class DeployIn(Asking):
     min_rate: float = Field(0, le=1e4, description="It can only raise the policy's pass mark.")
     disk: int = Field(0, ge=0, le=100_000, description="In GB; by default the policy's `disk_gb`.")
     pinned: bool = Field(False, description="Keep it even when the plan has no use for it.")
+
+    @field_validator("disk")
+    @classmethod
+    def _rentable(cls, disk: int) -> int:
+        if 0 < disk < MIN_DISK_GB:
+            raise ValueError(f"Vast.ai rents at least {MIN_DISK_GB} GB")
+        return disk
 
 
 class KillIn(Asking):

@@ -120,13 +120,16 @@ def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
 
 
 @router.post("/api/log-push", response={204: None}, openapi_extra=TEXT_BODY)
-@decorate_view(at_most(LOG_KIB))
 def log_push(
     request: HttpRequest,
     uuid: str = Header(..., alias="X-Instance-UUID", min_length=1),  # type: ignore[type-arg]
     source: str = Header("", alias="X-Log-Source"),  # type: ignore[type-arg]
 ) -> HttpResponse:
-    instance, text = speaker.by_uuid(request, uuid), request.body.decode(errors="replace")
+    """As with the Go manager, a body is cut at 256 KiB."""
+    instance, body = speaker.by_uuid(request, uuid), request.body[: LOG_KIB * 1024]
+    if len(body) < len(request.body):
+        body = body.rpartition(b"\n")[0] or body  # Half a line may hold half a secret, which would not be hidden.
+    text = body.decode(errors="replace")
     lines = min(len(text.splitlines()), logs.INSTANCE_LINES)
     for _ in range(math.ceil(lines / LINES_IN_A_BATCH)):
         rate_limits.count("log batches", instance.uuid, clock.now())

@@ -84,6 +84,12 @@ def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:
         acting = policy.mode == "auto" and not policy.paused
         remedy = "The worst value goes first." if acting else "Nothing is shed without you, in this mode."
         yield Concern("over_limit", Severity.CRITICAL, f"Over a limit: {breach}. {remedy}")
+    elif 24 * paying.dph > policy.daily_budget:
+        text = (
+            f"At ${paying.dph:.2f}/h the fleet will pass daily_budget (${policy.daily_budget:.2f}), and all of it may "
+            "then be shed. Raise that limit, or release an instance now."
+        )
+        yield Concern("unsustainable", Severity.WARNING, text)
     if policy.paused and (paying.dph or state.demand.waiting):
         wasted = sum(step.instance.billing for step in plan.steps if step.instance)
         text = (

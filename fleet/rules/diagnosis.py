@@ -80,7 +80,8 @@ def facts(instance: InstanceState, state: FleetState, health: Health) -> list[st
         f"for {span(now - instance.phase_since)}. A boot takes one to two hours.",
         f"Last heartbeat in Curio: {curio}. From its supervisor: {supervisor}.",
         f"It reports stage {instance.stage}, and {instance.progress or 0:.0%} of its download.",
-        f"In the last {span(RECENT)}: {_work(instance)}.",
+        f"In the last {span(RECENT)}: {_work(instance)}."
+        + " Failures from before its restart are not counted." * _just_restarted(instance, state),
         f"We believe that it does {state.rate(instance.config):.0f} proofs/h. "
         + (f"It had work throughout, so {due:.0f} were due." if due else "It has not had work throughout."),
         f"Tried so far: {('nothing', 'a restart of Curio', 'a reboot')[instance.remedies]}.",
@@ -111,7 +112,17 @@ def _without_fault(instance: InstanceState, state: FleetState) -> Finding:
         return Finding(Verdict.UNCLEAR, "It is live and finishes nothing, with no other live worker to compare.")
     if instance.recent_outside_errors > instance.recent_proofs:
         return Finding(Verdict.CLUSTER, f"In {span(RECENT)}: {_work(instance)}.")
+    if _just_restarted(instance, state) and not _proved_since_restart(instance):
+        return Finding(Verdict.UNCLEAR, "It has just been restarted, and has finished nothing since.")
     return Finding(Verdict.HEALTHY, f"It is live, and finished {instance.recent_proofs} proofs in {span(RECENT)}.")
+
+
+def _just_restarted(instance: InstanceState, state: FleetState) -> bool:
+    return instance.remedied_at is not None and state.now - instance.remedied_at < RECENT
+
+
+def _proved_since_restart(instance: InstanceState) -> bool:
+    return bool(instance.proved_at and instance.remedied_at and instance.proved_at > instance.remedied_at)
 
 
 def _poor_work(instance: InstanceState, state: FleetState, margin: float = 1) -> Fault | None:

@@ -130,7 +130,8 @@ def _money(case: Case) -> str | None:
         return None
     if case.state.demand.clock_off:
         return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
-    breach = paying.breach(case.state)
+    # A size that the budget cannot sustain ends with the whole fleet shed, so only an operator may choose it.
+    breach = paying.strain(case.state) if case.actor == Actor.MODEL else paying.breach(case.state)
     return breach and f"With it, {breach}. Raise that limit, or release an instance."
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from agent.costs import model_cost
 from agent.diagnosis import for_operator
-from fleet import logs
+from fleet import diagnosis, logs
 from fleet.gate import Asker, Request, act
 from fleet.models import Diagnosis, Instance, Machine
 from fleet.rules.diagnosis import judge
@@ -215,3 +215,5 @@ def test_a_change_that_was_refused_for_want_of_a_diagnosis_can_be_asked_again_af
     restarts = [call("restart_instance", instance_id=FIRST, reason="It is slow.") for _ in range(3)]
     model.script(restarts[0], call("diagnose_instance", instance_id=FIRST), GUILTY, *restarts[1:])
     assert [(action.outcome, action.rule) for action in three.cycle().actions] == [("refused", 8), ("done", None)]
+    after = diagnosis.diagnose(three.outside, FIRST, Actor.OPERATOR, "ada")
+    assert (after.verdict, "before its restart" in after.evidence) == (Verdict.UNCLEAR, True)

@@ -1,8 +1,10 @@
 """The ten rules and the three modes, through the real gate."""
 
 import math
+from io import StringIO
 
 import pytest
+from django.core.management import call_command
 
 import curio
 from fleet import approvals, offers
@@ -319,3 +321,25 @@ def test_a_holder_that_outlives_its_lease_cannot_act(make_herd):
         with pytest.raises(LeaseLost):
             launch(herd, 1, Asker(Actor.RULES, lease=held))
     assert herd.sim.calls_to(Call.CREATE) == []
+
+
+def test_only_an_operator_can_rent_more_than_the_budget_can_sustain_and_is_warned(make_herd):
+    herd = demanding(make_herd, policy={"daily_budget": 15})
+    assert [launch(herd, machine, MODEL).rule for machine in (1, 2)] == [None, 1]
+    assert launch(herd, 2, OPERATOR).outcome == "done"
+    herd.monitor()
+    assert "will pass daily_budget ($15.00)" in herd.alerts["unsustainable"].text
+    call_command("policy", "daily_budget=1", stdout=StringIO(), stderr=(warned := StringIO()))
+    assert "even the last" in warned.getvalue()
+
+
+@pytest.mark.parametrize("brake", [{"paused": True}, {"mode": "observe"}])
+def test_a_drain_that_the_rules_began_waits_once_the_operator_brakes(three, brake):
+    three.policy(max_instances=2)
+    assert [action.outcome for action in three.monitor()] == ["draining"]
+    three.policy(**brake)
+    three.run(minutes=30, every=15)
+    assert len(three.sim.rented) == 3
+    three.policy(paused=False, mode="auto")
+    three.run(minutes=5)
+    assert len(three.sim.rented) == 2

@@ -64,7 +64,7 @@ def test_the_example_settings_the_manual_and_the_code_name_the_same_variables():
 
     manual = names(r"^\| `([A-Z_]+)` \|", "docs/settings.md")
     read = names(r'\b_env(?:, |\.get\()"(\w+)"(?!:)', "proofherd/settings.py")
-    read_by_parsers = {"DATABASE_URL", "REDIS_URL", "CURIO_DB_URL", "PROOFHERD_WORKER_X"}
+    read_by_parsers = {"DATABASE_URL", "REDIS_URL", "CURIO_DB_URL", "PROOFHERD_WORKER_X", "PROOFHERD_SECRET_KEY"}
     assert manual == read | read_by_parsers | FIND_THE_FILE | COMPOSE_ONLY
     assert names(r"^#?([A-Z_]+)=", ".env.example") == manual - FIND_THE_FILE
     assert names(r"\$\{(\w+)", "docker-compose.yml") == COMPOSE_ONLY

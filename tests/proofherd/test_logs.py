@@ -24,3 +24,7 @@ def test_a_strangers_bad_request_is_not_stored(client, transactional_db):
     assert client.get("/healthz", headers={"Host": "scanner.example"}).status_code == 400
     logging.getLogger("fleet").info("Ours.")
     assert [LogLine.objects.filter(text__contains=words).exists() for words in ("scanner", "Ours.")] == [False, True]
+
+
+def test_our_own_advice_on_tokens_is_not_taken_for_a_secret(client, db):
+    assert "`Authorization: Bearer <token>`" in client.get("/api/status").json()["error"]

@@ -150,7 +150,7 @@ def test_the_worker_port_serves_the_workers_routes_and_nothing_else(tmp_path):
         for scheme, status in (("https", 401), ("http", 301)):
             by_proxy = {"Host": "herd.example", "X-Forwarded-Proto": scheme}
             assert status_of(narrow, "POST", "/heartbeat", by_proxy) == status
-        assert status_of(narrow, "POST", "/api/log-push", {"Content-Length": "600000"}) == 413
+        assert status_of(narrow, "POST", "/api/log-push", {"Content-Length": "1100000"}) == 413
     assert serve.process.returncode == 0
 
 

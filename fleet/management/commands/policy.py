@@ -3,7 +3,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from fleet import clock, snapshot
 from fleet.models import change_policy, current_policy
+from fleet.rules.limits import Commitment
 from fleet.rules.policy import PolicyError, parse_filter
 
 
@@ -26,6 +28,8 @@ class Command(BaseCommand):
             raise CommandError(f"Nothing was changed. {error}", returncode=2) from None
         for warning in parse_filter(policy.offer_filter).warnings:
             self.stderr.write(f"offer_filter: {warning}")
+        if values and (breach := Commitment.of((state := snapshot.load(clock.now())).instances).breach(state)):
+            self.stderr.write(f"Now {breach}. In mode auto, instances are shed until that ends, even the last.")
         if as_json:
             self.stdout.write(json.dumps(policy.model_dump(mode="json")))
         else:

@@ -134,6 +134,7 @@ def test_deploy_says_what_the_plan_will_do_and_a_pin_keeps_the_rental(make_herd,
     loose = operator.post("/api/deploy", {"offer_id": herd.sim.offer_id(1), "min_rate": 1}).json()
     assert (loose["plan"]["kind"], "will destroy it" in loose["message"]) == ("destroy", True)
     body = {"offer_id": herd.sim.offer_id(2), "pinned": True, "min_rate": 44, "disk": 300}
+    assert operator.post("/api/deploy", body | {"disk": 7}).status_code == 400
     kept = operator.post("/api/deploy", body).json()
     assert (kept["plan"], kept["pinned"]) == (None, True)
     rows = [herd.instance(reply["instance_id"]) for reply in (loose, kept)]

@@ -99,11 +99,12 @@ def test_a_heartbeat_is_stored_without_what_a_database_cannot_hold(worker):
     assert (row.progress, row.problem) == (0.5, "bad [hidden]")
 
 
-@pytest.mark.parametrize(("size", "status", "lines"), [(256 * 1024, 204, [2000]), (256 * 1024 + 1, 413, [])])
-def test_a_log_body_is_limited(worker, size, status, lines):
-    reply = worker.push("x" * size)
-    assert (reply.status_code, [len(line.text) for line in worker.row.log.all()]) == (status, lines)
-    assert status == 204 or "256 KiB" in reply.json()["error"]
+@pytest.mark.parametrize(
+    ("size", "status", "lines"), [(256 * 1024, 204, [5, 2000]), (256 * 1024 + 1, 204, [5]), (1024**2 + 1, 413, [])]
+)
+def test_a_log_body_is_cut_at_a_whole_line_and_a_huge_one_is_refused(worker, size, status, lines):
+    reply = worker.push("first\n".ljust(size, "x"))
+    assert (reply.status_code, sorted(len(line.text) for line in worker.row.log.all())) == (status, lines)
 
 
 def test_each_instance_keeps_its_latest_lines_until_a_week_after_its_end(pair):
