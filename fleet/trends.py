@@ -29,8 +29,8 @@ def record(state: FleetState, plan: Plan) -> None:
 
 
 def hourly_arrivals(now: datetime) -> Iterator[float]:
-    rows = Trend.objects.filter(slot__gte=slot_of(now - timedelta(days=2))).exclude(arriving=None)
-    return past_hours(dict(rows.values_list("slot", "arriving")), slot_of(now))
+    rows = Trend.objects.filter(slot__gte=slot_of(now - timedelta(days=2))).values_list("slot", "arriving")
+    return past_hours({slot: rate for slot, rate in rows if rate is not None}, slot_of(now))
 
 
 def averages(start: datetime, end: datetime, step: timedelta) -> dict[str, Points]:

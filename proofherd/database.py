@@ -45,9 +45,8 @@ def problem() -> str | None:
         if connection.vendor == "sqlite":
             return _refusal(error, "Check the file, its permissions and the free space.")
         return _refusal(error, "Check the address, and that the server is running.")
-    if any(
-        app in OUR_APPS for app, _ in executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys()
-    ):
+    unknown = executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys()
+    if any(app in OUR_APPS for app, _ in unknown):
         return f"A newer Proofherd has migrated the database {name()}. Upgrade this one, which is {__version__}."
     return UNMIGRATED if pending else None
 
