@@ -33,7 +33,7 @@ def test_a_short_campaign_of_kills_and_restarts(processes, report):
         trial.round(faults=[faults.operator_writes])
         trial.round(faults=[faults.restart_database])
         trial.round(faults=[faults.restart_broker, faults.operator_writes])
-        assert not trial.traps
+        until_it_happens(trial, lambda: trial.traps, "the create")  # Each fault above may have forestalled it.
         trial.recover()
         assert len(trial.sim.calls_to(Call.CREATE)) == len(trial.sim.live) >= 3
     report("real stack", trial.tally)
