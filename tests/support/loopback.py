@@ -1,8 +1,6 @@
 """Fails any test whose Python code reaches beyond loopback. Subprocesses and libpq are outside its sight."""
 
 import ipaddress
-import itertools
-import os
 import socket
 import sys
 from contextlib import suppress
@@ -10,8 +8,7 @@ from contextlib import suppress
 import pytest
 
 attempts = []
-# Below the range that kernels pick from, and apart from those of the other test processes.
-_ports = itertools.cycle(range(10_000 + os.getpid() % 64, 32_768, 64))
+_claims = []
 
 
 def is_loopback(host):
@@ -46,7 +43,13 @@ def _loopback_only():
 
 
 def free_port():
-    """For a server that binds it later. A port that the kernel picks could be picked again meanwhile."""
-    for port in _ports:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+    """For a server that binds it later, so it lies below the ports that the kernel hands out meanwhile.
+
+    Holding the UDP port of the same number keeps other test processes from choosing it too.
+    """
+    for port in range(10_000, 32_768):
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind(("127.0.0.1", port))  # First, since even a probe could take the port from under its owner.
+            socket.create_server(("127.0.0.1", port)).close()
+            _claims.append(claim.dup())
             return port
