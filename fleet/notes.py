@@ -75,8 +75,13 @@ def search(words: str, now: datetime) -> NoteQuerySet:
     """Newest first."""
     found = Note.objects.in_force(now)
     for word in checked(words, 200, "search", optional=True).split():
-        found = found.filter(text__iregex=re.escape(word))  # SQLite's icontains folds only ASCII.
+        found = found.filter(text__regex="".join(map(_in_either_case, word)))
     return found
+
+
+def _in_either_case(letter: str) -> str:
+    """SQLite folds only ASCII, and so does PostgreSQL in the C locale."""
+    return f"(?:{'|'.join(map(re.escape, {letter, letter.lower(), letter.upper()}))})"
 
 
 def on(machine_ids: Iterable[int], now: datetime) -> dict[int, list[Note]]:
