@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db.models import Q
 
 from agent import knowledge
+from agent.loop import EMPTY
 from agent.models import Cycle, Knowledge, Memory
 from agent.remarks import quoted
 from agent.summary import AGENT_SOURCE
@@ -19,7 +20,7 @@ from fleet.snapshot import TAKEN
 
 CHECK_IN = timedelta(hours=2)
 PATIENCE = timedelta(minutes=30)
-PAID_FAILURES, REST = 3, timedelta(hours=1)
+EMPTY_TURNS, REST = 3, timedelta(hours=1)
 ENDED_LATELY = timedelta(hours=3)
 LATEST_NOTES = 50  # Older ones reach it beside their machines.
 MODEL_SOURCE = "model"  # of the alert that the model is down
@@ -49,11 +50,10 @@ class Attention:
         return news
 
     def resting(self) -> Cycle | None:
-        """The last turn, if the model keeps failing at our expense, as with empty replies. An outage costs nothing."""
-        last = list(Cycle.objects.all()[:PAID_FAILURES])
-        failing = sum(bool(cycle.error and cycle.input_tokens) for cycle in last) == PAID_FAILURES
-        same = failing and last[0].model == settings.MODEL
-        return last[0] if same and abs(self.turn.state.now - last[0].started_at) < REST else None
+        """The last turn, if the model keeps giving empty replies. Unlike an outage, those are paid for, and last."""
+        last = list(Cycle.objects.all()[:EMPTY_TURNS])
+        mute = [(cycle.model, cycle.error) for cycle in last] == EMPTY_TURNS * [(settings.MODEL, EMPTY)]
+        return last[0] if mute and abs(self.turn.state.now - last[0].started_at) < REST else None
 
     def directives_changed(self) -> bool:
         return any(key.startswith("directive") for key in self.facts.keys() - self.seen)

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 MOST_MODEL_CALLS, MOST_TOOL_CALLS = 8, 40
 ARGUMENTS_LIMIT, RESULT_LIMIT = 10_000, 12_000  # characters
+EMPTY = "its replies were empty"
 NUDGE = "Your reply was empty. Call a tool, or say why nothing should be done."
 
 
@@ -77,7 +78,7 @@ class Loop:
                 if self.tool_calls:
                     return  # Some models have nothing to add to their calls.
                 if turn:
-                    raise ModelError("its replies were empty")
+                    raise ModelError(EMPTY)
                 self.add(Message("user", NUDGE))
                 continue
             calls = self._with_ids(reply.calls)

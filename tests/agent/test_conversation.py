@@ -208,6 +208,13 @@ def test_a_model_that_is_paid_for_empty_replies_is_rested_but_a_new_message_reac
     assert answer_to(message) == "I am back."
 
 
+def test_turns_that_failed_midway_do_not_keep_a_message_waiting_once_the_model_is_back(idle, model):
+    message = say(idle, "Hello?")
+    model.script(*3 * [call("get_notes", machine_id=1), 401], "I am back.")
+    idle.run(minutes=20)
+    assert answer_to(message) == "I am back."
+
+
 def test_what_does_not_fit_in_one_account_comes_in_the_next(wanting, monkeypatch):
     monkeypatch.setattr("agent.prompt.NEWS_LINES", 2)
     wanting.run(minutes=20)
