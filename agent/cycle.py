@@ -176,7 +176,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
 def _keep_alerts(turn: Turn) -> None:
     state, obstacle = turn.state, turn.plan.obstacle.rstrip(".")
     # The monitor has alerts of its own for these.
-    covered = state.listing_error or backoff_until(state) or Commitment.of(state.instances).breach(state)
+    covered = state.listing_error or backoff_until(state) or Commitment.of(state).breach(state)
     concern = Concern("obstacle", Severity.WARNING, f"The fleet cannot grow as the plan wants: {obstacle}.")
     alerts.sync([concern] if obstacle and not covered else [], "cycle", state.now)
     if not settings.MODEL:

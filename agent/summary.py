@@ -154,7 +154,7 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
         "Flow: not known." if demand.state == "unknown" else flow,
         f"Capacity: {plan.live_rate:.0f} proofs/h live ({state.other_rate:.0f} from workers that are not ours), "
         f"{plan.coming_rate:.0f} booting or being mended, {plan.want.rate:.0f} wanted.",
-        f"Spend: ${Commitment.of(state.instances).dph:,.2f}/h of ${policy.max_dph:,.2f}; ${state.spent_24h:,.2f} in 24 "
+        f"Spend: ${Commitment.of(state).dph:,.2f}/h of ${policy.max_dph:,.2f}; ${state.spent_24h:,.2f} in 24 "
         f"hours of ${policy.daily_budget:,.2f}; {len(state.instances)} of {policy.max_instances} instances"
         + (f"; {foreign} more on the account are not ours." if foreign else "."),
     ]

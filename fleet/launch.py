@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -14,6 +14,7 @@ from fleet.models import Instance, Machine, Offer, Outcome, Record, Worker, lock
 from fleet.models.access import digest
 from fleet.models.fields import storable
 from fleet.outside import Outside
+from fleet.rules.hardware import Hardware
 from fleet.rules.limits import download_cost
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
@@ -41,6 +42,8 @@ class Order:
 def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, min_rate: float) -> Order:
     """Call inside `locked()`."""
     token, address, record = f"phw_{secrets.token_urlsafe(32)}", _new_address(), Record.of(config_of(offer))
+    record.belief = replace(record.belief, hardware=Hardware.of(offer))
+    record.save()
     Machine.objects.filter(pk=offer.machine_id).update(location=storable(offer.location, 100))
     instance = Instance.objects.create(
         label=f"proofherd-{secrets.token_hex(6)}",
@@ -55,6 +58,7 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, mi
         image=policy.image,
         dph=offer.dph,
         disk_dph=offer.disk_dph,
+        download_per_gb=offer.download_per_gb,
         ends_at=offer.ends_at,
         curio_address=address,
         token_hash=digest(token),

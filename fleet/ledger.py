@@ -8,6 +8,7 @@ from django.db import connection
 from django.db.models import F, Model, Q, Sum
 
 from fleet.models import Bill, Instance, Record, Spend
+from fleet.rules.record import PROOF_GB
 from fleet.rules.state import Phase
 
 HOUR = timedelta(hours=1)
@@ -58,7 +59,7 @@ def accrue(instance: Instance, now: datetime) -> None:
 
 
 def last_day(now: datetime) -> tuple[float, float]:
-    """The last 24 hours' dollars, and the bandwidth among them.
+    """The last 24 hours' dollars, and among them the traffic that the proofs' own inputs do not explain.
 
     Rent counts at our own estimate, so that no charge row can trip the budget or loosen it. Hours still to come were
     booked by a clock that ran ahead, and count in their turn.
@@ -67,11 +68,11 @@ def last_day(now: datetime) -> tuple[float, float]:
     oldest = Q(hour=hour_of(start))
     sums = Spend.objects.filter(hour__range=(hour_of(start), now + HOUR / 2)).aggregate(
         total=Sum(TOTAL - F("corrected"), default=0),
-        traffic=Sum("bandwidth", default=0),
+        traffic=Sum(F("bandwidth") - PROOF_GB * F("proofs") * F("instance__download_per_gb"), default=0),
         oldest_rent=Sum(TOTAL - F("corrected") - F("bandwidth"), filter=oldest, default=0),
     )
     # Only part of the oldest hour's rent lies within the day.
-    return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), sums["traffic"]
+    return sums["total"] - sums["oldest_rent"] * ((start - hour_of(start)) / HOUR), max(0, sums["traffic"])
 
 
 def _increase(model: type[Model], row: Mapping[str, Any], amounts: Mapping[str, float]) -> bool:

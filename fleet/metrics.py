@@ -33,7 +33,7 @@ class FleetMetrics(Collector):
             ("live_proofs_per_hour", "Capacity of healthy live workers.", planned.live_rate),
             ("coming_proofs_per_hour", "Capacity that is booting or being mended.", planned.coming_rate),
             ("target_proofs_per_hour", "Capacity that the plan wants.", planned.want.rate),
-            ("dollars_per_hour", "What the fleet bills now.", Commitment.of(state.instances).dph),
+            ("dollars_per_hour", "What the fleet bills now.", Commitment.of(state).dph),
             ("spent_24h_dollars", "Spend over the last 24 hours.", state.spent_24h),
             ("daily_budget_dollars", "The policy's daily_budget.", policy.daily_budget),
             ("credit_dollars", "Credit at Vast.ai. Absent until it is known.", state.credit),

@@ -70,12 +70,10 @@ def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
 
 def _gather(outside: Outside, query: vast.Query) -> list[vast.Offer]:
     def narrowed(wanted: shopping.Search) -> list[vast.Offer]:
-        if not (wanted.gpu_name or wanted.machine_ids):
+        if not wanted.conditions:
             return search(outside, query, limit=wanted.rows)
-        ids = ",".join(map(str, wanted.machine_ids))
         with suppress(vast.VastError, vast.QueryError):  # The first search is enough to go on with.
-            more = vast.Query.parse(f"machine_id in [{ids}]" if ids else f'gpu_name="{wanted.gpu_name}"')
-            return search(outside, query & more, limit=wanted.rows)
+            return search(outside, query & vast.Query.parse(wanted.conditions), limit=wanted.rows)
         return []
 
     proven = shopping.worth_asking_for(Record.objects.values_list("machine_id", "measured"))

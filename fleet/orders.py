@@ -87,7 +87,7 @@ def result_of(action: Action) -> str:
 
 def prospects(key: int, message: str) -> Prospects:
     instance, state = Instance.objects.get(pk=key), snapshot.load(clock.now())
-    if breach := Commitment.of(state.instances).breach(state):
+    if breach := Commitment.of(state).breach(state):
         message += f" Now {breach}: raise that limit, or the instances of worst value will be shed."
     step = next((step for step in plan(state).steps if step.instance and step.instance.key == key), None)
     if step:

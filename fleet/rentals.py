@@ -53,6 +53,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     instance.message, instance.ssh_command = storable(row.message, 500), storable(row.ssh_command, 300)
     instance.dph = row.dph or instance.dph
     instance.disk_dph = min(instance.dph, instance.disk_dph if row.disk_dph is None else row.disk_dph)
+    instance.download_per_gb = instance.download_per_gb or row.download_per_gb or 0  # Prices are fixed at rental.
     instance.ends_at = row.ends_at or instance.ends_at
     _advance(instance, now)
     instance.save()

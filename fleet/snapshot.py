@@ -18,7 +18,6 @@ from fleet.models import (
     Machine,
     Outcome,
     PolicyVersion,
-    Record,
     Status,
     Worker,
     current_policy,
@@ -26,12 +25,11 @@ from fleet.models import (
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
+from fleet.rules.hardware import UNKNOWN_GPU_RATE
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.outlook import as_yesterday
 from fleet.rules.policy import Policy
-from fleet.rules.ranking import config_of
-from fleet.rules.record import UNKNOWN_GPU_RATE, Config, peers
-from fleet.rules.state import Diagnosed, FleetState, InstanceState, Phase, Stage, Stance, Verdict
+from fleet.rules.state import Diagnosed, FleetState, InstanceState, Phase, Rental, Stage, Stance, Verdict
 from fleet.rules.steps import ADDS, Cause, Kind
 
 STALE = timedelta(minutes=5)
@@ -60,7 +58,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
 
     machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now))
     rented = {row.machine_id for row in rows}
-    spent, bandwidth = ledger.last_day(now)
+    spent, downloads = ledger.last_day(now)
     unbooked = sum(
         view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
         for row, view in zip(rows, instances, strict=True)
@@ -82,7 +80,6 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         proven_image=proven_image,
         canary_failure=canary_failure,
         records=Beliefs([view.config for view in instances]),
-        peers=peers(Record.objects.exclude(measured=None).values_list("gpu_name", "num_gpus", "measured")),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
         outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)]) if following else (),
@@ -90,7 +87,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         awaiting=_awaiting(now),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
         spent_24h=spent + max(0, unbooked),
-        bandwidth_24h=bandwidth,
+        downloads_24h=downloads,
         # Whatever their outcome: a stop that a destroy has overtaken still sent a worker away.
         departures=Action.objects.filter(departed_at__range=(now - DEPARTURE_WINDOW, now)).count(),
         failed_launches=failed_launches,
@@ -120,7 +117,6 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         id=row.vast_id,
         phase=Phase(row.phase),
         stage=Stage(row.stage),
-        download=row.bandwidth_dollars,
         image=row.image if row.offer_id else "",
         mapped=bool(row.curio_address),
         **{name: getattr(row, name) for name in COPIED},
@@ -175,16 +171,14 @@ def _other_rate(workers: dict[str, Worker], policy: Policy, read_at: datetime) -
     )
 
 
-def _awaiting(now: datetime) -> tuple[tuple[Config, float], ...]:
+def _awaiting(now: datetime) -> tuple[Rental, ...]:
     waiting = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, kind__in=ADDS, expires_at__gt=now)
-    found = []
-    for action in waiting.select_related("instance"):
-        if action.instance:
-            found.append((action.instance.config, action.instance.dph))
-        else:
-            offer = vast.parse_offer(action.offer)
-            found.append((config_of(offer), offer.dph))
-    return tuple(found)
+    return tuple(
+        Rental(row.config, row.dph, row.download_per_gb)
+        if (row := action.instance)
+        else Rental.of(vast.parse_offer(action.offer))
+        for action in waiting.select_related("instance")
+    )
 
 
 def _failed_launches(now: datetime) -> tuple[int, datetime | None]:

@@ -20,7 +20,7 @@ Points = list[tuple[datetime, float | None]]
 
 
 def record(state: FleetState, plan: Plan) -> None:
-    row = Trend(slot=slot_of(state.now), dph=Commitment.of(state.instances).dph)
+    row = Trend(slot=slot_of(state.now), dph=Commitment.of(state).dph)
     if not state.blind:
         row.arriving, row.done = state.demand.rate_1h, state.demand.done_1h
         row.live, row.booting, row.wanted = plan.live_rate, plan.coming_rate, plan.want.rate

@@ -4,17 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 
-from sim.market import Machine
+from sim.market import DOWNLOAD_GB, Machine, listing_of
 from sim.wire import Json
 from sim.world import Rental, World
 
 FIRST_OFFER_ID = 10_000_000
-DOWNLOAD_GB = 160
-HOURS_A_MONTH = 720
 GPU_SHARE = 0.5  # each offer is half of its host, so an instance's cpu_ram is not the offer's
 # Minutes after a create or a stop.
 REPORTS_AFTER, RUNS_AFTER, PULL_GIVES_UP_AFTER, STOP_SHOWS_AFTER = 1, 4, 7, 1
-GPU_RAM_AND_CAPABILITY = {"RTX 3090": (24576, 860), "A40": (46068, 860), "RTX 5090": (32607, 1200)}
 PLACES = ("Washington, US", "Sweden, SE", ", US", "Quebec, CA", None)
 
 
@@ -68,9 +65,9 @@ class Account:
 
     def offer_row(self, machine: Machine, disk_gb: float) -> Json:
         s = self.world.settings
-        base, disk = machine.price - s.disk_dph, s.disk_dph * disk_gb / s.disk_gb
-        gpu_ram, capability = GPU_RAM_AND_CAPABILITY.get(machine.gpu, (24564, 890))
-        per_gb = s.download_usd / DOWNLOAD_GB
+        listing = listing_of(machine, s)
+        base, disk = machine.price - listing.disk_dph(s.disk_gb), listing.disk_dph(disk_gb)
+        gpu_ram, per_gb = round(listing.gpu_ram_gb * 1000), listing.download_per_gb
         # Nothing here depends on the machine's hidden kind or speed.
         return {
             **dict.fromkeys(("id", "ask_contract_id"), FIRST_OFFER_ID + machine.id),
@@ -78,34 +75,35 @@ class Account:
             "machine_id": machine.id,
             "host_id": 500 + machine.id // 3,
             "gpu_name": machine.gpu,
-            "num_gpus": 1,
+            "num_gpus": listing.num_gpus,
             "gpu_frac": GPU_SHARE,
-            "gpu_ids": [machine.id * 2],
-            **dict.fromkeys(("gpu_ram", "gpu_total_ram"), gpu_ram),
+            "gpu_ids": [machine.id * 16 + n for n in range(listing.num_gpus)],
+            "gpu_ram": gpu_ram,
+            "gpu_total_ram": gpu_ram * listing.num_gpus,
             "gpu_arch": "nvidia",
-            "compute_cap": capability,
-            "cuda_max_good": 13.0,
+            "compute_cap": listing.compute_cap,
+            "cuda_max_good": listing.cuda,
             "driver_version": "580.65.06",
             "driver_vers": 580065006,
             "os_version": "22.04",
             "cpu_arch": "amd64",
-            "cpu_ram": 257_600,
-            "cpu_cores": 64,
-            "cpu_cores_effective": 64 * GPU_SHARE,
+            "cpu_ram": round(listing.ram_gb * 1000),
+            "cpu_cores": round(listing.cores / GPU_SHARE),
+            "cpu_cores_effective": float(listing.cores),
             "has_avx": 1,
-            "disk_space": 900.0,
+            "disk_space": float(listing.disk_space),
             "disk_bw": 2400.0,
-            "inet_down": 850.0,
+            "inet_down": float(listing.inet_down),
             "inet_up": 600.0,
             "dph_base": round(base, 10),
             "dph_total": round(base + disk, 10),
             "min_bid": round(base * 0.8, 4),
-            "storage_cost": s.disk_dph * HOURS_A_MONTH / s.disk_gb,
+            "storage_cost": listing.storage_cost,
             "storage_total_cost": disk,
             **dict.fromkeys(("inet_down_cost", "inet_up_cost"), per_gb),
             **dict.fromkeys(("internet_down_cost_per_tb", "internet_up_cost_per_tb"), per_gb * 1024),
             **dict.fromkeys(("reliability", "reliability2"), 0.99),
-            "verification": "verified",
+            "verification": listing.verification,
             "hosting_type": 1 if machine.id % 2 else None,
             "direct_port_count": 98,
             "static_ip": True,
@@ -151,7 +149,7 @@ class Account:
             "mem_limit": row["cpu_ram"] * 0.96 / 1000 if up else None,
             "gpu_util": 100.0 if status in ("running", "exited") else None,  # says nothing of real use
             **dict.fromkeys(("disk_usage", "disk_util"), -1),
-            "inet_down_billed": DOWNLOAD_GB * 1e6 * bool(rental.download_usd) if status else None,
+            "inet_down_billed": 1e6 * self._downloaded_gb(rental, row["inet_down_cost"]) if status else None,
             "inet_up_billed": 0.0 if status else None,
             "image_uuid": contract.image,
             "image_runtype": "ssh ssh_direc ssh_proxy",
@@ -159,6 +157,11 @@ class Account:
             "extra_env": [list(pair) for pair in contract.env.items()],
             "jupyter_token": contract.secret("jupyter"),
         }
+
+    def _downloaded_gb(self, rental: Rental, per_gb: float) -> float:
+        """The world prices a boot's download alike on every host, so the counter shows what that buys on this one."""
+        boot = rental.download_usd / per_gb if per_gb else DOWNLOAD_GB
+        return boot + rental.proofs * self.world.settings.proof_gb
 
     def _status(self, contract: Contract) -> tuple[str | None, str | None]:
         rental, now = contract.rental, self.world.now

@@ -22,11 +22,12 @@ from fleet.models import change_policy
 from fleet.outside import Outside, StoredUsage
 from sim.clock import ManualClock, ScaledClock
 from sim.curio_db import SqliteCluster, SqliteDatabase
+from sim.market import REAL_LIMITS, REAL_WORLD
 from sim.rig import outside_of
 from sim.simulator import Simulator, VastSettings
 from sim.supervisors import Supervisors
 
-POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo"}
+POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo", **REAL_LIMITS}
 CURIO_FILE = "curio.sqlite3"
 CREDIT = 1000  # Topped up when half is left, so that the demo never runs dry.
 HISTORY_STEP = timedelta(minutes=10)
@@ -38,7 +39,11 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> S
     end = datetime.now(UTC).replace(microsecond=0)
     past = ManualClock(end - length)
     simulator = Simulator(
-        SqliteCluster(settings.HOME / CURIO_FILE), past, demand="daily", vast=VastSettings(credit=CREDIT)
+        SqliteCluster(settings.HOME / CURIO_FILE),
+        past,
+        settings=REAL_WORLD,
+        demand="daily",
+        vast=VastSettings(credit=CREDIT),
     )
     outside, supervisors = outside_of(simulator), Supervisors(simulator)
     with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):

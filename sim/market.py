@@ -3,9 +3,11 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from statistics import NormalDist
+
+from sim.listings import HOURS_A_MONTH, REAL, Bounds, Listing
 
 # Proofs per hour, given the hours since the start.
 Curve = Callable[[float], float]
@@ -15,6 +17,8 @@ Demand = str | float | Curve
 FIRST_MACHINE_ID = 1001
 NORMAL_ABOVE = 100  # a Poisson count with a larger mean is drawn from its normal approximation
 _MASK = 2**64 - 1
+DOWNLOAD_GB = 160
+GPU_RAM_AND_CAPABILITY = {"RTX 3090": (24.576, 860), "A40": (46.068, 860), "RTX 5090": (32.607, 1200)}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class WorldSettings:
 
     market_size: int = 120
     models: tuple[Model, ...] = MODELS
+    listings: tuple[Listing, ...] = ()  # If given, machines take these and `bounds` in place of `models`.
+    bounds: Bounds = Bounds()  # noqa: RUF009 (it is frozen)
     price_sigma: float = 0.22
     max_price: float = 0.90
     rate_sigma: float = 0.25
@@ -48,12 +54,19 @@ class WorldSettings:
     renter_gap_hours: float = 18
     renter_stay_hours: float = 12
     download_usd: float = 0.50
-    disk_dph: float = 0.06
+    proof_gb: float = 0  # downloaded for each proof
+    disk_dph: float = 0.06  # while stopped; and while running, unless a listing prices the disk
     disk_gb: float = 250
     demand: Demand = "steady"
     demand_scale: float = 1
     deadline_hours: float = 4
     noise: bool = True  # off, arrivals and output follow their rates as closely as whole proofs can
+
+
+REAL_WORLD = WorldSettings(
+    listings=REAL, price_sigma=0.15, rate_sigma=0.2, download_usd=0.90, proof_gb=0.052, disk_dph=0.07
+)
+REAL_LIMITS = {"max_dph": 15, "daily_budget": 360, "min_rate": 15}  # what every policy has in that world
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +83,20 @@ class Machine:
     crash_gap_hours: float = math.inf
     contested: bool = False  # whether others rent it
     contract_hours: float = 180 * 24
+    listing: Listing | None = None
 
     @property
     def true_rate(self) -> float:
         return self.benchmark * self.delivers
+
+
+def listing_of(machine: Machine, s: WorldSettings) -> Listing:
+    """A machine of the standard world has only a model and a price, so its host is large enough to bound nothing."""
+    if machine.listing:
+        return replace(machine.listing, gpu=machine.gpu)
+    gpu_ram, capability = GPU_RAM_AND_CAPABILITY.get(machine.gpu, (24.564, 890))
+    prices = machine.price - s.disk_dph, s.disk_dph * HOURS_A_MONTH / s.disk_gb, s.download_usd / DOWNLOAD_GB
+    return Listing(machine.gpu, 1, capability, gpu_ram, 515.2, 64, *prices)
 
 
 def draw_machines(seed: int, settings: WorldSettings) -> list[Machine]:
@@ -83,20 +106,27 @@ def draw_machines(seed: int, settings: WorldSettings) -> list[Machine]:
 def _draw_machine(seed: int, machine_id: int, s: WorldSettings) -> Machine:
     # Every value is drawn whatever the kind, so that changing one setting leaves the rest of the market as it was.
     rng = Random(f"{seed}/machine/{machine_id}")
-    model, kind, slowness = rng.choice(s.models), rng.random(), rng.uniform(*s.slow_delivers)
+    models: tuple[Listing | Model, ...] = s.listings or s.models
+    model, kind, slowness = rng.choice(models), rng.random(), rng.uniform(*s.slow_delivers)
+    markup, luck = rng.lognormvariate(0, s.price_sigma), rng.lognormvariate(0, s.rate_sigma)
+    if isinstance(model, Listing):
+        listing, price, rate = model, model.dph_base * markup + model.disk_dph(s.disk_gb), s.bounds.rate(model)
+    else:
+        listing, price, rate = None, min(s.max_price, model.price * markup), model.rate
     slow_from = s.never_boot_share
     crashing_from = slow_from + s.slow_share
     crashing = crashing_from <= kind < crashing_from + s.crashing_share
     return Machine(
         id=machine_id,
         gpu=model.gpu,
-        price=round(min(s.max_price, model.price * rng.lognormvariate(0, s.price_sigma)), 4),
-        benchmark=model.rate * rng.lognormvariate(0, s.rate_sigma),
+        price=round(price, 4),
+        benchmark=rate * luck,
         delivers=slowness if slow_from <= kind < crashing_from else 1,
         boots=kind >= slow_from,
         boot_hours=rng.uniform(*s.boot_hours),
         crash_gap_hours=s.crashing_gap_hours if crashing else s.sound_gap_hours,
         contested=True,
+        listing=listing,
     )
 
 

@@ -5,12 +5,12 @@ Proofs are counts. Work, crashes and other renters move at the end of each step;
 
 import heapq
 import math
-from bisect import insort
+from bisect import bisect_right, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from random import Random
 
-from sim.market import Machine, WorldSettings, chance, demand_curve, draw_machines, poisson
+from sim.market import Machine, WorldSettings, chance, demand_curve, draw_machines, listing_of, poisson
 
 STEP_MINUTES = 5
 STEP_HOURS = STEP_MINUTES / 60
@@ -58,6 +58,8 @@ class Rental:
     download_usd: float
     booted_step: float  # infinite if it never boots
     ready_step: float  # the first step of work since its last start
+    stopped_dph: float = 0
+    proof_usd: float = 0  # the traffic of one proof
     foreign: bool = False
     stopped: float | None = None
     destroyed: float | None = None
@@ -67,6 +69,7 @@ class Rental:
     quota: int | None = None  # the most proofs that it may do in this step, while cordoned
     rates: list[tuple[float, float, float]] = field(default_factory=list)  # from when, GPU $/h, disk $/h
     proofs: int = 0
+    proved: list[tuple[float, int]] = field(default_factory=list)  # when, and its proofs by then
     failures: int = 0
     busy_minutes: float = 0
 
@@ -76,7 +79,12 @@ class Rental:
         for begin, gpu_dph, disk_dph in reversed(self.rates):
             hours = max(0, end - max(begin, since)) / 60
             gpu, disk, end = gpu + gpu_dph * hours, disk + disk_dph * hours, min(end, begin)
-        return Bill(gpu, disk, self.download_usd if since <= self.created <= until else 0)
+        traffic = self.proof_usd * (self._proofs_by(until) - self._proofs_by(since))
+        return Bill(gpu, disk, traffic + (self.download_usd if since <= self.created <= until else 0))
+
+    def _proofs_by(self, moment: float) -> int:
+        steps = bisect_right(self.proved, (moment, math.inf))
+        return self.proved[steps - 1][1] if steps else 0
 
 
 # What one worker did in a step: its rental, proofs, failures and busy minutes.
@@ -147,17 +155,20 @@ class World:
     def place(self, machine: Machine, disk_gb: float | None = None, *, foreign: bool = False) -> Rental:
         """Rent a machine without asking the market."""
         s = self.settings
-        booted = self._boot_ends(machine)
+        booted, listing = self._boot_ends(machine), listing_of(machine, s)
+        usual_disk, size = min(machine.price, listing.disk_dph(s.disk_gb)), (disk_gb or s.disk_gb) / s.disk_gb
         rental = Rental(
             id=FIRST_RENTAL_ID + len(self.rentals) + len(self.past),
             machine=machine,
             created=self.now,
             ends=self.now + machine.contract_hours * 60,
-            gpu_dph=max(0, machine.price - s.disk_dph),
-            disk_dph=min(machine.price, s.disk_dph) * (disk_gb or s.disk_gb) / s.disk_gb,
+            gpu_dph=machine.price - usual_disk,
+            disk_dph=usual_disk * size,
             download_usd=0 if foreign else s.download_usd,
             booted_step=booted,
             ready_step=booted,
+            stopped_dph=min(machine.price, s.disk_dph) * size,
+            proof_usd=0 if foreign else s.proof_gb * listing.download_per_gb,
             foreign=foreign,
         )
         self.rentals[rental.id] = self._holders[machine.id] = rental
@@ -208,7 +219,8 @@ class World:
     def reprice(self, rental: Rental) -> None:
         """Bill from now on by the rental's present state."""
         billed = rental.destroyed is None and not rental.offline
-        rental.rates.append((self.now, rental.gpu_dph * (billed and rental.stopped is None), rental.disk_dph * billed))
+        gpu, disk = (rental.gpu_dph, rental.disk_dph) if rental.stopped is None else (0, rental.stopped_dph)
+        rental.rates.append((self.now, gpu * billed, disk * billed))
 
     def add_work(self, proofs: int, age_minutes: float = 0) -> None:
         if proofs > 0:
@@ -266,6 +278,8 @@ class World:
             failures = self._failures(rental, busy) if rental.fault.failing else 0
             minutes = 0 if rental.fault.failing == 1 else busy * STEP_MINUTES
             rental.proofs += proofs
+            if rental.proof_usd:
+                rental.proved.append((self.now + STEP_MINUTES, rental.proofs))
             rental.failures += failures
             rental.busy_minutes += minutes
             outputs.append((rental, proofs, failures, minutes))

@@ -105,6 +105,8 @@ def parse_offer(row: object) -> Offer:
         host_id=identifier(row.get("host_id")),
         ends_at=_time(row.get("end_date")),
         row=_storable(dict(row), DEEPEST),
+        cpu_cores=_amount(row.get("cpu_cores_effective")),
+        compute_cap=_amount(row.get("compute_cap")),
     )
 
 

@@ -24,6 +24,8 @@ class Offer:
     ends_at: datetime | None = None
     # The row as sent, for matching queries. An offer holds no secret.
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    cpu_cores: float | None = None  # this offer's share of the host's vCPUs
+    compute_cap: float | None = None  # times 100
 
 
 @dataclass(frozen=True, slots=True)

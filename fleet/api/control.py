@@ -91,7 +91,7 @@ def overview(request: HttpRequest) -> StatusOut:
     """From our own tables: it calls neither Vast.ai nor Curio."""
     now, status = clock.now(), Status.get()
     state = snapshot.load(now)
-    policy, planned, paying = state.policy, plan(state), Commitment.of(state.instances)
+    policy, planned, paying = state.policy, plan(state), Commitment.of(state)
     return StatusOut(
         mode=policy.mode,
         paused=policy.paused,

@@ -1,13 +1,14 @@
 """Boot a challenger when it should beat the dearest worker even after its start-up. The loser is then released."""
 
 from collections.abc import Sequence
+from math import exp
 
 from fleet.rules import rollout
 from fleet.rules.demand import DemandState
 from fleet.rules.draft import Draft
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
 from fleet.rules.ranking import Candidate, rank
-from fleet.rules.state import NO_PEERS, FleetState, InstanceState, Phase, Stance
+from fleet.rules.state import FleetState, InstanceState, Phase, Stance
 from fleet.rules.steps import Cause, Kind, Step
 from fleet.rules.words import per_thousand
 from vast import Offer
@@ -32,7 +33,7 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
         hoped = _hoped_cost(candidate, state)
         if hoped >= MARGIN * to_beat:
             return
-        if not paying.launching(candidate.offer).strain(state):
+        if not paying.launching(candidate.offer, state).strain(state):
             hope = f", or {per_thousand(hoped)} if it is as fast as the better of its kind" * (hoped < candidate.cost)
             reason = (
                 f"A challenger to {dearest.name}, which costs {per_thousand(to_beat)}: "
@@ -64,7 +65,4 @@ def _defender(draft: Draft) -> InstanceState | None:
 
 def _hoped_cost(candidate: Candidate, state: FleetState) -> float:
     """A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt."""
-    if state.record(candidate.config).as_of:
-        return candidate.cost
-    good = state.peers.get(candidate.config[1:], NO_PEERS).good
-    return candidate.cost * min(1, candidate.rate / good if good else 1)
+    return candidate.cost * exp(-min(candidate.spread, state.experience.scatter))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleet.rules import rollout
 from fleet.rules.demand import STALLED_AFTER, DemandState
-from fleet.rules.limits import LAUNCH_LOOP, Commitment
+from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
 from fleet.rules.planner import Plan
 from fleet.rules.state import RUNNING, FleetState
 
@@ -31,7 +31,7 @@ def concerns(state: FleetState, plan: Plan) -> list[Concern]:
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
     demand, health = state.demand, plan.health
-    cost = f"The fleet bills ${Commitment.of(state.instances).dph:.2f}/h meanwhile."
+    cost = f"The fleet bills ${Commitment.of(state).dph:.2f}/h meanwhile."
     if state.listing_error:
         text = f"Vast.ai cannot be read, so nothing is rented or released: {state.listing_error}. {cost}"
         yield Concern("vast_unreadable", Severity.CRITICAL, text)
@@ -79,15 +79,15 @@ def _warming_up(state: FleetState) -> bool:
 
 
 def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:
-    policy, paying = state.policy, Commitment.of(state.instances)
+    policy, paying = state.policy, Commitment.of(state)
     if breach := paying.breach(state):
         acting = policy.mode == "auto" and not policy.paused
         remedy = "The worst value goes first." if acting else "Nothing is shed without you, in this mode."
         yield Concern("over_limit", Severity.CRITICAL, f"Over a limit: {breach}. {remedy}")
-    elif 24 * paying.dph > policy.daily_budget:
+    elif BUDGET_HOURS * paying.hourly > policy.daily_budget + ROUNDING:
         text = (
-            f"At ${paying.dph:.2f}/h the fleet will pass daily_budget (${policy.daily_budget:.2f}), and all of it may "
-            "then be shed. Raise that limit, or release an instance now."
+            f"At ${paying.dph:.2f}/h, and ${paying.traffic:.2f}/h of traffic, the fleet will pass daily_budget "
+            f"(${policy.daily_budget:.2f}), and all of it may then be shed. Raise that limit, or release an instance."
         )
         yield Concern("unsustainable", Severity.WARNING, text)
     if policy.paused and (paying.dph or state.demand.waiting):

@@ -143,7 +143,7 @@ def _due(instance: InstanceState, state: FleetState) -> float:
         return 0
     # The believed rate falls along with the output, so the benchmark keeps the bar up.
     rate = max(state.rate(instance.config), instance.bench_rate or 0)
-    return min(rate, state.similar_rate(instance.config)) * (RECENT / HOUR)
+    return min(rate, state.guessed_rate(instance.config)) * (RECENT / HOUR)
 
 
 def _stalled(instance: InstanceState, state: FleetState) -> bool:

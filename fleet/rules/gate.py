@@ -121,11 +121,11 @@ def _readable(case: Case) -> str | None:
 
 
 def _money(case: Case) -> str | None:
-    step, paying = case.step, Commitment.of(case.state.instances)
+    step, paying = case.step, Commitment.of(case.state)
     if step.offer:
-        paying = paying.launching(step.offer)
+        paying = paying.launching(step.offer, case.state)
     elif step.kind == Kind.START and step.instance:
-        paying = paying.starting(step.instance)
+        paying = paying.starting(step.instance, case.state)
     else:
         return None
     if case.state.demand.clock_off:

@@ -16,9 +16,9 @@ class Growth:
     def __init__(self, draft: Draft) -> None:
         self.state = state = draft.state
         self.plan = draft.plan
-        configs = [instance.config for instance in draft.counted()] + [config for config, _ in state.awaiting]
-        self.count = len(configs)
-        self.rate = state.other_rate + sum(map(state.rate, configs))
+        self.count = len(draft.counted()) + len(state.awaiting)
+        awaited = sum(state.rate(rental.config, rental.hardware) for rental in state.awaiting)
+        self.rate = state.other_rate + state.rate_of(draft.counted()) + awaited
         self.stopped = [i for i in draft.staying() if i.phase == Phase.STOPPED and not i.pinned]
         self.paying = Commitment.planned(state)
         self.replacements = (
@@ -82,10 +82,10 @@ class Growth:
     def _start_stopped(self) -> None:
         state = self.state
         for instance in sorted(self.stopped, key=state.running_cost):
-            need, paying = self._need(restarting=True), self.paying.starting(instance)
+            need, paying = self._need(restarting=True), self.paying.starting(instance, state)
             if not need or (need[0] == Cause.ROLLOUT and instance.image != state.policy.image):
                 continue
-            asked = any(config == instance.config for config, _ in state.awaiting)
+            asked = any(rental.config == instance.config for rental in state.awaiting)
             # One that has failed as a probe, or never proved, would say nothing about the outage.
             doubtful = self.plan.health.outage and (instance.resumed or not instance.proved_at)
             if not (asked or doubtful or parking.unfit(instance, state) or paying.strain(state)):
@@ -95,7 +95,7 @@ class Growth:
     def _launch(self, offers: Iterable[Offer]) -> None:
         state = self.state
         # A machine's offers overlap, and one whose create is unclear may be rented already.
-        taken = {i.config.machine_id for i in state.instances} | {config.machine_id for config, _ in state.awaiting}
+        taken = {i.config.machine_id for i in state.instances} | {r.config.machine_id for r in state.awaiting}
         obstacle = "no other offer matches offer_filter and is fit to rent"
         for candidate in rank(offers, state):
             need = self._need()
@@ -105,7 +105,7 @@ class Growth:
                 return
             if candidate.config.machine_id in taken:
                 continue
-            paying = self.paying.launching(candidate.offer)
+            paying = self.paying.launching(candidate.offer, state)
             if strain := paying.strain(state):
                 obstacle = f"with one more, {strain}"
                 continue

@@ -1,18 +1,19 @@
 """The limits that planner and gate share, so that the one never plans what the other must refuse."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleet.rules.record import DOWNLOAD_GB
-from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.record import DOWNLOAD_GB, PROOF_GB
+from fleet.rules.state import FleetState, InstanceState, Phase, Rental
 from vast import Offer
 
 DEPARTURE_WINDOW = timedelta(minutes=15)
 LAUNCH_LOOP = 3
 LAUNCH_MEMORY = timedelta(hours=24)
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(minutes=10), timedelta(hours=4)
+BUDGET_HOURS = 25  # daily_budget covers the last 24 hours and the next one.
 ROUNDING = 1e-9
 
 
@@ -22,24 +23,39 @@ class Commitment:
 
     count: int
     dph: float
-    downloads: float = 0
+    downloads: float = 0  # of the launches among them that are yet to be made
+    traffic: float = 0  # dollars an hour for the proofs' inputs, with every worker busy
 
     @classmethod
-    def of(cls, instances: Iterable[InstanceState]) -> "Commitment":
-        prices = [instance.billing for instance in instances]
-        return cls(len(prices), sum(prices))
+    def of(cls, state: FleetState, instances: Sequence[InstanceState] | None = None) -> "Commitment":
+        """By default, the whole fleet."""
+        instances = state.instances if instances is None else instances
+        traffic = sum(_traffic(i, state.rate(i.config)) for i in instances if i.phase != Phase.STOPPED)
+        return cls(len(instances), sum(instance.billing for instance in instances), 0, traffic)
 
     @classmethod
     def planned(cls, state: FleetState) -> "Commitment":
         """With what waits for approval."""
-        paying = cls.of(state.instances)
-        return cls(paying.count + len(state.awaiting), paying.dph + sum(dph for _, dph in state.awaiting))
+        paying = cls.of(state)
+        for rental in state.awaiting:
+            paying = paying._with(rental, state)
+        return paying
 
-    def launching(self, offer: Offer) -> "Commitment":
-        return Commitment(self.count + 1, self.dph + offer.dph, self.downloads + download_cost(offer))
+    def launching(self, offer: Offer, state: FleetState) -> "Commitment":
+        return replace(self._with(Rental.of(offer), state), downloads=self.downloads + download_cost(offer))
 
-    def starting(self, instance: InstanceState) -> "Commitment":
-        return Commitment(self.count, self.dph + instance.dph - instance.billing, self.downloads)
+    def starting(self, instance: InstanceState, state: FleetState) -> "Commitment":
+        more = self._with(Rental.of(instance), state)
+        return replace(more, count=self.count, dph=more.dph - instance.billing)
+
+    def _with(self, rental: Rental, state: FleetState) -> "Commitment":
+        traffic = _traffic(rental, state.rate(rental.config, rental.hardware))
+        return Commitment(self.count + 1, self.dph + rental.dph, self.downloads, self.traffic + traffic)
+
+    @property
+    def hourly(self) -> float:
+        """The whole price: rent, disks and traffic."""
+        return self.dph + self.traffic
 
     def breach(self, state: FleetState) -> str | None:
         """The money limit that it passes, in words."""
@@ -48,7 +64,7 @@ class Commitment:
             return f"{self.count} instances pass max_instances ({policy.max_instances})"
         if self.dph > policy.max_dph + ROUNDING:
             return f"${self.dph:.2f}/h passes max_dph (${policy.max_dph:.2f})"
-        day = state.spent_24h + self.downloads + self.dph
+        day = state.spent_24h + self.downloads + self.hourly
         if self.count and day > policy.daily_budget + ROUNDING:
             return f"${day:.2f} for the last 24 hours and the next one passes daily_budget (${policy.daily_budget:.2f})"
         return None
@@ -57,19 +73,24 @@ class Commitment:
         """As `breach`, and also a size that the budget allows now but could not keep up."""
         if breach := self.breach(state):
             return breach
-        if 25 * self.dph + state.bandwidth_24h + self.downloads > state.policy.daily_budget + ROUNDING:
-            return f"${self.dph:.2f}/h is more than daily_budget (${state.policy.daily_budget:.2f}) can sustain"
+        budget = state.policy.daily_budget
+        if BUDGET_HOURS * self.hourly + state.downloads_24h + self.downloads > budget + ROUNDING:
+            return f"${self.hourly:.2f}/h with traffic is more than daily_budget (${budget:.2f}) can sustain"
         return None
 
 
 def no_room(state: FleetState, dph: float, paying: Commitment | None = None) -> str | None:
     """Why the plan could not add an instance at this price."""
     paying = paying or Commitment.planned(state)
-    return Commitment(paying.count + 1, paying.dph + dph, paying.downloads).strain(state)
+    return replace(paying, count=paying.count + 1, dph=paying.dph + dph).strain(state)
 
 
 def download_cost(offer: Offer) -> float:
     return DOWNLOAD_GB * offer.download_per_gb
+
+
+def _traffic(rental: Rental | InstanceState, rate: float) -> float:
+    return rate * PROOF_GB * rental.download_per_gb
 
 
 def departures_left(state: FleetState, live: int) -> int:

@@ -12,7 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from curio.types import PROOF_TASKS
 from vast import Query
 
-DEFAULT_FILTER = "disk_space>=250 dph<=0.9 gpu_ram>12.5 cpu_ram>=240 cpu_cores>25 inet_down>100 cuda_vers>=13.0"
+# What can prove at all. CUDA 13 needs both the driver and compute capability 7.5. Ranking judges the price.
+DEFAULT_FILTER = (
+    "cpu_ram>=120 cpu_cores_effective>=16 gpu_ram>=12 compute_cap>=750 cuda_vers>=13.0 disk_space>=250 inet_down>100"
+)
 NOMINAL_RATES = {"RTX 3090": 32.0, "A40": 36.0, "RTX 4090": 55.0, "RTX 5090": 85.0}
 VERBATIM = ("image", "offer_filter", "tasks", "nominal_rates")
 
@@ -90,7 +93,10 @@ class Policy(BaseModel):
         (), "Networks, like 10.0.0.0/8, from which old worker images may report with no token.", max_length=100
     )
     nominal_rates: dict[str, float] = setting(
-        NOMINAL_RATES, "What to expect of one GPU until it is measured, as name:rate.", "proofs/h", max_length=200
+        NOMINAL_RATES,
+        "What to expect of one GPU until it is measured, as name:rate. RAM and cores can lower it.",
+        "proofs/h",
+        max_length=200,
     )
 
     @field_validator("*", mode="before")

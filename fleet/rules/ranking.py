@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from math import exp, sqrt
 
+from fleet.rules.hardware import Hardware
 from fleet.rules.limits import download_cost
 from fleet.rules.policy import parse_filter
-from fleet.rules.record import Config
+from fleet.rules.record import PRIOR_HOURS, PROOF_GB, Config, Record
 from fleet.rules.state import FleetState, Stance
 from fleet.rules.words import counted, per_thousand
 from vast import Offer
@@ -14,6 +16,8 @@ from vast import Offer
 # A preferred machine wins unless another is this much cheaper.
 PREFERENCE = 0.75
 LEAST_CONTRACT_HOURS = 6.0
+LIKELY = 1.28  # standard deviations
+BENCHMARK_SPREAD = 0.2  # Production can fall well short of a benchmark.
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +27,14 @@ class Candidate:
     rate: float
     cost: float  # expected dollars per proof
     stance: Stance
+    basis: str  # of the rate, such as "limited by RAM"
+    spread: float  # how unsure the rate is: the standard deviation of its logarithm
     objection: str = ""  # why the plan will not take it
+
+    @property
+    def likely_rates(self) -> tuple[float, float]:
+        """The range that four such machines in five should fall in."""
+        return self.rate * exp(-LIKELY * self.spread), self.rate * exp(LIKELY * self.spread)
 
     def describe(self, state: FleetState) -> str:
         record = state.record(self.config)
@@ -31,7 +42,7 @@ class Candidate:
         return (
             f"machine {self.offer.machine_id} ({self.offer.num_gpus}× {self.offer.gpu_name}, ${self.offer.dph:.2f}/h, "
             f"{known if record.proofs else 'no proofs on record'}) should give {self.rate:.0f} proofs/h "
-            f"at {per_thousand(self.cost)}"
+            f"({self.basis}) at {per_thousand(self.cost)}"
         )
 
 
@@ -40,12 +51,23 @@ def config_of(offer: Offer) -> Config:
 
 
 def appraise(offer: Offer, state: FleetState) -> Candidate:
-    config = config_of(offer)
-    rate = state.rate(config)
+    config, hardware = config_of(offer), Hardware.of(offer)
+    rate, record = state.rate(config, hardware), state.record(config)
     hours_left = (offer.ends_at - state.now) / timedelta(hours=1) if offer.ends_at else float("inf")
-    cost = state.record(config).cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left)
+    cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left)
+    cost += PROOF_GB * offer.download_per_gb
     objection = forbidden(offer, state) or _doubt(offer, state, rate, hours_left)
-    return Candidate(offer, config, rate, cost, state.stance(offer.machine_id), objection)
+    return Candidate(offer, config, rate, cost, state.stance(config[0]), *_basis(record, hardware, state), objection)
+
+
+def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, float]:
+    """Where its rate comes from, and that rate's spread."""
+    if record.measured:
+        return "measured on this machine", BENCHMARK_SPREAD * sqrt(PRIOR_HOURS / record.busy_hours)
+    if record.bench_rate:
+        return "from its own benchmark", BENCHMARK_SPREAD
+    guess = state.experience.guess(hardware)
+    return guess.basis, guess.spread
 
 
 def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:

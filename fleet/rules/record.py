@@ -1,17 +1,16 @@
 """What we believe of a machine, and what a proof from it should cost."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from fleet.rules.hardware import Hardware, Measured
 
 HALF_LIFE = timedelta(days=30)
 # Speed is measured over about this much of the latest busy time, so that a slowdown shows within hours.
 SPEED_MEMORY_HOURS = 12.0
 # A benchmark or a similar machine counts as this much production.
 PRIOR_HOURS = 0.25
-UNKNOWN_GPU_RATE = 30.0
 MOST_RATE_PER_GPU = 1000.0
 # An error weighs as much as this many proofs: it wastes a task's attempt and often comes before worse.
 ERROR_WEIGHT = 8
@@ -20,8 +19,10 @@ PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 0.25, 0.85, 1.5
 PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
 # The proof parameters (134 GiB) and the image.
 DOWNLOAD_GB = 160.0
+PROOF_GB = 0.052  # Each proof's input is about 51 MB, and the host bills it as download.
+# A machine that delivers under this share of its benchmark says more of its host than of its hardware.
+THROTTLED, THROTTLED_WEIGHT = 0.7, 0.3
 STAY_HOURS = 24.0
-GOOD = 0.9  # the better machines of a kind beat this share of them
 FIRST_AVOIDANCE, LONGEST_AVOIDANCE = timedelta(hours=6), timedelta(days=30)
 
 
@@ -48,6 +49,7 @@ class Record:
     live_hours: float = 0
     boot_hours: float | None = None
     bench_rate: float | None = None
+    hardware: Hardware | None = None  # as its latest offer listed it
 
     @property
     def measured(self) -> float | None:
@@ -84,6 +86,7 @@ class Record:
             live_hours=self.live_hours * old + live_hours,
             boot_hours=self.boot_hours,
             bench_rate=self.bench_rate,
+            hardware=self.hardware,
         )
 
     def booted(self, now: datetime, took: timedelta) -> "Record":
@@ -96,6 +99,18 @@ class Record:
         prior = self.bench_rate or similar
         rate = (prior * PRIOR_HOURS + self.timed_proofs * old) / (PRIOR_HOURS + self.busy_hours * old)
         return min(rate, MOST_RATE_PER_GPU * num_gpus)
+
+    def lesson(self, config: Config, now: datetime) -> Measured | None:
+        """What it teaches about hardware like its own. A benchmark alone counts half, and proving brings the rest."""
+        if self.bench_rate:
+            rate = self.rate(self.bench_rate, now, config.num_gpus)
+        elif self.measured:
+            rate = self.measured
+        else:
+            return None
+        weight = self.weight(now) * (1 + self.busy_hours) / (2 + self.busy_hours)
+        throttled = self.bench_rate and rate < THROTTLED * self.bench_rate
+        return Measured(self.hardware or Hardware(*config[1:]), rate, weight * (THROTTLED_WEIGHT if throttled else 1))
 
     def trust(self, now: datetime) -> float:
         """The share of its rate to count on, given its errors and how little we may know."""
@@ -113,30 +128,6 @@ class Record:
         stay = max(0.1, min(1 / (1 / STAY_HOURS + crash_rate), hours_left - boot_hours))
         dollars = (download + dph * boot_hours) / boot_chance + dph * stay
         return dollars / (rate * self.trust(now) * stay)
-
-
-class Peers(NamedTuple):
-    """The rates that machines with the same GPUs have delivered."""
-
-    total: float = 0
-    machines: int = 0
-    good: float = 0  # what the better ones reach
-
-
-def peers(measured: Iterable[tuple[str, int, float | None]]) -> dict[tuple[str, int], Peers]:
-    """From each record's GPU name, GPU count and measured rate."""
-    rates = defaultdict(list)
-    for gpu_name, num_gpus, rate in measured:
-        if rate is not None:
-            rates[gpu_name, num_gpus].append(rate)
-    return {gpus: Peers(sum(found), len(found), sorted(found)[int(GOOD * len(found))]) for gpus, found in rates.items()}
-
-
-def similar_rate(nominal: float | None, num_gpus: int, others: Peers) -> float:
-    """What to expect of a machine that we have not tried."""
-    # RAM and CPU bound a prover, so a second GPU does not double it.
-    guess: float = (nominal or UNKNOWN_GPU_RATE) * num_gpus**0.7
-    return (3 * guess + others.total) / (3 + others.machines)
 
 
 def avoidance(failures: int) -> timedelta:

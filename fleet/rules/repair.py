@@ -83,7 +83,7 @@ def probe_due(state: FleetState) -> bool:
 
 def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]) -> Iterator[Step]:
     """Over a money limit the worst value goes first, and what is pinned goes last."""
-    if not Commitment.of(staying).breach(state):
+    if not Commitment.of(state, staying).breach(state):
         return
 
     def keep_rank(instance: InstanceState) -> tuple[bool, bool, bool, float]:
@@ -93,7 +93,7 @@ def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]
     # An unconfirmed instance has no id to destroy it by, but it counts.
     fixed = [instance for instance in staying if not instance.id]
     kept = sorted((instance for instance in staying if instance.id), key=keep_rank)
-    while kept and (breach := Commitment.of(fixed + kept).breach(state)):
+    while kept and (breach := Commitment.of(state, fixed + kept).breach(state)):
         worst = kept.pop()
         value = "it is stopped" if worst.phase == Phase.STOPPED else f"at {per_thousand(state.running_cost(worst))}"
         yield Step(Kind.DESTROY, Cause.LIMIT, f"{breach}, and this is the worst value: {value}.", worst)

@@ -1,36 +1,71 @@
-"""Which searches to make. Vast.ai gives only the cheapest rows, and the best value is seldom the cheapest."""
+"""Which searches to make. Vast.ai gives only the cheapest rows, and the best value is seldom the cheapest.
 
+So while a search comes back full, the next one asks only for hardware that should be faster.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from fleet.rules.hardware import RATE_PER_CORE, Experience, Hardware, ram_for
 from fleet.rules.policy import Policy
 from vast import Offer
 
-ROWS = 64
-GPU_MODELS, ROWS_PER_MODEL = 2, 32
+ROWS, MORE_ROWS = 64, 32
+RUNGS = (45, 65, 80)  # proofs per hour, by the first guess
+CROWD = 4  # A GPU model is left out of the later searches once this many of its offers were too slow.
 PROVEN_MACHINES = 32
-MOST_ROWS = ROWS + GPU_MODELS * ROWS_PER_MODEL + PROVEN_MACHINES
+MOST_ROWS = ROWS + (len(RUNGS) + 1) * MORE_ROWS + PROVEN_MACHINES
 
 
 class Search(NamedTuple):
     rows: int
-    gpu_name: str = ""
-    machine_ids: tuple[int, ...] = ()
+    conditions: str = ""  # in Vast.ai's query language, besides the filter
 
 
 def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequence[int]) -> list[Offer]:
     found = search(Search(ROWS))
-    # Repeated and mismatched rows are dropped, so a capped reply can be a little short.
-    if len(found) > 0.75 * ROWS:
-        fastest = sorted(policy.nominal_rates, key=policy.nominal_rates.__getitem__, reverse=True)[:GPU_MODELS]
-        found += [offer for gpu_name in fastest for offer in search(Search(ROWS_PER_MODEL, gpu_name))]
+    full, slow = _is_full(found, ROWS), dict[str, int]()
+    for rate in RUNGS:
+        if not full:
+            break
+        slow = _too_slow(found, policy, rate)
+        others = f" gpu_name notin [{_names(slow)}]" if slow else ""
+        page = search(Search(MORE_ROWS, _host_for(rate) + others))
+        found, full = found + page, _is_full(page, MORE_ROWS)
+    # Enough slow GPUs in one box can still be the best value.
+    if slow:
+        several = f" gpu_name in [{_names(slow)}] num_gpus>{min(slow.values())}"
+        found += search(Search(MORE_ROWS, _host_for(RUNGS[0]) + several))
     # Any search can hide a machine that answers when asked for by id.
     listed = {offer.machine_id for offer in found}
-    if hidden := tuple(machine_id for machine_id in proven if machine_id not in listed)[:PROVEN_MACHINES]:
-        found += search(Search(len(hidden), machine_ids=hidden))
+    if hidden := [str(machine_id) for machine_id in proven if machine_id not in listed][:PROVEN_MACHINES]:
+        found += search(Search(len(hidden), f"machine_id in [{','.join(hidden)}]"))
     return list({offer.id: offer for offer in found}.values())
 
 
 def worth_asking_for(rates: Iterable[tuple[int, float | None]]) -> list[int]:
     """Of machines and their measured rates, those that have worked for us, fastest first."""
     return list(dict.fromkeys(id for _, id in sorted((-rate, id) for id, rate in rates if rate)))
+
+
+def _is_full(page: list[Offer], rows: int) -> bool:
+    """Repeated and mismatched rows are dropped, so a capped reply can be a little short."""
+    return len(page) > 0.75 * rows
+
+
+def _host_for(rate: float) -> str:
+    return f"cpu_ram>={ram_for(rate):.0f} cpu_cores_effective>={rate / RATE_PER_CORE:.0f}"
+
+
+def _too_slow(offers: Iterable[Offer], policy: Policy, rate: float) -> dict[str, int]:
+    """The GPU models that crowd the results and cannot reach `rate` on any host, each with its commonest count."""
+    first, counts = Experience(policy.nominal_rates), defaultdict(list)
+    for offer in offers:
+        if first.guess(Hardware(offer.gpu_name, offer.num_gpus, offer.compute_cap)).rate < rate:
+            counts[offer.gpu_name].append(offer.num_gpus)
+    return {name: max(set(found), key=found.count) for name, found in counts.items() if len(found) >= CROWD}
+
+
+def _names(gpu_names: Iterable[str]) -> str:
+    return ",".join(f'"{name}"' for name in sorted(gpu_names))

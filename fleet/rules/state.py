@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from curio.types import HEARTBEAT_FRESH
 from fleet.rules.demand import Demand, DemandState
+from fleet.rules.hardware import Experience, Hardware
 from fleet.rules.policy import Policy
-from fleet.rules.record import Config, Peers, Record, similar_rate
+from fleet.rules.record import DOWNLOAD_GB, PROOF_GB, Config, Record
+from vast import Offer
 
-NO_RECORD, NO_PEERS = Record(), Peers()
+NO_RECORD = Record()
 
 
 class Phase(StrEnum):
@@ -72,7 +75,7 @@ class InstanceState:
     phase_since: datetime
     dph: float
     disk_dph: float = 0
-    download: float = 0  # what its boot's traffic cost
+    download_per_gb: float = 0
     pinned: bool = False
     image: str = ""  # empty if we did not launch it
     mapped: bool = True  # we know its address in Curio
@@ -130,11 +133,32 @@ class InstanceState:
         """What it may cost per hour. Only a confirmed stop lowers it."""
         return self.disk_dph if self.phase == Phase.STOPPED else self.dph
 
+    @property
+    def download(self) -> float:
+        """What the traffic of a new boot would cost on its host."""
+        return DOWNLOAD_GB * self.download_per_gb
+
     def is_heard(self, now: datetime) -> bool:
         return self.heartbeat_at is not None and now - self.heartbeat_at <= HEARTBEAT_FRESH
 
     def is_live(self, now: datetime) -> bool:
         return self.phase == Phase.WORKING and self.is_heard(now)
+
+
+class Rental(NamedTuple):
+    """What we run, or mean to run, with its prices."""
+
+    config: Config
+    dph: float
+    download_per_gb: float = 0
+    hardware: Hardware | None = None  # an offer's; for an instance, its record has it
+
+    @classmethod
+    def of(cls, rented: Offer | InstanceState) -> "Rental":
+        if isinstance(rented, InstanceState):
+            return cls(rented.config, rented.dph, rented.download_per_gb)
+        config = Config(rented.machine_id, rented.gpu_name, rented.num_gpus)
+        return cls(config, rented.dph, rented.download_per_gb, Hardware.of(rented))
 
 
 @dataclass(slots=True)
@@ -145,19 +169,18 @@ class FleetState:
     read_at: datetime  # when Curio showed that
     instances: tuple[InstanceState, ...] = ()
     records: Mapping[Config, Record] = field(default_factory=dict)
-    peers: Mapping[tuple[str, int], Peers] = field(default_factory=dict)  # by GPU name and count
     stances: Mapping[int, Stance] = field(default_factory=dict)
     avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
     outlook: tuple[float, ...] = ()  # arrivals in each of the next 24 hours, if demand repeats from day to day
     other_rate: float = 0  # of live workers that are not ours
-    awaiting: tuple[tuple[Config, float], ...] = ()  # launches and starts that wait for approval, with their prices
+    awaiting: tuple[Rental, ...] = ()  # launches and starts that wait for approval
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
     credit: float | None = None
     watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since
     proven_image: str = ""  # policy.image once it has proved; until then, the last one that did
     canary_failure: str = ""
     spent_24h: float = 0
-    bandwidth_24h: float = 0
+    downloads_24h: float = 0  # the traffic that proofs do not explain, which is mostly boots
     departures: int = 0  # live workers sent away in the last 15 minutes
     failed_launches: int = 0  # in a row; a machine that fails is not asked again, so each is on another
     launch_tried_at: datetime | None = None  # the latest launch, or failure of one
@@ -167,7 +190,9 @@ class FleetState:
     probe_at: datetime | None = None  # when its latest probe was sent
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
     market_full_since: datetime | None = None
+    learns: bool = True  # The benchmark turns this off, to measure what learning across machines is worth.
     _rates: dict[Config, float] = field(default_factory=dict, init=False, repr=False)
+    _experience: Experience | None = field(default=None, init=False, repr=False)
 
     @property
     def broke(self) -> bool:
@@ -185,21 +210,34 @@ class FleetState:
     def record(self, config: Config) -> Record:
         return self.records.get(config, NO_RECORD)
 
-    def similar_rate(self, config: Config) -> float:
-        nominal = self.policy.nominal_rates.get(config.gpu_name)
-        return similar_rate(nominal, config.num_gpus, self.peers.get(config[1:], NO_PEERS))
+    @property
+    def experience(self) -> Experience:
+        if self._experience is None:
+            lessons = (record.lesson(config, self.now) for config, record in self.records.items() if self.learns)
+            self._experience = Experience(self.policy.nominal_rates, filter(None, lessons))
+        return self._experience
 
-    def rate(self, config: Config) -> float:
-        if config not in self._rates:
-            self._rates[config] = self.record(config).rate(self.similar_rate(config), self.now, config.num_gpus)
-        return self._rates[config]
+    def guessed_rate(self, config: Config, listed: Hardware | None = None) -> float:
+        """What to expect of its hardware."""
+        return self.experience.guess(listed or self.record(config).hardware or Hardware(*config[1:])).rate
+
+    def rate(self, config: Config, listed: Hardware | None = None) -> float:
+        """Proofs per busy hour. `listed` is an offer's hardware, which a machine new to us has no record of."""
+        if listed is None and config in self._rates:
+            return self._rates[config]
+        record = self.record(config)
+        rate = record.rate(record.bench_rate or self.guessed_rate(config, listed), self.now, config.num_gpus)
+        if listed is None:
+            self._rates[config] = rate
+        return rate
 
     def rate_of(self, instances: Iterable[InstanceState]) -> float:
         return sum(self.rate(instance.config) for instance in instances)
 
     def running_cost(self, instance: InstanceState) -> float:
         """Dollars per proof from here on, since its boot is already paid for."""
-        return instance.dph / (self.rate(instance.config) * self.record(instance.config).trust(self.now))
+        delivered = self.rate(instance.config) * self.record(instance.config).trust(self.now)
+        return instance.dph / delivered + PROOF_GB * instance.download_per_gb
 
     def stance(self, machine_id: int) -> Stance:
         return self.stances.get(machine_id, Stance.NEUTRAL)

@@ -104,7 +104,7 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
         "verdict": ("warning", "Not known", "the monitor is not running") if stale else _verdict(state),
         "capacity": capacity,
         "capacity_scale": max(capacity, planned.want.rate),
-        "paying": Commitment.of(state.instances),
+        "paying": Commitment.of(state),
         "days_left": billing.days_left(now),
         "cost_per_proof": made["paid"] / made["made"] if made["made"] else None,
         "status": status,

@@ -134,9 +134,9 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     if not found:
         raise Refused(" ".join(gone))
     state = snapshot.load(outside.clock.now())
-    before = after = Commitment.of(state.instances)
+    before = after = Commitment.of(state)
     for offer in found:
-        after = after.launching(offer)
+        after = after.launching(offer, state)
     policy = state.policy
     return {
         "rows": [(appraise(offer, state), download_cost(offer), str(Choice.of(offer))) for offer in found],
@@ -148,7 +148,7 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
         "room": {
             "count": max(0, policy.max_instances - after.count),
             "dph": max(0, policy.max_dph - after.dph),
-            "budget": max(0, policy.daily_budget - state.spent_24h - after.downloads - after.dph),
+            "budget": max(0, policy.daily_budget - state.spent_24h - after.downloads - after.hourly),
         },
         "breach": after.breach(state),
         "strain": after.strain(state),

@@ -4,7 +4,10 @@ from collections import deque
 from dataclasses import dataclass
 from math import ceil
 
+from fleet.rules.hardware import Experience, Hardware
 from fleet.rules.policy import NOMINAL_RATES
+from fleet.rules.record import PROOF_GB
+from sim.bench.fast import offers_in
 from sim.world import STEP_MINUTES, Output, Rental, World
 
 DEAD_MINUTES = 15
@@ -18,7 +21,7 @@ class Knobs:
     rate: float = 32  # proofs/h per machine; for `manual`, the proofs/h to hold
     up: int = 0  # minutes
     down: int = 0
-    by_value: bool = False  # the best nominal proofs per dollar, not the cheapest offer
+    by_value: bool = False  # the best value by our own first guess, not the cheapest offer
 
 
 class Baseline:
@@ -28,9 +31,10 @@ class Baseline:
 
     def __init__(self, world: World, knobs: Knobs, max_instances: int, max_dph: float) -> None:
         self.world, self.knobs, self.max_instances, self.max_dph = world, knobs, max_instances, max_dph
-        self.machines = sorted(
-            world.machines.values(), key=lambda m: m.price / (NOMINAL_RATES[m.gpu] if knobs.by_value else 1)
-        )
+        first, offers = Experience(NOMINAL_RATES), offers_in(world)
+        self.guessed = {offer.machine_id: first.guess(Hardware.of(offer)).rate for offer in offers}
+        value = {o.machine_id: o.dph / self.guessed[o.machine_id] + PROOF_GB * o.download_per_gb for o in offers}
+        self.machines = sorted(world.machines.values(), key=lambda m: value[m.id] if knobs.by_value else m.price)
         self.heard: dict[Rental, float] = {}
         self.arrived = deque([0], maxlen=AVERAGED_STEPS + 1)
         self.busy, self.boot_minutes = 0.0, 60 * BOOT_PATIENCE * world.settings.boot_hours[1]
@@ -150,7 +154,7 @@ class Manual(Baseline):
 
     def _capacity(self) -> float:
         rentals = self.world.rentals.values()
-        return sum(r.machine.benchmark if r in self.heard else NOMINAL_RATES[r.machine.gpu] for r in rentals)
+        return sum(r.machine.benchmark if r in self.heard else self.guessed[r.machine.id] for r in rentals)
 
 
 BASELINES: dict[str, type[Baseline]] = {

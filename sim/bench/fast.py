@@ -11,24 +11,32 @@ from datetime import UTC, datetime, timedelta
 from curio import BUCKET, Flow, Reading, Worker
 from fleet.rules import demand, drain, gate, shopping
 from fleet.rules.faults import RECENT, Fault
+from fleet.rules.hardware import Hardware
 from fleet.rules.health import assess
-from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, download_cost, failed_in_a_row
+from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.outlook import as_yesterday, past_hours
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
-from fleet.rules.record import Config, Record, avoidance, peers
+from fleet.rules.record import Config, Record, avoidance
 from fleet.rules.repair import CURIO_RESTARTED, MENDED_AFTER, REBOOTED
 from fleet.rules.state import FleetState, InstanceState, Phase, Stage
 from fleet.rules.steps import ADDS, Cause, Kind, Step
-from sim.account import DOWNLOAD_GB, FIRST_OFFER_ID
+from sim.account import Account
 from sim.cluster import CLAIMS
 from sim.world import CRASH, Output, Rental, World
-from vast import Offer
+from vast import Offer, Query, parse_offer
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
 STEPS_A_DAY, STEPS_AN_HOUR = 288, 12
 TASK = "PoRep"
+
+
+def offers_in(world: World) -> list[Offer]:
+    """Each machine's offer, as the simulated Vast.ai would list it when the machine is free."""
+    account = Account(world, START, credit=0)
+    rows = (account.offer_row(machine, world.settings.disk_gb) for machine in world.machines.values())
+    return [parse_offer(row | {"end_date": None, "rentable": True}) for row in rows]
 
 
 @dataclass(slots=True)
@@ -43,8 +51,8 @@ class Held:
 
 
 class Proofherd:
-    def __init__(self, world: World, policy: Policy, *, forgetful: bool = False) -> None:
-        self.world, self.policy, self.forgetful, self.now = world, policy, forgetful, START
+    def __init__(self, world: World, policy: Policy, *, forgetful: bool = False, learns: bool = True) -> None:
+        self.world, self.policy, self.forgetful, self.learns, self.now = world, policy, forgetful, learns, START
         self.decisions: list[tuple[int, Kind, int]] = []  # step, what, machine
         self.held: dict[int, Held] = {}
         self.records: dict[Config, Record] = {}
@@ -60,19 +68,15 @@ class Proofherd:
         self.rent: deque[float] = deque(maxlen=STEPS_A_DAY)
         self.arrived = self.served = 0
         self.demand = demand.Demand()
-        self.peers = peers([])
         self.trend: dict[int, float] = {}
         self.outlook: tuple[float, ...] = ()
-        s = world.settings
-        self.offers = {
-            m.id: Offer(FIRST_OFFER_ID + m.id, m.id, m.gpu, 1, m.price, s.disk_dph, s.download_usd / DOWNLOAD_GB)
-            for m in sorted(world.machines.values(), key=lambda machine: machine.price)
-        }
+        self.offers = {"": sorted(offers_in(world), key=lambda offer: offer.dph)}  # by the conditions that they meet
 
     def step(self, outputs: list[Output]) -> None:
         """A monitor pass, then a cycle."""
         self.now = START + self.world.steps * BUCKET
-        self.rent.append(sum(held.view.billing for held in self.held.values()) / STEPS_AN_HOUR)
+        traffic = sum(rental.proof_usd * proofs for rental, proofs, _, _ in outputs)
+        self.rent.append(traffic + sum(held.view.billing for held in self.held.values()) / STEPS_AN_HOUR)
         for held in self.held.values():
             self._list(held)
             self._hear_supervisor(held)
@@ -183,17 +187,11 @@ class Proofherd:
             held.view.recent_proofs = sum(held.proofs)
             if held.view.remedied_at and self.now - held.view.remedied_at > MENDED_AFTER and held.was_live:
                 held.view.remedies, held.view.remedied_at = 0, None
-        if outputs:
-            self.peers = peers((config[1], config[2], record.measured) for config, record in self.records.items())
 
     def _search(self, wanted: shopping.Search) -> list[Offer]:
-        found = (
-            offer
-            for offer in self.offers.values()
-            if wanted.gpu_name in ("", offer.gpu_name)
-            and (not wanted.machine_ids or offer.machine_id in wanted.machine_ids)
-            and self.world.is_free(offer.machine_id)
-        )
+        if wanted.conditions not in self.offers:
+            self.offers[wanted.conditions] = list(filter(Query.parse(wanted.conditions).matches, self.offers[""]))
+        found = (offer for offer in self.offers[wanted.conditions] if self.world.is_free(offer.machine_id))
         return [offer for offer, _ in zip(found, range(wanted.rows), strict=False)]
 
     def _state(self) -> FleetState:
@@ -211,13 +209,13 @@ class Proofherd:
             read_at=now,
             instances=tuple(held.view for held in self.held.values()),
             records=self.records,
-            peers=self.peers,
+            learns=self.learns,
             outlook=self.outlook,
             avoided=self.avoided,
             watching_since=START,
             proven_image=self.policy.image,
             spent_24h=sum(self.rent) + downloads,
-            bandwidth_24h=downloads,
+            downloads_24h=downloads,
             departures=len(self.departures),
             failed_launches=failed,
             launch_tried_at=tried_at,
@@ -261,8 +259,8 @@ class Proofherd:
     def _launch(self, offer: Offer) -> Held:
         rental, config, now = self.world.create(offer.machine_id), config_of(offer), self.now
         view = InstanceState(rental.id, rental.id, config, Phase.BOOTING, now, offer.dph, offer.disk_dph, reports=True)
-        view.status, view.download, view.image = "", download_cost(offer), self.policy.image
-        self.records.setdefault(config, Record())
+        view.status, view.download_per_gb, view.image = "", offer.download_per_gb, self.policy.image
+        self.records[config] = replace(self.records.get(config, Record()), hardware=Hardware.of(offer))
         self.launches[rental.id] = Launch(now, now, None, None, None)
         self.held[rental.id] = Held(rental, view, now)
         return self.held[rental.id]

@@ -14,7 +14,8 @@ from fleet.rules.policy import Policy
 from sim.bench import trial
 from sim.bench.baselines import BASELINES, Knobs
 from sim.bench.fast import Proofherd
-from sim.market import WorldSettings
+from sim.listings import Bounds
+from sim.market import REAL_LIMITS, REAL_WORLD, WorldSettings
 from sim.world import World
 
 SHAPES = ("steady", "daily", "batches")
@@ -25,12 +26,16 @@ WORLDS = {
     "no-bad": WorldSettings(never_boot_share=0, slow_share=0, crashing_share=0),
     "small-market": WorldSettings(market_size=40),
     "tenfold": WorldSettings(market_size=1200, demand_scale=10),
+    "real": REAL_WORLD,
+    "real-half-gpu": replace(REAL_WORLD, bounds=Bounds(gpu_scale=0.5)),
+    "real-double-ram": replace(REAL_WORLD, bounds=Bounds(ram_scale=2)),
 }
 # Each is the default policy, in mode auto, with these changes.
 OURS: dict[str, dict[str, Any]] = {"proofherd-follow": {"sizing": "follow"}, "proofherd-target": {"sizing": "target"}}
-FORGETFUL = "proofherd-no-memory"
+FORGETFUL, UNTAUGHT = "proofherd-no-memory", "proofherd-no-learning"
 LEVERS: dict[str, dict[str, Any]] = {
     FORGETFUL: {"sizing": "follow"},
+    UNTAUGHT: {"sizing": "follow"},
     "proofherd-no-waiting": {"sizing": "follow", "max_wait_minutes": 0},
     "proofherd-no-parking": {"sizing": "follow", "park_hours": 0},
     "proofherd-no-challengers": {"sizing": "follow", "challengers": False},
@@ -87,16 +92,23 @@ def play(job: Job) -> trial.Trial:
 
 
 def _manager(job: Job, world: World) -> trial.Manager:
-    base, scale = Policy(), world.settings.demand_scale
+    base, scale = Policy().changed(REAL_LIMITS if world.settings.listings else {}), world.settings.demand_scale
     limits = {name: scale * getattr(base, name) for name in ("target_rate", "max_instances", "max_dph", "daily_budget")}
-    policy = base.changed({"mode": "auto", "image": "bench", **limits, **(OURS | LEVERS).get(job.policy, {})})
+    # Every machine of these worlds passes the default filter, and checking that would take a third of the run.
+    settings = {"mode": "auto", "image": "bench", "offer_filter": ""}
+    policy = base.changed({**settings, **limits, **(OURS | LEVERS).get(job.policy, {})})
     if job.policy in OURS | LEVERS:
-        return Proofherd(world, policy, forgetful=job.policy == FORGETFUL)
+        return Proofherd(world, policy, forgetful=job.policy == FORGETFUL, learns=job.policy != UNTAUGHT)
     name, _, setting = job.policy.rpartition("-")
-    knobs = job.knobs or (BASELINES[name].default if setting == "default" else Knobs(**_tuned()[name][job.shape]))
+    knobs = job.knobs or (BASELINES[name].default if setting == "default" else _winner(name, job))
     if name == "manual":
         knobs = replace(knobs, rate=scale * knobs.rate)
     return BASELINES[name](world, knobs, policy.max_instances, policy.max_dph)
+
+
+def _winner(name: str, job: Job) -> Knobs:
+    """The variants of the standard world use its winners."""
+    return Knobs(**_tuned().get(job.world, _tuned()["standard"])[name][job.shape])
 
 
 @cache

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from sim.market import WorldSettings
+from sim.market import WorldSettings, listing_of
 from sim.world import STEP_HOURS, STEP_MINUTES, Output, World
 
 DAYS = 14
@@ -58,7 +58,7 @@ def _sort_rent(world: World, spent: dict[str, float]) -> float:
     for rental in world.rentals.values():
         rent = rental.machine.price * STEP_HOURS
         if rental.stopped is not None:
-            spent["parked"] += rental.disk_dph * STEP_HOURS
+            spent["parked"] += rental.stopped_dph * STEP_HOURS
         elif rental.ready_step > world.steps:
             spent["boots" if rental.machine.boots else "never_boot"] += rent
         elif rental.fault.silent:
@@ -72,7 +72,12 @@ def _sort_rent(world: World, spent: dict[str, float]) -> float:
 def floor(seed: int, settings: WorldSettings, days: float = DAYS) -> float:
     """Dollars per proof for one who knows everything, pays for no boot, and rents fractions of machines by the hour."""
     world = World(seed, settings)
-    machines = sorted((m for m in world.machines.values() if m.boots), key=lambda m: m.price / m.true_rate)
+    cost = {
+        machine: machine.price / machine.true_rate + settings.proof_gb * listing_of(machine, settings).download_per_gb
+        for machine in world.machines.values()
+        if machine.boots
+    }
+    machines = sorted(cost, key=cost.__getitem__)
     dollars = bought = 0.0
     for _ in range(round(days * 24)):
         free, before = [machine for machine in machines if world.is_free(machine.id)], world.arrived
@@ -83,5 +88,5 @@ def floor(seed: int, settings: WorldSettings, days: float = DAYS) -> float:
             if left <= 0:
                 break
             proofs = min(left, machine.true_rate)
-            dollars, bought, left = dollars + machine.price * proofs / machine.true_rate, bought + proofs, left - proofs
+            dollars, bought, left = dollars + cost[machine] * proofs, bought + proofs, left - proofs
     return dollars / bought

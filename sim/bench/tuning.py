@@ -26,11 +26,11 @@ HEATS, FINALISTS, SEEDS = 4, 3, 20
 Entry = tuple[str, str, Knobs]
 
 
-def tune(on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]:
+def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]:
     trials: dict[Entry, list[Trial]] = defaultdict(list)
 
     def race(entries: list[Entry], seeds: range, places: int) -> list[Entry]:
-        jobs = [Job(f"{name}-tuned", shape, seed, knobs=knobs) for seed in seeds for name, shape, knobs in entries]
+        jobs = [Job(f"{name}-tuned", shape, seed, world, knobs=k) for seed in seeds for name, shape, k in entries]
         for job, found in measure(jobs, on_progress):
             trials[job.policy.removesuffix("-tuned"), job.shape, job.knobs or Knobs()].append(found)
         ranked = sorted(entries, key=lambda entry: _score(trials[entry]))

@@ -28,7 +28,7 @@ class Command(BaseCommand):
             raise CommandError(f"Nothing was changed. {error}", returncode=2) from None
         for warning in parse_filter(policy.offer_filter).warnings:
             self.stderr.write(f"offer_filter: {warning}")
-        if values and (breach := Commitment.of((state := snapshot.load(clock.now())).instances).breach(state)):
+        if values and (breach := Commitment.of(state := snapshot.load(clock.now())).breach(state)):
             self.stderr.write(f"Now {breach}. In mode auto, instances are shed until that ends, even the last.")
         if as_json:
             self.stdout.write(json.dumps(policy.model_dump(mode="json")))

@@ -31,7 +31,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, seed: int, seeds: int, days: float, world: str, **options: Any) -> None:
         if options["tune"]:
-            self.stdout.write(json.dumps(tuning.tune(_progress), indent=1))
+            self.stdout.write(json.dumps(tuning.tune(world, _progress), indent=1))
             return
         if not (1 <= seeds <= MOST_SEEDS and 1 <= days <= MOST_DAYS and seed >= 0):
             raise CommandError(f"Give 1 to {MOST_SEEDS} seeds, from 0 up, of 1 to {MOST_DAYS} days.", returncode=2)

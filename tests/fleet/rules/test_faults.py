@@ -84,6 +84,7 @@ def test_a_download_that_is_slow_but_worth_finishing_is_kept(make_herd):
 
 def test_a_benchmark_under_the_pass_mark(make_herd):
     herd = with_cheapest(make_herd, benchmark=21)
+    herd.policy(target_rate=40)  # Its benchmark lowers the guess for the others, and one must still do.
     herd.run(minutes=80, every=10)
     assert_replaced(herd, "benchmarked at 21 proofs/h, under the pass mark of 30", failed_boots=1)
     assert Sample.objects.get(kind="benchmark").value == 21

@@ -5,7 +5,7 @@ from fleet.rules.demand import Demand, DemandState
 from fleet.rules.outlook import as_yesterday
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy
-from fleet.rules.record import Config, Record, peers
+from fleet.rules.record import Config, Record
 from fleet.rules.state import FleetState, InstanceState, Phase
 from vast import Offer
 
@@ -22,9 +22,8 @@ def fleet(rates, *, waiting=0, market=False, arriving=200, outlook=(), **policy)
         Policy().changed({"sizing": "follow", "image": "x", **policy}),
         Demand(DemandState.ACTIVE, "", arriving, arriving, waiting=waiting, sustained=True, market=market),
         NOW,
-        tuple(InstanceState(c[0], c[0], c, Phase.WORKING, since, 0.5, 0.06, 0.5, heartbeat_at=NOW) for c in configs),
+        tuple(InstanceState(c[0], c[0], c, Phase.WORKING, since, 0.5, 0.06, 0.003, heartbeat_at=NOW) for c in configs),
         records,
-        peers(("RTX 4090", 1, record.measured) for record in records.values()),
         outlook=outlook,
     )
 

@@ -32,7 +32,7 @@ def test_it_leaves_the_last_of_the_quota_to_the_plan(sound):
         (lambda row: row.update(dph_total=row["dph_base"]), "Prices", "warning", "dph_total is not"),
         (lambda row: row.update(verification="unverified"), "Filter", "warning", "fail verified=true"),
         (lambda row: row.update(cuda_max_good=12.2), "Filter", "warning", "fail cuda_vers>=13.0"),
-        (lambda row: row.pop("cpu_cores"), "Filter", "warning", "No row shows cpu_cores"),
+        (lambda row: row.pop("cpu_cores_effective"), "Filter", "warning", "No row shows cpu_cores"),
     ],
 )
 def test_rows_that_are_not_as_assumed_are_named(sound, bend, edit, subject, status, phrase):
