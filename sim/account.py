@@ -1,5 +1,7 @@
 """A Vast.ai account in the world: its instances, its credit, and the rows that describe them."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
@@ -9,10 +11,25 @@ from sim.wire import Json
 from sim.world import Rental, World
 
 FIRST_OFFER_ID = 10_000_000
+REISSUE_STEP = 100_000_000  # from one id of an offer to its next
 GPU_SHARE = 0.5  # each offer is half of its host, so an instance's cpu_ram is not the offer's
 # Minutes after a create or a stop.
 REPORTS_AFTER, RUNS_AFTER, PULL_GIVES_UP_AFTER, STOP_SHOWS_AFTER = 1, 4, 7, 1
 PLACES = ("Washington, US", "Sweden, SE", ", US", "Quebec, CA", None)
+
+
+@dataclass(frozen=True)
+class Hitch:
+    """What a new instance's row shows before its container starts. The message may hold {image} and {minute}."""
+
+    status: str
+    message: str
+    minutes: float = math.inf  # until the container starts after all
+    stops: bool = False  # whether Vast.ai gives up on it
+
+
+NO_SUCH_IMAGE = "Error response from daemon: manifest for {image} not found"
+NO_LOGIN = Hitch("loading", "Error response from daemon: pull access denied for {image}", stops=True)
 
 
 @dataclass
@@ -25,8 +42,11 @@ class Contract:
     env: dict[str, str] = field(default_factory=dict)
     onstart: str | None = None
     disk_gb: float = 250
-    pull_fails: bool = False
+    hitch: Hitch | None = None
     log: str = ""
+
+    def held_up(self, now: float) -> Hitch | None:
+        return self.hitch if self.hitch and now - self.rental.created < self.hitch.minutes else None
 
     def secret(self, purpose: str) -> str:
         return f"{purpose}-{sha256(str(self.rental.id).encode()).hexdigest()[:32]}"
@@ -39,7 +59,11 @@ class Account:
         self.contracts: dict[int, Contract] = {}  # destroyed ones too, for their charges
         self.top_ups = [(self.epoch, credit)]
         self.adjustment = 0.0
-        self.failing_pulls = 0.0  # how many of the next creates cannot pull their image
+        self.hitch: Hitch | None = None
+        self.hitches = 0.0  # how many of the next creates meet it
+        self.reissues: Counter[int] = Counter()  # by machine
+        # To the world each slice is a machine. This gives the machine that Vast.ai shows for it, and its GPUs there.
+        self.slices: dict[int, tuple[int, frozenset[int]]] = {}
 
     def unix(self, minutes: float) -> float:
         return round(self.epoch + minutes * 60, 6)
@@ -57,27 +81,41 @@ class Account:
         return [self.contracts[id] for id in self.world.rentals if id in self.contracts]
 
     def enforce(self) -> None:
-        """Stop what Vast.ai stops unasked."""
+        """Stop what Vast.ai stops unasked, and withhold each slice whose GPUs another has taken."""
         broke = self.credit <= 0
         for contract in self.open():
-            if broke or (contract.pull_fails and self.world.now - contract.rental.created >= PULL_GIVES_UP_AFTER):
+            late = self.world.now - contract.rental.created >= PULL_GIVES_UP_AFTER
+            if broke or (late and contract.hitch and contract.hitch.stops):
                 self.world.halt(contract.rental)
+        until = self.world.taken_until
+        until.update({id: 0 for id in self.slices if until[id] == math.inf})
+        taken = [place for id, place in self.slices.items() if not self.world.is_free(id)]
+        for id, (box, gpus) in self.slices.items():
+            if self.world.is_free(id) and any(box == other and gpus & used for other, used in taken):
+                until[id] = math.inf
+
+    def offer_id(self, machine_id: int) -> int:
+        return FIRST_OFFER_ID + machine_id + REISSUE_STEP * self.reissues[machine_id]
+
+    def offered_as(self, offer_id: int) -> Machine | None:
+        return next((machine for id, machine in self.world.machines.items() if self.offer_id(id) == offer_id), None)
 
     def offer_row(self, machine: Machine, disk_gb: float) -> Json:
         s = self.world.settings
         listing = listing_of(machine, s)
         base, disk = machine.price - listing.disk_dph(s.disk_gb), listing.disk_dph(disk_gb)
         gpu_ram, per_gb = round(listing.gpu_ram_gb * 1000), listing.download_per_gb
+        box, gpus = self.slices.get(machine.id, (machine.id, range(listing.num_gpus)))
         # Nothing here depends on the machine's hidden kind or speed.
         return {
-            **dict.fromkeys(("id", "ask_contract_id"), FIRST_OFFER_ID + machine.id),
+            **dict.fromkeys(("id", "ask_contract_id"), self.offer_id(machine.id)),
             "bundle_id": 3 * FIRST_OFFER_ID + machine.id,
-            "machine_id": machine.id,
-            "host_id": 500 + machine.id // 3,
+            "machine_id": box,
+            "host_id": 500 + box // 3,
             "gpu_name": machine.gpu,
             "num_gpus": listing.num_gpus,
             "gpu_frac": GPU_SHARE,
-            "gpu_ids": [machine.id * 16 + n for n in range(listing.num_gpus)],
+            "gpu_ids": [box * 16 + n for n in sorted(gpus)],
             "gpu_ram": gpu_ram,
             "gpu_total_ram": gpu_ram * listing.num_gpus,
             "gpu_arch": "nvidia",
@@ -104,11 +142,11 @@ class Account:
             **dict.fromkeys(("internet_down_cost_per_tb", "internet_up_cost_per_tb"), per_gb * 1024),
             **dict.fromkeys(("reliability", "reliability2"), 0.99),
             "verification": listing.verification,
-            "hosting_type": 1 if machine.id % 2 else None,
+            "hosting_type": 1 if box % 2 else None,
             "direct_port_count": 98,
             "static_ip": True,
-            "public_ipaddr": f"192.0.2.{machine.id // 3 % 250 + 1}\n",
-            "geolocation": PLACES[machine.id % len(PLACES)],
+            "public_ipaddr": f"192.0.2.{box // 3 % 250 + 1}\n",
+            "geolocation": PLACES[box % len(PLACES)],
             "start_date": None,
             "end_date": self.now + machine.contract_hours * 3600,
             "duration": machine.contract_hours * 3600,
@@ -171,8 +209,8 @@ class Account:
             return "offline", started
         if age < REPORTS_AFTER:
             return None, None
-        if contract.pull_fails:
-            return "loading", f"Error response from daemon: manifest for {contract.image} not found"
+        if hitch := contract.held_up(now):
+            return hitch.status, hitch.message.replace("{image}", contract.image).replace("{minute}", f"{age:.0f}")
         if rental.stopped is not None and now - rental.stopped >= STOP_SHOWS_AFTER:
             return "exited", started
         return ("loading", f"Pulling from {contract.image}") if age < RUNS_AFTER else ("running", started)

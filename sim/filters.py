@@ -56,12 +56,13 @@ def ordered(rows: Iterable[Json], order: list[tuple[str, str]]) -> list[Json]:
     return result
 
 
-def page(rows: list[Json], key: str, limit: int, token: str | None) -> tuple[list[Json], str | None]:
+def page(rows: list[Json], keys: tuple[str, ...], limit: int, token: str | None) -> tuple[list[Json], str | None]:
     """One page, and the token for the next. A token names the rows already sent, so that a row that goes skips none."""
     try:
         sent = set(json.loads(urlsafe_b64decode(token))) if token else set()
     except (ValueError, TypeError):
         raise Rejected(400, "invalid_token", "Invalid pagination token") from None
-    rest = [row for row in rows if row[key] not in sent]
-    sent.update(row[key] for row in rest[:limit])
-    return rest[:limit], urlsafe_b64encode(json.dumps(sorted(sent)).encode()).decode() if rest[limit:] else None
+    rest = {name: row for row in rows if (name := " ".join(str(row[key]) for key in keys)) not in sent}
+    sent.update(list(rest)[:limit])
+    token = urlsafe_b64encode(json.dumps(sorted(sent)).encode()).decode() if len(rest) > limit else None
+    return list(rest.values())[:limit], token

@@ -1,5 +1,6 @@
 """One simulated Vast.ai account and one Curio cluster, over one world, for tests and the demo."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -10,13 +11,13 @@ from itertools import count
 import httpx
 
 from sim import wire
-from sim.account import FIRST_OFFER_ID, Account, Contract
+from sim.account import FIRST_OFFER_ID, NO_SUCH_IMAGE, Account, Contract, Hitch
 from sim.clock import ManualClock, ScaledClock
 from sim.cluster import Cluster, ClusterSettings
 from sim.cluster_tables import RPC_PATH, ClusterTables
 from sim.curio_db import ClusterDb
 from sim.failures import Call, Fail
-from sim.market import Demand, Machine, WorldSettings, demand_curve
+from sim.market import Demand, Machine, WorldSettings, demand_curve, listing_of
 from sim.vast_calls import Calls, VastSettings
 from sim.vast_server import Recorded, VastServer
 from sim.world import HEALTHY, STEP_MINUTES, Fault, Rental, World
@@ -28,7 +29,7 @@ CUZK_DOWN = (
     "rpc error: code = Unavailable desc = connection refused"
 )
 DEFAULT_ADDRESS = "127.0.0.1:12300"  # what Curio calls itself through a tunnel when CURIO_LISTEN is unset
-FIRST_FOREIGN_MACHINE_ID = 900_001
+FIRST_SLICE_ID, FIRST_FOREIGN_MACHINE_ID = 800_001, 900_001
 
 
 class Simulator:
@@ -161,7 +162,34 @@ class Simulator:
 
     @staticmethod
     def offer_id(machine_id: int) -> int:
+        """Its first, which holds until `reissue_offer`."""
         return FIRST_OFFER_ID + machine_id
+
+    # The market
+
+    def reissue_offer(self, machine_id: int) -> int:
+        """Gives the offer's new id. The old one can be neither found nor rented."""
+        with self.changing():
+            self.account.reissues[machine_id] += 1
+            return self.account.offer_id(machine_id)
+
+    def set_price(self, machine_id: int, dph: float) -> None:
+        """For rentals from now on."""
+        with self.changing():
+            self.world.machines[machine_id] = replace(self.world.machines[machine_id], price=dph)
+
+    def add_slice(self, machine_id: int, gpus: Iterable[int]) -> int:
+        """Also offer these GPUs of the machine, numbered from 0. Gives an id that stands for a machine's here."""
+        with self.changing():
+            whole, slices, gpus = self.world.machines[machine_id], self.account.slices, frozenset(gpus)
+            listing, id = listing_of(whole, self.world.settings), FIRST_SLICE_ID + len(slices)
+            slices.setdefault(machine_id, (machine_id, frozenset(range(listing.num_gpus))))
+            share, disk = len(gpus) / listing.num_gpus, listing.disk_dph(self.world.settings.disk_gb)
+            part = replace(listing, num_gpus=len(gpus), ram_gb=listing.ram_gb * share, cores=listing.cores * share)
+            price, benchmark = (whole.price - disk) * share + disk, whole.benchmark * share
+            self.world.machines[id] = replace(whole, id=id, price=price, benchmark=benchmark, listing=part)
+            slices[id], self.world.taken_until[id] = (machine_id, gpus), 0
+            return id
 
     # Work
 
@@ -231,10 +259,15 @@ class Simulator:
         with self.changing():
             self.world.tunnel_up = True
 
-    def fail_image_pull(self, times: float = 1) -> None:
+    def fail_image_pull(self, times: float = 1, message: str = NO_SUCH_IMAGE) -> None:
         """The next instances created stay `loading` until Vast.ai stops them. No reboot cures it."""
         with self.changing():
-            self.account.failing_pulls = times
+            self.account.hitch, self.account.hitches = Hitch("loading", message, stops=True), times
+
+    def hold_up_start(self, status: str, message: str, minutes: float = math.inf, times: float = 1) -> None:
+        """The next instances created show this for so long, and only then boot. See `Hitch`."""
+        with self.changing():
+            self.account.hitch, self.account.hitches = Hitch(status, message, minutes), times
 
     def vast_stops(self, instance_id: int) -> None:
         """A start cures it, if the GPU is free; a reboot does not."""

@@ -51,8 +51,8 @@ class Supervisors(dict[int, Supervisor]):
             self._report(key, Stage(stage), tokens[token or ""])
 
     def _is_up(self, contract: Contract) -> bool:
-        rental = contract.rental
-        started = self.sim.world.now - rental.created >= RUNS_AFTER and not contract.pull_fails and rental.machine.boots
+        rental, now = contract.rental, self.sim.world.now
+        started = now - rental.created >= RUNS_AFTER and not contract.held_up(now) and rental.machine.boots
         down = rental.stopped is not None or rental.offline or (rental.fault.silent and not self[rental.id].curio_hung)
         return bool(contract.env.get("PROOFHERD_URL")) and started and not down
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sim import filters
-from sim.account import FIRST_OFFER_ID, Account, Contract
+from sim.account import NO_LOGIN, Account, Contract
 from sim.failures import REPLIES, Fail, Rejected, error, offer_gone
+from sim.market import Machine
 from sim.wire import Json, Reply
 
 DAY = 86400
@@ -30,6 +31,8 @@ class VastSettings:
     repeat_ids: bool = True
     hidden_machines: frozenset[int] = frozenset()  # found only by a search for their machine_id
     credit: float = 10_000
+    daily_charges: bool = False  # a row for each instance and day, in place of one for each instance
+    image_login: str = ""  # if set, the registry is private and takes only this
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class Calls:
         filters.check(wanted)
         disk = float(args.body.get("allocated_storage", MIN_DISK_GB))
         hidden = () if "machine_id" in wanted else self.settings.hidden_machines
-        rows = [self.account.offer_row(m, disk) for m in self.world.machines.values() if m.id not in hidden]
+        rows = [self.account.offer_row(m, disk) for m in self.world.machines.values()]
+        # An offer is found by its `ask_contract_id`, never by its `id`.
+        rows = [] if "id" in wanted else [r for r in rows if r["machine_id"] not in hidden]
         rows = [r for r in rows if r["disk_space"] >= disk and filters.matches(filters.offer_as_filtered(r), wanted)]
         rows = filters.ordered(rows, args.body.get("order", []))
         if self.settings.repeat_ids and len(rows) > 1:
@@ -85,37 +90,44 @@ class Calls:
             return error(400, "invalid_args", text)
         if not image or not isinstance(env, dict) or len(json.dumps(env)) > MAX_ENV:
             return error(400, "invalid_args", "Invalid args: 'image' is required, and 'env' must be a small object")
-        if refusal := self._refuse_offer(args):
-            return refusal
-        machine = self.world.machines[args.id - FIRST_OFFER_ID]
+        machine = self._offered(args)
+        if isinstance(machine, Reply):
+            return machine
         if args.fail == Fail.HIGHER_PRICE:
             machine = replace(machine, price=machine.price * HIGHER_PRICE_FACTOR)
         if args.fail == Fail.OTHER_GPU:
             machine = replace(machine, gpu="RTX 3060", benchmark=machine.benchmark / 4)
-        pull_fails = self.account.failing_pulls > 0
-        self.account.failing_pulls -= pull_fails
-        rental = self.world.place(replace(machine, boots=False) if pull_fails else machine, disk)
-        contract = Contract(rental, label or None, image, env, onstart or None, disk, pull_fails)
+        hitch = None
+        if self.settings.image_login not in ("", body.get("image_login")):
+            hitch = NO_LOGIN
+        elif self.account.hitches > 0:
+            hitch, self.account.hitches = self.account.hitch, self.account.hitches - 1
+        if hitch:
+            hours = machine.boot_hours + hitch.minutes / 60
+            machine = replace(machine, boot_hours=hours) if hours < math.inf else replace(machine, boots=False)
+        rental = self.world.place(machine, disk)
+        contract = Contract(rental, label or None, image, env, onstart or None, disk, hitch)
         self.account.contracts[rental.id] = contract
         if body.get("target_state") == "stopped":
             self.world.halt(rental)
         success = args.fail != Fail.SUCCESS_FALSE_WITH_CONTRACT
         return Reply({"success": success, "new_contract": rental.id, "instance_api_key": contract.secret("instance")})
 
-    def _refuse_offer(self, args: Args) -> Reply | None:
-        machine_id = args.id - FIRST_OFFER_ID
+    def _offered(self, args: Args) -> Machine | Reply:
+        """The machine to rent, or the refusal."""
+        machine = self.account.offered_as(args.id)
         if self.account.credit <= 0:
             return REPLIES[Fail.NO_CREDIT]
         if args.fail == Fail.NOT_YOUR_OFFER:
             text = f"error 403/3586: Offer {args.id} is not your own. Hosts can only rent their own machines."
             return error(403, "invalid_args", text)
-        if machine_id not in self.world.machines or args.fail == Fail.OFFER_GONE_404:
+        if not machine or args.fail == Fail.OFFER_GONE_404:
             return offer_gone(args.id, 404)
         if args.fail == Fail.OFFER_GONE_410:
             return offer_gone(args.id, 410)
-        if not self.world.is_free(machine_id):
+        if not self.world.is_free(machine.id):
             return offer_gone(args.id, 410 if args.body.get("cancel_unavail", True) else 404)
-        return None
+        return machine
 
     def list(self, args: Args) -> Reply:
         wanted, columns = args.parameter("select_filters", {}), args.parameter("select_cols", ["*"])
@@ -126,7 +138,7 @@ class Calls:
         rows = filters.ordered(rows, [(by["col"], by.get("dir", "asc")) for by in args.parameter("order_by", [])])
         limit = int(args.query.get("limit", PAGE_ROWS))
         found, token = filters.page(
-            rows, "id", min(limit, PAGE_ROWS) if limit > 0 else 5, args.query.get("after_token")
+            rows, ("id",), min(limit, PAGE_ROWS) if limit > 0 else 5, args.query.get("after_token")
         )
         return Reply(
             {
@@ -200,7 +212,11 @@ class Calls:
             return error(400, "invalid_request", "select_filters must hold a day range")
         # Charges are kept by the UTC day, so a range covers the whole of each day that it touches.
         since, until = float(days["gte"]) // DAY * DAY, (float(days["lte"]) // DAY + 1) * DAY - 0.001
-        rows = [self.account.charge_row(contract, since, until) for contract in self.account.contracts.values()]
+        spans = [(since, until)]
+        if self.settings.daily_charges:  # The harsher reading: a day that began before the range is left out.
+            first = math.ceil(max(float(days["gte"]), self.account.epoch // DAY * DAY) / DAY) * DAY
+            spans = [(day, day + DAY - 0.001) for day in range(first, int(min(until, self.account.now)) + 1, DAY)]
+        rows = [self.account.charge_row(c, *span) for c in self.account.contracts.values() for span in spans]
         kinds = {"type": wanted.get("type", {})}
         return _results([row for row in rows if row and filters.matches(row, kinds)], args, 100)
 
@@ -227,5 +243,5 @@ def _results(rows: list[Json], args: Args, default_limit: int) -> Reply:
     if args.query.get("latest_first", "").lower() == "true":
         rows.reverse()
     limit = max(1, min(500, int(args.query.get("limit", default_limit))))
-    found, token = filters.page(rows, "source", limit, args.query.get("after_token"))
+    found, token = filters.page(rows, ("source", "start"), limit, args.query.get("after_token"))
     return Reply({"success": True, "count": len(found), "total": len(rows), "next_token": token, "results": found})

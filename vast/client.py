@@ -4,13 +4,14 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
 import httpx
 
 from vast import fields, rows
-from vast.budget import BURST_ROWS, Budget
+from vast.budget import BURST_ROWS, Budget, midnight
 from vast.clock import Clock, SystemClock
 from vast.errors import InstanceGone, QuotaExceeded, Unclear, VastError
 from vast.query import Query
@@ -72,6 +73,8 @@ class Client:
             raise VastError(f"A search can ask for 1 to {MAX_SEARCH_ROWS:,} offers, not {limit}.")
         controls = {"type": "on-demand", "order": _order(order), "limit": limit, "allocated_storage": disk_gb}
         body = {**with_defaults(query).filters, **controls}
+        if "id" in body:  # A filter on `id` finds nothing.
+            body["ask_contract_id"] = body.pop("id")
         self._session.check_settings()
         self.budget.take(limit, self._clock.now(), urgent=urgent)
         reply = self._session.retrying("search", "POST", "/api/v0/bundles/", json=body)
@@ -90,21 +93,30 @@ class Client:
         return found
 
     def create(
-        self, offer_id: int, *, image: str, label: str, disk_gb: float, env: Mapping[str, str], onstart: str
+        self,
+        offer_id: int,
+        *,
+        image: str,
+        label: str,
+        disk_gb: float,
+        env: Mapping[str, str],
+        onstart: str,
+        image_login: str = "",
     ) -> int:
         """Rent an offer and return the instance id. There is one attempt, because a second could rent twice."""
         doing = f"rent offer {offer_id}"
         sized = {"image": image, "label": label, "onstart": onstart, "env": json.dumps(dict(env))}
         _check_create(doing, sized, disk_gb)
         body = {**sized, "env": dict(env), "disk": disk_gb, "client_id": "me", "runtype": RUNTYPE}
-        path = f"/api/v0/asks/{offer_id:d}/"
+        body |= {"image_login": image_login} if image_login else {}
+        path, secrets = f"/api/v0/asks/{offer_id:d}/", [*env.values(), image_login]
         reply = self._session.send("create", "PUT", path, json={**body, "cancel_unavail": True})
         instance_id = rows.identifier(reply.get("new_contract"))
         if reply.ok and reply.get("success") is True and instance_id:
             return instance_id
         if reply.refused and not instance_id:
-            raise self._session.error(doing, reply, env.values())
-        detail = self._session.describe(reply, env.values())
+            raise self._session.error(doing, reply, secrets)
+        detail = self._session.describe(reply, secrets)
         raise Unclear(f"Offer {offer_id} may have been rented: Vast.ai gave no clear answer ({detail}).", instance_id)
 
     def instances(self, *, page_rows: int = PAGE_ROWS) -> list[Instance]:
@@ -173,9 +185,13 @@ class Client:
 
     def charges(self, since: datetime, until: datetime) -> list[Charge]:
         """One running total per instance: replace earlier figures, do not add to them."""
-        filters = {"day": _span(since, until), "type": {"in": ["instance"]}}
+        filters = {"day": _span(midnight(since), until), "type": {"in": ["instance"]}}
         charges = self._billing("read the charges", "charges", "/api/v0/charges/", filters, 500, rows.parse_charge)
-        return list({charge.instance_id: charge for charge in charges}.values())
+        totals: dict[int, Charge] = {}
+        # An instance has one row, or one for each day. A row that comes twice has grown in between.
+        for row in {(row.instance_id, row.start): row for row in charges}.values():
+            totals[row.instance_id] = _added(totals[row.instance_id], row) if row.instance_id in totals else row
+        return list(totals.values())
 
     def top_ups(self, since: datetime, until: datetime) -> list[TopUp]:
         filters = {"when": _span(since, until)}
@@ -217,6 +233,11 @@ def _parsed(doing: str, parse: Callable[[object], T], found: Iterable[object]) -
         return [parse(row) for row in found]
     except ValueError as error:
         raise VastError(f"Could not {doing}: in Vast.ai's reply, {error}.") from None
+
+
+def _added(first: Charge, second: Charge) -> Charge:
+    sums = {name: getattr(first, name) + getattr(second, name) for name in ("amount", "gpu", "disk", "bandwidth")}
+    return replace(first, label=first.label or second.label, **sums)
 
 
 def _span(since: datetime, until: datetime) -> dict[str, int]:

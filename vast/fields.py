@@ -8,6 +8,7 @@ from vast.types import Offer
 Value = str | float | bool | None
 
 ALIASES = {
+    "ask_contract_id": "id",
     "dph": "dph_total",
     "cuda_vers": "cuda_max_good",
     "dlperf_usd": "dlperf_per_dphtotal",
@@ -25,6 +26,7 @@ NUMBERS = {
     *("inet_up_cost", "machine_id", "min_bid", "num_gpus", "pci_gen", "pcie_bw", "reliability", "reliability2"),
     *("storage_cost", "total_flops"),
 }
+WHOLE = {"cpu_cores", "direct_port_count", "host_id", "id", "machine_id", "num_gpus"}
 KNOWN = FLAGS | TEXTS | NUMBERS
 # Keys of the search body that are not filters, so a query must not set them.
 CONTROL_KEYS = {"type", "order", "limit", "allocated_storage"}

@@ -3,8 +3,10 @@
 The server never sees this text. It gets `Query.filters`, and as it applies them loosely, `Query.matches` checks again.
 """
 
+import math
 import operator
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -69,27 +71,36 @@ class Query:
 
     conditions: tuple[Condition, ...] = ()
     wildcards: frozenset[str] = frozenset()  # fields set to `any`, which lifts a search's default for them
+    conflict: str = ""  # why the conditions of its text cannot all hold
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises QueryError, also for text longer than MAX_LENGTH."""
+        """Raises QueryError, also for text longer than MAX_LENGTH.
+
+        Text with a `conflict` is read as Vast.ai's CLI reads it: the last of each field and operator counts.
+        """
         if len(text) > MAX_LENGTH:
             raise QueryError(f"The query has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-        by_field: dict[str, dict[str, Condition]] = {}
+        by_field: dict[str, list[Condition]] = {}
         wildcards = set()
         for name, op, value, typed in _clauses(text.translate(PLAIN_QUOTES)):
             if value.lower() not in WILDCARDS:
-                by_field.setdefault(name, {})[op] = Condition(name, op, _values(name, op, value), typed)
+                by_field.setdefault(name, []).append(Condition(name, op, _values(name, op, value), typed))
             elif op == "eq":
                 by_field.pop(name, None)
                 wildcards.add(name)
             else:
                 raise QueryError(f"In {typed!r}, {value} works only with =.")
-        return cls(tuple(c for by_op in by_field.values() for c in by_op.values()), frozenset(wildcards))
+        conditions = [c for same in by_field.values() for c in same]
+        if clash := next((same for same in by_field.values() if not _can_hold(same)), None):
+            conflict = f"No offer can meet {one_line(' and '.join(c.text for c in clash))}"
+            return cls(tuple({(c.name, c.op): c for c in conditions}.values()), frozenset(wildcards), conflict)
+        return cls(tuple(dict.fromkeys(conditions)), frozenset(wildcards))
 
     def __and__(self, other: "Query") -> "Query":
         """Both must hold: neither side can loosen a condition of the other."""
-        return Query(tuple(dict.fromkeys(self.conditions + other.conditions)), self.wildcards | other.wildcards)
+        conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
+        return Query(conditions, self.wildcards | other.wildcards, self.conflict or other.conflict)
 
     def __str__(self) -> str:
         return " ".join([*(f"{name}=any" for name in sorted(self.wildcards)), *(c.text for c in self.conditions)])
@@ -98,11 +109,12 @@ class Query:
     def filters(self) -> dict[str, dict[str, Any]]:
         """The wire form. It has room for one value per field and operator, so it carries the tighter of two."""
         wire: dict[str, dict[str, Any]] = {}
+        unequal = Counter(c.name for c in self.conditions if c.op == "neq")
         for c in self.conditions:
             ops = wire.setdefault(c.name, {})
             if c.op == "in":
                 ops["in"] = [v for v in ops.get("in", c.values) if v in c.values]
-            elif c.op == "notin":
+            elif c.op == "notin" or (c.op == "neq" and unequal[c.name] > 1):
                 ops["notin"] = list(dict.fromkeys([*ops.get("notin", ()), *c.values]))
             elif c.op not in ops or (c.op in ORDERINGS and not c.holds(ops[c.op])):
                 ops[c.op] = c.values[0]
@@ -110,7 +122,8 @@ class Query:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(warning for c in self.conditions for warning in _warnings(c)))
+        conflict = [f"{self.conflict}, so the query is read as: {self}"] if self.conflict else []
+        return [*conflict, *dict.fromkeys(warning for c in self.conditions for warning in _warnings(c))]
 
     def matches(self, offer: Offer) -> bool:
         return self.mismatch(offer) is None
@@ -122,6 +135,23 @@ class Query:
             if actual is not None and not c.holds(actual):
                 return one_line(f"{c.name} is {_as_typed(c.name, actual)}, which fails {c.text}")
         return None
+
+
+def _can_hold(same: list[Condition]) -> bool:
+    """Whether some value meets all these conditions on one field. If one does, so does one at or beside a bound."""
+    listed = next((c.values for c in same if c.op in ("eq", "in")), None)
+    tried = listed or (near for c in same for value in set(c.values) for near in _around(c.name, value))
+    return len(same) == 1 or any(all(c.holds(value) for c in same) for value in tried)
+
+
+def _around(name: str, value: Value) -> tuple[Value, ...]:
+    if name in fields.FLAGS:
+        return True, False
+    if (figure := number(value)) is None:
+        return value, f"{value} ", "", 0
+    if name in fields.WHOLE:
+        return round(figure) - 1, round(figure), round(figure) + 1
+    return math.nextafter(figure, -math.inf), figure, math.nextafter(figure, math.inf)
 
 
 def _clauses(text: str) -> Iterator[tuple[str, str, str, str]]:

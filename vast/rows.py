@@ -172,7 +172,7 @@ def parse_charge(row: object) -> Charge | None:
         return number(sum(number(item.get("amount")) or 0.0 for item in items if item.get("type") in types)) or 0.0
 
     label = _text(_mapping(row.get("metadata")).get("label"))
-    return Charge(instance_id, label, amount, gpu=total("gpu"), disk=total("disk"), bandwidth=total("bwd", "bwu"))
+    return Charge(instance_id, label, amount, total("gpu"), total("disk"), total("bwd", "bwu"), _time(row.get("start")))
 
 
 def parse_top_up(row: object) -> TopUp | None:

@@ -64,6 +64,7 @@ class Charge:
     gpu: float
     disk: float
     bandwidth: float
+    start: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

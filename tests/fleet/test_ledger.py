@@ -14,7 +14,7 @@ from agent.models import Cycle
 from fleet import billing, costs, ledger, statements
 from fleet.models import Instance, Record, Spend, Status
 from sim.clock import ManualClock
-from sim.simulator import WorldSettings
+from sim.simulator import VastSettings, WorldSettings
 
 
 def booked():
@@ -85,6 +85,19 @@ def test_after_a_week_the_ledger_matches_the_bill_and_both_months_close(make_her
     for month in (march, april):
         assert min(month["ours"].values()) > 0
         assert abs(month["unexplained"]) < month["our_total"] / 200
+
+
+@pytest.mark.parametrize("daily", [False, True])
+def test_charges_give_the_same_total_by_instance_or_by_day(make_herd, daily):
+    clock = ManualClock(datetime(2026, 3, 28, 20, tzinfo=UTC))
+    herd = make_herd(demand=100, policy={"target_rate": 100}, clock=clock, vast=VastSettings(daily_charges=daily))
+    herd.run(hours=4, every=60)
+    herd.run(hours=60, every=720)
+    found = herd.outside.vast.charges(herd.sim.start, clock.now())
+    assert len(found) == Instance.objects.count()
+    totals = [sum(row.amount for row in found), sum(row.gpu + row.disk + row.bandwidth for row in found), booked()]
+    assert totals == pytest.approx([herd.sim.bill] * 3, abs=0.05)
+    assert "charges" not in herd.alerts
 
 
 @pytest.mark.parametrize(

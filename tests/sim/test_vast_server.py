@@ -5,6 +5,7 @@ import pytest
 
 import vast
 from sim.failures import ONLY_FOR
+from sim.listings import Listing
 from sim.simulator import Call, Fail, Machine, VastSettings
 from sim.world import World
 
@@ -100,6 +101,28 @@ def test_search_takes_numbers_as_strings_and_refuses_bare_values(make_rig):
     assert rig.search(gpu_name="RTX 4090").json()["error"] == "bad_request"
 
 
+def test_an_offer_is_found_only_by_its_latest_ask_contract_id(rig):
+    old, new = rig.offer_id(1), rig.reissue_offer(1)
+    asked = [{"id": {"eq": new}}, {"ask_contract_id": {"eq": old}}, {"ask_contract_id": {"eq": new}}]
+    assert [len(rig.search(**wanted).json()["offers"]) for wanted in asked] == [0, 0, 1]
+    assert rig.create(1).status_code == 404
+
+
+def test_a_rented_slice_takes_those_that_share_its_gpus_off_the_market(make_rig):
+    def on_offer():
+        return [(row["machine_id"], row["gpu_ids"]) for row in rig.search(rentable={"eq": True}).json()["offers"]]
+
+    pair = Machine(1, price=1.2, listing=Listing("RTX 4090", 2, 890, 24, 512, 128, 1.1, 0.2, 0))
+    rig = make_rig(machines=[pair], vast=VastSettings(pacing=False, repeat_ids=False))
+    left, _ = rig.add_slice(1, [0]), rig.add_slice(1, [1])
+    assert on_offer() == [(1, [16, 17]), (1, [16]), (1, [17])]
+    id = rig.rent(left)
+    assert (on_offer(), rig.create(1).status_code, rig.show(id)["machine_id"]) == ([(1, [17])], 410, 1)
+    rig.set_state(id, "stopped")
+    rig.rent(1)
+    assert (on_offer(), rig.set_state(id, "running").json()["error"]) == ([], "resources_unavailable")
+
+
 def test_an_instance_goes_from_null_to_loading_running_exited_and_gone(rig):
     id = rig.rent(1, env={"TOKEN": "secret"})
     seen = []
@@ -170,6 +193,17 @@ def test_an_offline_host_bills_nothing_until_it_returns(rig):
     rig.host_offline(id, False)
     rig.advance(hours=1)
     assert rig.bill == pytest.approx(0.50 + 2 * 0.48)
+
+
+def test_charges_can_come_as_a_row_for_each_day_and_page(make_rig):
+    rig = make_rig(vast=VastSettings(pacing=False, daily_charges=True))
+    rig.rent(1)
+    rig.advance(hours=30)
+    days = {"gte": rig.start.timestamp(), "lte": rig.clock.now().timestamp()}
+    params = {"select_filters": json.dumps({"day": days}), "limit": 1}
+    first = rig.http.get("/api/v0/charges/", params=params).json()
+    second = rig.http.get("/api/v0/charges/", params=params | {"after_token": first["next_token"]}).json()
+    assert [row["amount"] for row in first["results"] + second["results"]] == [12.02, 2.88]
 
 
 def test_charges_are_the_bill_by_day_and_a_top_up_is_a_negative_invoice(rig):

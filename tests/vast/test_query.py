@@ -20,7 +20,10 @@ from vast.query import MAX_LENGTH
         ("machine_id in [7,8] id not eq 3", {"machine_id": {"in": [7, 8]}, "id": {"neq": 3}}),
         ("driver_version>=535.86.05", {"driver_version": {"gte": 535086005}}),
         ("verified=True external=None", {"verified": {"eq": True}, "external": {"eq": None}}),
-        ("dph>0.1 dph<0.5 dph<0.9", {"dph_total": {"gt": 0.1, "lt": 0.9}}),
+        ("dph>0.1 dph<0.5 dph<0.9", {"dph_total": {"gt": 0.1, "lt": 0.5}}),
+        ("geolocation!=CN geolocation!=RU geolocation notin [KP]", {"geolocation": {"notin": ["CN", "RU", "KP"]}}),
+        ("num_gpus in [1,2] num_gpus in [2,4]", {"num_gpus": {"in": [2]}}),
+        ("gpu_name=A40 gpu_name=A40 ask_contract_id=3", {"gpu_name": {"eq": "A40"}, "id": {"eq": 3}}),
         ("num_gpus>1 num_gpus=any", {}),
     ],
 )
@@ -71,6 +74,30 @@ def test_a_bad_query_names_its_fault(text, cause):
 def test_a_likely_slip_gets_a_warning(text, words):
     [warning] = Query.parse(text).warnings
     assert words in warning
+
+
+@pytest.mark.parametrize(
+    ("text", "can_hold"),
+    [
+        ("gpu_name=A40 gpu_name=RTX_4090", False),
+        ("geolocation=US geolocation!=US", False),
+        ("geolocation in [US] geolocation in [SE]", False),
+        ("geolocation in [US,SE] geolocation!=US geolocation!=SE", False),
+        ("dph>0.9 dph_total<0.5", False),
+        ("dph>=0.5 dph<0.5", False),
+        ("num_gpus>1 num_gpus<2", False),
+        ("verified!=true verified!=false", False),
+        ("dph>=0.5 dph<=0.5", True),
+        ("dph>0.5 dph<0.51", True),
+        ("num_gpus>=1 num_gpus<=3 num_gpus!=1 num_gpus!=3", True),
+        ("geolocation!=CN geolocation!=RU", True),
+        ("ubuntu_version>20.04 ubuntu_version<24.04", True),
+        ("gpu_name=A40 gpu_name=any gpu_name=RTX_4090", True),
+    ],
+)
+def test_conditions_that_cannot_all_hold_are_noticed(text, can_hold):
+    query = Query.parse(text)
+    assert (not query.conflict, not query.warnings) == (can_hold, can_hold)
 
 
 def test_an_ordinary_query_gets_no_warning():
