@@ -4,8 +4,10 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from fleet import alerts, offers
-from fleet.entries import checked
+import vast
+from fleet import alerts
+from fleet.confirmed import Choice, Dearer, look_up
+from fleet.entries import Refused, checked
 from fleet.gate import Asker, NotWaiting, Request, act
 from fleet.models import Action, Alert, Outcome, locked
 from fleet.outside import Outside
@@ -15,8 +17,6 @@ from fleet.rules.steps import Cause, Kind
 from fleet.rules.words import counted
 from fleet.signals import operator_spoke
 
-# The click was for one price.
-PRICE_TOLERANCE = 1.05
 WHY_LIMIT = 1000
 ALERT = "approvals"  # the key, and the source, of the alert that some wait
 
@@ -33,9 +33,12 @@ def approve(outside: Outside, action: Action, name: str) -> Action:
     if action.outcome != Outcome.AWAITING_APPROVAL:
         raise NotWaiting(f"Action {action.pk} is not waiting for approval: it is {action.outcome}. {action.result}")
     if action.offer_id:
-        offer = offers.find(outside, action.offer_id)
-        if not offer or offer.dph > float(action.offer["dph_total"]) * PRICE_TOLERANCE:
-            return _close(action, Outcome.FAILED, "The offer is no longer on the market at that price.", name, now)
+        try:
+            offer = look_up(outside, Choice.of(vast.parse_offer(action.offer)))
+        except Dearer as risen:
+            return _ask_again(outside, action, risen, name, now)
+        except Refused as gone:
+            return _close(action, Outcome.FAILED, str(gone), name, now)
     request = Request(Kind(action.kind), action.reason, action.vast_id, offer, Cause(action.cause))
     return act(outside, request, Asker(Actor.OPERATOR, name), approving=action)
 
@@ -68,6 +71,18 @@ def keep_alert(now: datetime) -> None:
             f"The first, to {first}, expires at {first.expires_at:%H:%M} UTC. {first.reason}"
         )
         alerts.raise_alert(Concern(ALERT, Severity.WARNING, text), ALERT, now, relapses=False)
+
+
+def _ask_again(outside: Outside, action: Action, risen: Dearer, name: str, now: datetime) -> Action:
+    """As a new action, so that a second click on the old one cannot accept a price that nobody has seen."""
+    _close(action, Outcome.FAILED, str(risen), name, now)
+    reason = f"{risen} At the old price, the reason was: {action.reason}"
+    asker = Asker(Actor(action.actor), action.author, reasoning=action.reasoning, needs_approval=True)
+    again = act(outside, Request(Kind.LAUNCH, reason, offer=risen.offer, cause=Cause(action.cause)), asker)
+    waits = again.outcome == Outcome.AWAITING_APPROVAL
+    action.result += f" Action {again.pk} asks again at that price." if waits else f" {again.verdict}"
+    action.save(update_fields=["result"])
+    return action
 
 
 def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:

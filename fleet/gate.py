@@ -101,7 +101,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
                 probe=step.cause == Cause.PROBE,
                 min_rate=request.min_rate,
             )
-            action.instance = order.instance
+            action.instance, action.offer_id = order.instance, step.offer.id
         elif step.instance:
             action.departed_at = now if step.kind in REMOVES and state.may_be_live(step.instance) else None
             drains = _drains(step, step.instance, state, outside, insists=asker.override)
@@ -172,15 +172,16 @@ def _approved(action: Action, asker: Asker, now: datetime) -> Action:
 
 
 def _log_untaken(action: Action, request: Request, now: datetime) -> Action:
-    same = {name: getattr(action, name) for name in ("kind", "vast_id", "offer_id", "outcome", "rule")}
+    same = {name: getattr(action, name) for name in ("kind", "vast_id", "machine_id", "outcome", "rule")}
     if action.outcome == Outcome.AWAITING_APPROVAL:
         action.expires_at = now + APPROVAL_LASTS
         action.offer = request.offer.row if request.offer else None
-        earlier = Action.objects.filter(**same, expires_at__gt=now).first()
+        earlier = Action.objects.filter(**same, offer_id=action.offer_id, expires_at__gt=now).first()
     else:
         earlier = Action.objects.filter(**same, actor=action.actor, updated_at__gt=now - REPEAT).first()
     if earlier and not action.pk and action.actor != Actor.OPERATOR:
         earlier.count, earlier.updated_at, earlier.verdict = earlier.count + 1, now, action.verdict
+        earlier.offer_id = action.offer_id  # The same machine comes back under new ids.
         action = earlier
     action.save()
     lineage.link(action)

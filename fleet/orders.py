@@ -4,8 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import vast
-from fleet import adoption, clock, offers, pins, snapshot
-from fleet.entries import Refused
+from fleet import adoption, clock, pins, snapshot
 from fleet.gate import REASON_LIMIT, Asker, Request, act
 from fleet.logs import clean
 from fleet.models import Action, Instance, Outcome
@@ -30,13 +29,6 @@ class Prospects:
     step: Step | None
     message: str
     over_limit: str | None
-
-
-def on_the_market(outside: Outside, offer_id: int, disk_gb: int = 0) -> vast.Offer:
-    """Raises Refused and VastError."""
-    if offer := offers.find(outside, offer_id, disk_gb):
-        return offer
-    raise Refused(f"Offer {offer_id} is not on the market{f' with {disk_gb} GB of disk' if disk_gb else ''}.")
 
 
 def deploy(

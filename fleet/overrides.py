@@ -57,7 +57,7 @@ def _unwind(setting: str, live: QuerySet[Override], now: datetime) -> None:
             else:
                 row.before, value = value, _over(value, setting, row.value)
             row.save()
-        store_policy({setting: value}, REVERT)
+        store_policy({setting: value}, REVERT, restoring=True)
 
 
 def _over(before: str, setting: str, value: str) -> str:

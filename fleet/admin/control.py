@@ -27,7 +27,7 @@ class PolicyForm(forms.Form):
         self.current: Policy | None = None
         self.problem = ""
         try:
-            self.current = Policy().changed(stored)
+            self.current = Policy.of(stored)
         except PolicyError as error:
             self.problem = str(error)
         shown = self.current or Policy().model_copy(update=_unjudged(self.stored))
@@ -41,7 +41,7 @@ class PolicyForm(forms.Form):
     def clean(self) -> None:
         if not self.errors:
             try:
-                self.policy = Policy().changed(self.stored | self.changes)
+                self.policy = Policy.of(self.stored, self.changes)
             except PolicyError as error:
                 self.refuse(error)
 
@@ -59,7 +59,7 @@ def _unjudged(stored: dict[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in stored.items():
         try:
-            values[name] = getattr(Policy().changed({name: value}), name)
+            values[name] = getattr(Policy.of({name: value}), name)
         except PolicyError:
             values[name] = str(value)
     return values

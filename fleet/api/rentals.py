@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, field_validator
 from fleet import adoption, orders
 from fleet.api.common import Body, Id, go_router, instance_with, outages
 from fleet.auth import who
+from fleet.confirmed import Choice, Dearer, look_up
 from fleet.entries import LARGEST_ID, Refused
 from fleet.gate import REASON_LIMIT, Asker
 from fleet.models import Action, Instance, Outcome
@@ -31,6 +32,9 @@ class DeployIn(Asking):
     offer_id: Id
     min_rate: float = Field(0, le=1e4, description="It can only raise the policy's pass mark.")
     disk: int = Field(0, ge=0, le=100_000, description="In GB; by default the policy's `disk_gb`.")
+    confirmed_dph: float | None = Field(
+        None, gt=0, le=1e6, description="The price that you accept, in $/h with the disk; by default the last listed."
+    )
     pinned: bool = Field(False, description="Keep it even when the plan has no use for it.")
 
     @field_validator("disk")
@@ -80,13 +84,22 @@ class Refusal(BaseModel):
     action: dict[str, Any] | None = None
 
 
-@go.post("/api/deploy", response={200: Held, 409: Refusal, 502: Refusal})
+class Requote(Refusal):
+    offer_id: int | None = Field(None, description="If its price has risen, its id now.")
+    dph_total: float | None = Field(None, description="And its price now.")
+
+
+@go.post("/api/deploy", response={200: Held, 409: Requote, 502: Refusal})
 def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
     """Rents an offer through the gate, in any mode. A `machine_id` is ignored: the offer names its machine."""
     outside = connect()
     try:
         with outages():
-            offer = orders.on_the_market(outside, body.offer_id, body.disk)
+            offer = look_up(outside, Choice(body.offer_id, dph=body.confirmed_dph or 0), body.disk)
+    except Dearer as risen:
+        text = f"{risen} To accept that, send offer_id {risen.offer.id} with that price as confirmed_dph."
+        requote = Requote(error=text, offer_id=risen.offer.id, dph_total=risen.offer.dph)
+        return JsonResponse(requote.model_dump(), status=409)
     except Refused as error:
         raise HttpError(409, str(error)) from None
     action = orders.deploy(

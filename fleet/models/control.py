@@ -102,7 +102,7 @@ def locked() -> Iterator[Status]:
 
 def current_policy() -> Policy:
     try:
-        return Policy().changed(_stored())
+        return Policy.of(_stored())
     except PolicyError as error:
         raise ImproperlyConfigured(
             f"The stored policy is invalid ({error}). Mend it with `proofherd policy`."
@@ -117,11 +117,12 @@ def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
     return policy
 
 
-def store_policy(changes: Mapping[str, Any], author: str) -> Policy:
+def store_policy(changes: Mapping[str, Any], author: str, *, restoring: bool = False) -> Policy:
+    """With `restoring`, the changes are values that were stored before."""
     with locked():
         stored = _stored()
         before = {name: stored.get(name, default) for name, default in Policy().model_dump(mode="json").items()}
-        policy = Policy().changed({**before, **changes})
+        policy = Policy.of({**before, **changes}) if restoring else Policy.of(before, changes)
         values, text = policy.model_dump(mode="json"), policy.as_text()
         dropped = [f"(dropped {name})" for name in stored if name not in values]
         if changed := [f"{name}={text[name]}" for name in values if values[name] != before[name]] + dropped:

@@ -8,6 +8,7 @@ from fleet.rules import rollout
 from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
 from fleet.rules.planner import Plan
+from fleet.rules.policy import parse_filter
 from fleet.rules.state import RUNNING, FleetState
 
 UNUSED_SHARE = 0.5
@@ -26,7 +27,7 @@ class Concern(NamedTuple):
 
 
 def concerns(state: FleetState, plan: Plan) -> list[Concern]:
-    return [*_outages(state, plan), *_images(state), *_money(state, plan)]
+    return [*_outages(state, plan), *_images(state), *_filter(state), *_money(state, plan)]
 
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
@@ -70,6 +71,13 @@ def _images(state: FleetState) -> Iterator[Concern]:
     if refused and not policy.allow_newer_curio:
         text = f"The image {refused.refusal}. Upgrade the cluster first, change image, or set allow_newer_curio."
         yield Concern("curio_version", Severity.CRITICAL, text)
+
+
+def _filter(state: FleetState) -> Iterator[Concern]:
+    query = parse_filter(state.policy.offer_filter)
+    if query.conflict:
+        text = f"offer_filter contradicts itself. {query.conflict}. Until you set it again, it is read as: {query}"
+        yield Concern("offer_filter", Severity.WARNING, text)
 
 
 def _warming_up(state: FleetState) -> bool:

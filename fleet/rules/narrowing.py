@@ -1,7 +1,4 @@
-"""Adds conditions to a query's text without loosening it.
-
-Joining the texts would not do: of two clauses with one field and operator, the parser keeps only the later.
-"""
+"""Adds conditions to a query's text, and leaves out those that the others imply."""
 
 from vast import Query, QueryError
 from vast.query import VALUE, Condition
@@ -20,10 +17,13 @@ def narrowed(text: str, more: str) -> str:
     for new in added.conditions:
         rivals = [old for old in kept if old.name == new.name and _family(old) == _family(new)]
         if not _implied(new, rivals):
-            kept = [*(old for old in kept if old not in rivals), _merged(new, rivals)]
+            merged = _merged(new, rivals)
+            kept = [*(old for old in kept if not _implied(old, [merged])), merged]
     if tuple(kept) == query.conditions:
         return text
     result = str(Query(tuple(kept), query.wildcards))
+    if conflict := Query.parse(result).conflict:
+        raise QueryError(f"{conflict}. An operator can edit the filter.")
     if not all(_implied(old, list(Query.parse(result).conditions)) for old in query.conditions + added.conditions):
         raise QueryError("That cannot be joined to offer_filter without loosening it. An operator can edit the filter.")
     return result

@@ -17,6 +17,8 @@ DEFAULT_FILTER = (
     "cpu_ram>=120 cpu_cores_effective>=16 gpu_ram>=12 compute_cap>=750 cuda_vers>=13.0 disk_space>=250 inet_down>100"
 )
 NOMINAL_RATES = {"RTX 3090": 32.0, "A40": 36.0, "RTX 4090": 55.0, "RTX 5090": 85.0}
+# A price up to this many times the one agreed still counts as agreed, before a rental and after it.
+PRICE_TOLERANCE = 1.05
 VERBATIM = ("image", "offer_filter", "tasks", "nominal_rates")
 
 parse_filter = lru_cache(maxsize=16)(Query.parse)
@@ -160,11 +162,20 @@ class Policy(BaseModel):
 
     def changed(self, changes: Mapping[str, Any]) -> "Policy":
         """This policy with `changes` made, or a PolicyError that names every bad value."""
+        return Policy.of(self.model_dump(), changes)
+
+    @staticmethod
+    def of(stored: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> "Policy":
+        """As `changed`. A filter that contradicts itself is refused only as a change, so that a stored one loads."""
         try:
-            return Policy.model_validate({**self.model_dump(), **changes})
+            policy = Policy.model_validate({**stored, **(changes or {})})
         except ValidationError as error:
             problems = {str(e["loc"][0]) if e["loc"] else "": _explain(e) for e in error.errors()}
             raise PolicyError(problems) from None
+        conflict = parse_filter(policy.offer_filter).conflict
+        if conflict and "offer_filter" in (changes or {}) and policy.offer_filter != stored.get("offer_filter"):
+            raise PolicyError({"offer_filter": f"{conflict}. For a choice, use field in [a,b]."})
+        return policy
 
     def as_text(self) -> dict[str, str]:
         """Each value as it would be typed."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -11,6 +11,7 @@ from django.urls import reverse
 
 import vast
 from fleet import clock, market, orders, snapshot, stances
+from fleet.confirmed import Choice, Dearer, look_up, to_show
 from fleet.entries import Refused
 from fleet.models import Instance, current_policy
 from fleet.outside import Outside, connect
@@ -24,28 +25,13 @@ from fleet.views.access import operator_required
 from fleet.views.replies import PER_PAGE, page_of, reading
 
 MOST_DEPLOYED = 10
-CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17}):([0-9]{1,6}\.[0-9]{4})")
+CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17})(?::([0-9]{1,4}))?:([0-9]{1,6}\.[0-9]{4})")
 SORTS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {
     "cost": ("Cost per proof", lambda row: row.candidate.cost),
     "plan": ("The plan's choice", lambda row: 0),
     "price": ("Price per hour", lambda row: row.candidate.offer.dph),
     "rate": ("Proofs per hour", lambda row: -row.candidate.rate),
 }
-
-
-class Choice(NamedTuple):
-    """An offer as the operator saw it."""
-
-    offer_id: int
-    machine_id: int
-    dph: float
-
-    @classmethod
-    def of(cls, offer: vast.Offer) -> "Choice":
-        return cls(offer.id, offer.machine_id, round(offer.dph, 4))
-
-    def __str__(self) -> str:
-        return f"{self.offer_id}:{self.machine_id}:{self.dph:.4f}"
 
 
 @reading
@@ -73,18 +59,19 @@ def offers(request: HttpRequest) -> HttpResponse:
 def deploy(request: HttpRequest) -> HttpResponse:
     """Shows the cost and asks; once confirmed, rents each offer and reports each verdict."""
     try:
-        choices, outside = _choices(request, MOST_DEPLOYED), connect()
+        (choices, overlapping), outside = _one_a_machine(_choices(request, MOST_DEPLOYED)), connect()
         if (problem := asking.reason_error(request)) or "seen" not in request.POST:
             question = _quote(outside, choices) | {"back": _back(request), "error": problem}
-            return render(request, "market/deploy.html", question)
+            return render(request, "market/deploy.html", question | {"overlapping": overlapping})
         confirmed = asking.cleaned(asking.Confirmation(request.POST))
         with asking.one_at_a_time():
             answers = [_rent(request, outside, choice, confirmed) for choice in choices]
     except asking.PROBLEMS as error:
         messages.error(request, str(error))
         return redirect(_back(request))
-    context = {"title": "Deploy", "back": _back(request), "back_to": "offers"}
-    return render(request, "market/verdicts.html", asking.verdicts(answers, confirmed) | context)
+    dearer = [answer for answer in answers if answer.choice and not answer.action]
+    context = {"title": "Deploy", "back": _back(request), "back_to": "offers", "dearer": dearer}
+    return render(request, "market/verdicts.html", asking.verdicts(answers + overlapping, confirmed) | context)
 
 
 @operator_required
@@ -120,15 +107,26 @@ def _choices(request: HttpRequest, most: int) -> list[Choice]:
     for value in values:
         if not (match := CHOICE.fullmatch(value)):
             raise Refused(f"{value[:40]!r} does not name an offer. Search again.")
-        choices[match[1]] = Choice(int(match[1]), int(match[2]), float(match[3]))
+        choices[match[1]] = Choice(int(match[1]), int(match[2]), int(match[3] or 0), float(match[4]))
     return list(choices.values())
+
+
+def _one_a_machine(choices: list[Choice]) -> tuple[list[Choice], list[asking.Answer]]:
+    """Slices of one machine overlap, so renting one may take the others off the market."""
+    kept: dict[int, Choice] = {}
+    left_out = []
+    for choice in choices:
+        if (first := kept.setdefault(choice.machine_id, choice)) is not choice:
+            text = f"It is on the same machine as offer {first.offer_id}, and may share its GPUs. Deploy it afterwards."
+            left_out.append(asking.Answer(f"Offer {choice.offer_id}", text))
+    return list(kept.values()), left_out
 
 
 def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     found, gone = [], []
     for choice in choices:
         try:
-            found.append(orders.on_the_market(outside, choice.offer_id))
+            found.append(to_show(outside, choice))
         except Refused as error:
             gone.append(str(error))
     if not found:
@@ -157,13 +155,13 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
 
 
 def _rent(request: HttpRequest, outside: Outside, choice: Choice, confirmed: dict[str, Any]) -> asking.Answer:
-    if not (action := asking.since(confirmed, kind=Kind.LAUNCH, offer_id=choice.offer_id)):
+    # It may have been rented under a new id.
+    same = {"instance__num_gpus": choice.num_gpus} if choice.num_gpus else {}
+    if not (action := asking.since(confirmed, kind=Kind.LAUNCH, machine_id=choice.machine_id, **same)):
         try:
-            offer = orders.on_the_market(outside, choice.offer_id)
-            if Choice.of(offer).dph > choice.dph:
-                raise Refused(
-                    f"Its price has risen from ${choice.dph:.4f} to ${offer.dph:.4f} an hour. Choose it again."
-                )
+            offer = look_up(outside, choice)
+        except Dearer as risen:
+            return asking.Answer(f"Offer {choice.offer_id}", str(risen), choice=str(Choice.of(risen.offer)))
         except asking.PROBLEMS as error:
             return asking.Answer(f"Offer {choice.offer_id}", str(error))
         asker = asking.asker(request, confirmed)
