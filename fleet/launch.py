@@ -94,6 +94,7 @@ def create(outside: Outside, order: Order) -> None:
             disk_gb=order.disk_gb,
             env=order.env,
             onstart=ONSTART,
+            image_login=settings.IMAGE_LOGIN,
         )
     except vast.Unclear as error:
         vast_id, doubt = error.instance_id, f"{error} The next listings will show whether it exists."

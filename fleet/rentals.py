@@ -8,14 +8,15 @@ from django.db.models import Q
 import vast
 from curio.reader import MOST_SKEW
 from fleet import ledger, records
+from fleet.logs import clean
 from fleet.models import Action, Instance, Machine, Outcome, Record
 from fleet.models.fields import storable
 from fleet.rules.faults import STATUS_GRACE
+from fleet.rules.policy import PRICE_TOLERANCE
 from fleet.rules.state import ENDED, Phase
 from fleet.rules.steps import Kind
 
 LOST_AFTER_LISTINGS, LOST_AFTER = 3, timedelta(minutes=10)
-PRICE_TOLERANCE = 1.1
 LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
 
 
@@ -49,8 +50,11 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     status = storable(row.status, 40)
     if status != instance.status or not instance.status_since:
         instance.status, instance.status_since = status, now
+    message = clean(row.message, 500)  # The host writes it, and knows the registry's login.
+    if message != instance.message or not instance.message_since:
+        instance.message, instance.message_since = message, now
     instance.vast_id, instance.shown_at, instance.intended = row.id, now, storable(row.intended, 40)
-    instance.message, instance.ssh_command = storable(row.message, 500), storable(row.ssh_command, 300)
+    instance.ssh_command = storable(row.ssh_command, 300)
     instance.dph = row.dph or instance.dph
     instance.disk_dph = min(instance.dph, instance.disk_dph if row.disk_dph is None else row.disk_dph)
     instance.download_per_gb = instance.download_per_gb or row.download_per_gb or 0  # Prices are fixed at rental.

@@ -10,7 +10,7 @@ from fleet.rules.drain import DEADLINE
 from fleet.rules.state import Phase
 
 SET_BACK = timedelta(minutes=2)  # Less may be the difference between two of our hosts.
-TIMERS = ("phase_since", "status_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")
+TIMERS = ("phase_since", "status_since", "message_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")
 HEARD = ("heartbeat_at", "report_at")  # or a dead worker would seem alive
 
 

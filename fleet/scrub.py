@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 HIDDEN = "[hidden]"
 MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and numbers.
 DEFAULTS = ("yugabyte", "postgres", "proofherd", "password")  # So would hiding these, which everyone knows.
-SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL)(_B64|_BASE64)?$")
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL|IMAGE_LOGIN)(_B64|_BASE64)?$")
 URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(?!PASSWORD@host:)(\S{1,512})(?=@)")  # but not in our errors' examples
 LABELLED = re.compile(r"""(?i)(\bbearer (?!<token>)|(?:api_?key|token|password)=)('[^'\n]*'|"[^"\n]*"|[^\s&"',]+)""")
 QUOTED = re.compile(r"""(?i)((?:api_?key|token|password)\\?["']: ?\\?["'])[^"'\\\n]+""")  # as in JSON
@@ -21,6 +21,7 @@ WORKER_SECRET = re.compile(
     r"PROOFHERD_WORKER_(?!.*(HOSTS?|HOST_CQL|PORT|NAME|USER|LAYERS|PATH|CACHE|SECONDS|BALANCE|BENCH_C1)$)"
 )
 PLAIN_VALUE = re.compile(r"[A-Za-z]{,11}|[0-9.]+")  # Hiding "mainnet" or "warning" would mangle notes and prompts.
+LOGIN_PASSWORD = re.compile(r"""(?<!\S)(?:-p|--password)[\s=]*("[^"]*"|'[^']*'|\S+)""")  # as `docker login` takes it
 KEY_LIKE = re.compile(r"[\w+/-]{16,}")
 
 
@@ -31,6 +32,7 @@ def urls_in(text: str) -> list[str]:
 def secrets_in(env: Mapping[str, str]) -> list[str]:
     found = {value for name, value in env.items() if SECRET_NAME.search(name)}
     found |= {value for name, value in env.items() if WORKER_SECRET.match(name) and not PLAIN_VALUE.fullmatch(value)}
+    found |= {word.strip("\"'") for word in LOGIN_PASSWORD.findall(env.get("PROOFHERD_IMAGE_LOGIN", ""))}
     # A part may be printed alone: one line of a key, or an argument of the tunnel's command.
     found |= {part for value in found for part in KEY_LIKE.findall(value) if _is_random(part)}
     passwords = {match[2] for value in env.values() for match in URL_PASSWORD.finditer(value)}

@@ -20,7 +20,10 @@ OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "RED
 BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 QUOTES = ('""', "''", "“”", "‘’")
 MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
-OTHER_VARIABLES = ("HOME", "ENV_FILE", "SECRET_KEY", "PUBLIC_URL", "CONSOLE_URL", "NOTIFY", "PING_URL", "DEMO")
+OTHER_VARIABLES = (
+    *("HOME", "ENV_FILE", "SECRET_KEY", "PUBLIC_URL", "CONSOLE_URL"),
+    *("NOTIFY", "PING_URL", "IMAGE_LOGIN", "DEMO"),
+)
 
 
 def clean(value: str) -> str:

@@ -56,6 +56,13 @@ def key(env: Mapping[str, str], name: str) -> str:
     return value
 
 
+def line(env: Mapping[str, str], name: str) -> str:
+    value = env.get(name, "")
+    if not value.isprintable():
+        raise ImproperlyConfigured(f"{name} holds a line break, a tab or bytes that are not UTF-8. Paste it again.")
+    return value
+
+
 def secret_key(env: Mapping[str, str]) -> str:
     value = key(env, "PROOFHERD_SECRET_KEY")
     if value and (len(value) < SECRET_KEY_MIN_LENGTH or len(set(value)) < SECRET_KEY_MIN_UNIQUE_CHARACTERS):

@@ -1,5 +1,6 @@
 """Each way in which one instance can fail."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -27,6 +28,19 @@ RECENT = timedelta(minutes=30)
 FAILING_TASKS = 4
 COLLAPSED_SHARE, LEAST_DUE = 0.15, 4
 HALTED = ("exited", "stopped", "frozen")
+# No list of a host's errors is complete, and some pass, so the sign of a fatal one is that it stands unchanged.
+MESSAGE_LIMIT, PASSING_MESSAGE_LIMIT = timedelta(minutes=20), timedelta(minutes=60)
+ERROR = re.compile(
+    r"(?<![\w./-])(err(or)?|fail(ed|ure)|fatal|unable|cannot|can't|could not|denied|invalid|unknown|unauthorized"
+    r"|no space|no such|not (found|available|supported)|supported only|timeout|timed out|too ?many ?requests)\b"
+)
+PASSING_ERROR = re.compile(r"retrying in|could not resolve host|temporary failure|failed to resolve reference")
+# Whole phrases, since any pull error may quote the image's URL, which holds the word "manifests".
+REGISTRY_REFUSED = re.compile(
+    r"manifest (for )?(\S+ )?(unknown|not found)|no matching manifest|access denied|denied: |unauthorized"
+    r"|incorrect username or password"
+)
+HOSTS_OWN = re.compile(r"too ?many ?requests|rate limit|permission denied|secrets fetch")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +108,7 @@ def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     """What Vast.ai's own row shows."""
     now = state.now
     lasted = now - max(instance.status_since or now, instance.phase_since, instance.remedied_at or instance.phase_since)
-    status, message = instance.status, instance.message.lower()
+    status = instance.status
     sure = lasted >= STATUS_GRACE
     halted = status in HALTED and (sure or instance.phase == Phase.WORKING)
     if instance.gpu_taken or (halted and instance.resumed and instance.intended == "running"):
@@ -108,13 +122,25 @@ def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     if status in ("offline", "unknown"):
         text = f"is on a host that has been offline for {span(lasted)}"
         return Fault("offline", text, sure=lasted >= OFFLINE_LIMIT and not state.blind)
-    if status == "created" and "oci runtime create failed" in message and sure:
+    return _start_fault(instance, now, lasted) if status in ("", "loading", "created") else None
+
+
+def _start_fault(instance: InstanceState, now: datetime, lasted: timedelta) -> Fault | None:
+    """Its container has not started in the time that its status has `lasted`."""
+    message, created = instance.message.lower(), instance.status == "created"
+    # Any word from its worker shows that the row is merely late.
+    news = max(filter(None, (instance.message_since or now, instance.report_at, instance.stage_since)))
+    limit = PASSING_MESSAGE_LIMIT if PASSING_ERROR.search(message) else MESSAGE_LIMIT
+    # A pull may say nothing new for hours. A container that has been made has nothing left to wait for.
+    stuck = min(lasted, now - news) >= limit and (created or ERROR.search(message))
+    if created and (stuck or ("oci runtime create failed" in message and lasted >= STATUS_GRACE)):
         return Fault("container", "could not start its container", shared=False)
-    if status in ("", "loading", "created") and instance.intended == "stopped":
-        ours = any(phrase in message for phrase in ("manifest", "access denied", "unauthorized"))
-        cause = "the registry does not serve it" if ours else "the host failed to fetch it"
-        return Fault("image", f"could not pull the image: {cause}", blame=not ours)
-    return None
+    if not stuck and instance.intended != "stopped":
+        return None
+    if REGISTRY_REFUSED.search(message) and not HOSTS_OWN.search(message):
+        text = "could not pull the image: the registry does not serve it, or wants another PROOFHERD_IMAGE_LOGIN"
+        return Fault("image", text, blame=False)
+    return Fault("image", "could not pull the image: the host failed to fetch or load it")
 
 
 def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:

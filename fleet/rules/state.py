@@ -88,6 +88,7 @@ class InstanceState:
     intended: str = "running"
     status_since: datetime | None = None
     message: str = ""
+    message_since: datetime | None = None
     mismatch: str = ""  # how it differs from the offer that we took
     ends_at: datetime | None = None
     gpu_taken: bool = False

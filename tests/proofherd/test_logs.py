@@ -5,6 +5,12 @@ from fleet.scrub import scrub, secrets_in
 from proofherd import logs
 
 
+def test_a_registrys_password_is_hidden_alone_and_its_name_is_not():
+    for given in ("-p open.sesame", "-popen.sesame", "--password='open.sesame'"):
+        secrets = secrets_in({"PROOFHERD_IMAGE_LOGIN": f"-u puller {given} ghcr.io"})
+        assert scrub("ghcr.io refused open.sesame", secrets) == "ghcr.io refused [hidden]"
+
+
 def test_logs_hide_secrets_in_arguments_and_tracebacks():
     env = {"VAST_API_KEY": "planted-1", "CURIO_DB_URL": "postgres://me:planted%402@db/x", "PROOFHERD_MODEL": "visible"}
     error = ValueError("planted@2 Bearer planted-3 /x?api_key=planted-4 redis://:planted-5@db")

@@ -28,10 +28,13 @@ from tests.support.command import proofherd
 from tests.support.echo import echo  # noqa: F401
 from tests.support.model import call
 
-NAMES = "vast curio database redis model notify ping tunnel lotus cluster key_line unheard_of"
+NAMES = "vast curio database redis model notify ping tunnel lotus cluster key_line unheard_of registry"
 MARKS = {name: sha256(name.encode()).hexdigest()[:24] for name in NAMES.split()}
 ECHOED = "was-echoed"  # It stands beside the secrets, to show that their text got through.
-COPIED = ("SECRETS", "SECRET_KEY", "WORKER_ENV", "VAST_API_KEY", "CURIO_DSN", "MODEL_KEY", "NOTIFY", "PING_URL")
+COPIED = (
+    *("SECRETS", "SECRET_KEY", "WORKER_ENV", "VAST_API_KEY", "CURIO_DSN"),
+    *("MODEL_KEY", "NOTIFY", "PING_URL", "IMAGE_LOGIN"),
+)
 
 
 @pytest.fixture
@@ -46,6 +49,7 @@ def env(echo):
         "DATABASE_URL": f"postgresql://herd@{echo.address}/herd?password={password('database')}",
         "REDIS_URL": f"redis://:{password('redis')}@{echo.address}/0",
         "PROOFHERD_MODEL_KEY": f"sk-{MARKS['model']}",
+        "PROOFHERD_IMAGE_LOGIN": f"-u puller -p {MARKS['registry']} registry.example.com",
         "PROOFHERD_NOTIFY": f"json://{echo.address}/hooks/{MARKS['notify']}",
         "PROOFHERD_PING_URL": f"http://{echo.address}/ping/{MARKS['ping']}",
         "PROOFHERD_WORKER_TUNNEL_COMMAND": f"portavail client --join {MARKS['tunnel']}",
@@ -140,9 +144,10 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
     row, worker_token = Instance.objects.get(), contract.env["PROOFHERD_TOKEN"]
     marks = {**MARKS, "django": settings.SECRET_KEY, "api token": token, "worker token": worker_token}
     marks["instance key"] = contract.secret("instance").removeprefix("instance-")
-    parts = " ".join(MARKS[name] for name in ("tunnel", "lotus", "cluster", "key_line", "unheard_of"))
+    parts = " ".join(MARKS[name] for name in ("tunnel", "lotus", "cluster", "key_line", "unheard_of", "registry"))
     on_host = "\n".join([*dump(contract), f"{ECHOED} {parts} {worker_token}"])
-    assert len(leaks({"host": on_host}, marks)["host"]) == 7
+    assert len(leaks({"host": on_host}, marks)["host"]) == 8
+    assert MARKS["registry"] not in json.dumps([contract.env, contract.onstart])
 
     # The rented host repeats all that it was given: to us, to Vast.ai and to Curio.
     worker = Client(headers={"Authorization": f"Bearer {worker_token}"})

@@ -5,11 +5,15 @@ import math
 import pytest
 
 from fleet.models import Action, Instance, Machine, Record, Sample
-from sim.simulator import Call, Fail
+from sim.simulator import Call, Fail, VastSettings
 from sim.simulator import Machine as Box
 
 ONE = {"demand": 50, "policy": {"target_rate": 50}, "reports": True}
 FIRST = 20_000_001
+RATE_LIMITED = (
+    "Error response from daemon: unexpected status from HEAD request to "
+    "https://registry-1.docker.io/v2/example/worker/manifests/1: 429 Too Many Requests"
+)
 
 
 def with_cheapest(make_herd, **flaws):
@@ -62,6 +66,76 @@ def test_an_image_that_the_registry_lacks_is_not_the_machines_fault(make_herd):
     herd.sim.fail_image_pull()
     herd.run(minutes=20)
     assert_replaced(herd, "could not pull the image")
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        ("created", "Error: GPU error, unable to start instance."),
+        ("created", "Error response from daemon: OCI runtime create failed"),
+        ("created", "failed to inject CDI devices: unresolvable CDI devices"),
+        ("created", "Words that no list has"),
+        ("loading", "nvidia-container-cli: device error: 0: unknown device"),
+        ("loading", "write /var/lib/docker/tmp/blob: no space left on device"),
+        ("loading", "Secrets fetch failed: 401 Unauthorized"),
+        ("loading", RATE_LIMITED),
+    ],
+)
+def test_a_start_whose_error_stands_is_given_up_within_half_an_hour(make_herd, status, message):
+    herd = with_cheapest(make_herd)
+    herd.sim.hold_up_start(status, message)
+    herd.cycle()
+    herd.run(minutes=30)
+    assert_replaced(herd, "could not", failed_boots=1)
+    assert Instance.objects.filter(machine=1).count() == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "minutes"),
+    [
+        ("created", "Error: GPU error, unable to start instance.", 15),
+        ("loading", "Error: could not fetch it. Retrying in 1 second", 40),
+        ("loading", "failed to resolve reference {image}: not found", 40),
+        ("loading", "Unpacking liberror-perl and libgpg-error-dev", 80),
+        ("loading", "4f4fb700ef54: Pulling fs layer", 80),
+        ("created", "Downloading {minute}0 MB, 1 error", 80),
+    ],
+)
+def test_a_passing_error_or_a_slow_pull_is_left_alone(make_herd, status, message, minutes):
+    herd = with_cheapest(make_herd)
+    herd.sim.hold_up_start(status, message, minutes)
+    herd.cycle()
+    assert herd.run(minutes=minutes + 10) == []
+    assert herd.instance(FIRST).status == "running"
+
+
+def test_an_error_that_usually_passes_is_given_an_hour(make_herd):
+    herd = with_cheapest(make_herd)
+    herd.sim.hold_up_start("loading", "Could not resolve host: registry.example.com")
+    herd.cycle()
+    herd.run(minutes=70, every=10)
+    assert_replaced(herd, "the host failed to fetch", failed_boots=1)
+
+
+@pytest.mark.parametrize("message", [RATE_LIMITED, 'Get "https://ghcr.io/v2/example/worker/manifests/1": i/o timeout'])
+def test_after_a_pull_that_one_host_failed_the_next_launch_goes_elsewhere(make_herd, message):
+    herd = with_cheapest(make_herd)
+    herd.sim.fail_image_pull(message=message)
+    herd.run(minutes=20)
+    assert_replaced(herd, "the host failed to fetch", failed_boots=1)
+    assert Instance.objects.filter(machine=1).count() == 1
+
+
+def test_a_private_image_needs_its_login(make_herd, settings):
+    login = "-u puller -p open.sesame ghcr.io"
+    herd = make_herd(machines=[Box(1)], vast=VastSettings(image_login=login), **ONE)
+    herd.sim.advance(hours=1)
+    herd.cycle()
+    settings.IMAGE_LOGIN = login
+    herd.run(minutes=80, every=10)
+    assert_replaced(herd, "PROOFHERD_IMAGE_LOGIN")
+    assert herd.sim.live == [FIRST + 1]
+    assert [call.body.get("image_login") for call in herd.sim.calls_to(Call.CREATE)] == [None, login]
 
 
 def test_a_stalled_download(booting):
