@@ -1,9 +1,8 @@
 """Boot a challenger when it should beat the dearest worker even after its start-up. The loser is then released."""
 
-from collections.abc import Sequence
-from math import exp
+from collections.abc import Iterator, Sequence
 
-from fleet.rules import rollout
+from fleet.rules import release, rollout
 from fleet.rules.demand import DemandState
 from fleet.rules.draft import Draft
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
@@ -26,21 +25,29 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
     if offers is None:
         plan.browsing = state.now.minute % EVERY_MINUTES < CYCLE_MINUTES
         return
-    to_beat, paying = state.running_cost(dearest), Commitment.planned(state)
-    taken = {instance.config.machine_id for instance in state.instances}
-    fit = [c for c in rank(offers, state) if not (c.objection or c.stance == Stance.AVOID or c.config[0] in taken)]
-    for candidate in sorted(fit, key=lambda candidate: _hoped_cost(candidate, state)):
-        hoped = _hoped_cost(candidate, state)
-        if hoped >= MARGIN * to_beat:
-            return
-        if not paying.launching(candidate.offer, state).strain(state):
-            hope = f", or {per_thousand(hoped)} if it is as fast as the better of its kind" * (hoped < candidate.cost)
-            reason = (
-                f"A challenger to {dearest.name}, which costs {per_thousand(to_beat)}: "
-                f"{candidate.describe(state)} with its boot{hope}."
-            )
-            plan.steps.append(Step(Kind.LAUNCH, Cause.CHALLENGE, reason, offer=candidate.offer))
-            return
+    to_beat = release.keeping_cost(dearest, state)
+    # A challenger is thrown away unless it, and those that would follow it, can take over the defender's work.
+    enough = (plan.want.rate if plan.want.loose else plan.want.shrink_to) or 0
+    short = enough - plan.live_rate + state.rate(dearest.config)
+    better = list(_better(offers, MARGIN * to_beat, state))
+    if better and sum(candidate.rate for candidate in better) >= short:
+        reason = (
+            f"A challenger to {dearest.name}, which costs {per_thousand(state.running_cost(dearest))}: "
+            f"{better[0].describe(state)} with its boot{better[0].hope}."
+        )
+        plan.steps.append(Step(Kind.LAUNCH, Cause.CHALLENGE, reason, offer=better[0].offer))
+
+
+def _better(offers: Sequence[Offer], cost: float, state: FleetState) -> Iterator[Candidate]:
+    """Machines that may beat this cost, best first, as many as the limits leave room for together."""
+    paying, taken = Commitment.planned(state), {instance.config.machine_id for instance in state.instances}
+    for candidate in rank(offers, state):
+        if candidate.objection or candidate.stance == Stance.AVOID or candidate.config.machine_id in taken:
+            continue
+        if candidate.hoped_cost < cost and not (more := paying.launching(candidate.offer, state)).strain(state):
+            paying = more
+            taken.add(candidate.config.machine_id)
+            yield candidate
 
 
 def _defender(draft: Draft) -> InstanceState | None:
@@ -55,14 +62,8 @@ def _defender(draft: Draft) -> InstanceState | None:
     running = [instance for instance in state.instances if instance.phase != Phase.STOPPED]
     if not all(plan.health.sound(i, state) and state.record(i.config).busy_hours >= MEASURED_HOURS for i in running):
         return None
-    free = [i for i in running if not i.pinned and state.stance(i.config.machine_id) != Stance.PREFER]
-    dearest = max(free, key=state.running_cost, default=None)
+    dearest = next(iter(release.line(draft)), None)
+    if not dearest or state.stance(dearest.config.machine_id) == Stance.PREFER:
+        return None
     # One that the rest could do without is about to go anyway.
-    if dearest and plan.live_rate - state.rate(dearest.config) < plan.want.rate:
-        return dearest
-    return None
-
-
-def _hoped_cost(candidate: Candidate, state: FleetState) -> float:
-    """A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt."""
-    return candidate.cost * exp(-min(candidate.spread, state.experience.scatter))
+    return dearest if plan.live_rate - state.rate(dearest.config) < plan.want.rate else None

@@ -110,7 +110,7 @@ class Growth:
                 obstacle = f"with one more, {strain}"
                 continue
             taken.add(candidate.config.machine_id)
-            reason = f"{need[1]}. Best value: {candidate.describe(state)}."
+            reason = f"{need[1]}. Best value: {candidate.describe(state)}{candidate.hope}."
             self._add(Step(Kind.LAUNCH, need[0], reason, offer=candidate.offer), candidate.rate, paying)
         if self._need() and state.failed_launches < LAUNCH_LOOP:
             self.plan.obstacle = obstacle

@@ -16,7 +16,8 @@ from vast import Offer
 # A preferred machine wins unless another is this much cheaper.
 PREFERENCE = 0.75
 LEAST_CONTRACT_HOURS = 6.0
-LIKELY = 1.28  # standard deviations
+LIKELY, HOPE = 1.28, 1.0  # standard deviations
+NOTABLE = 0.95
 BENCHMARK_SPREAD = 0.2  # Production can fall well short of a benchmark.
 
 
@@ -29,7 +30,13 @@ class Candidate:
     stance: Stance
     basis: str  # of the rate, such as "limited by RAM"
     spread: float  # how unsure the rate is: the standard deviation of its logarithm
+    hoped_cost: float  # if it is as fast as the better machines of its kind have been
     objection: str = ""  # why the plan will not take it
+
+    @property
+    def hope(self) -> str:
+        lower = self.hoped_cost < NOTABLE * self.cost
+        return f", or {per_thousand(self.hoped_cost)} if it is as fast as the better of its kind" * lower
 
     @property
     def likely_rates(self) -> tuple[float, float]:
@@ -57,7 +64,10 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
     cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left)
     cost += PROOF_GB * offer.download_per_gb
     objection = forbidden(offer, state) or _doubt(offer, state, rate, hours_left)
-    return Candidate(offer, config, rate, cost, state.stance(config[0]), *_basis(record, hardware, state), objection)
+    basis, spread = _basis(record, hardware, state)
+    # A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt.
+    hoped = cost * exp(-HOPE * min(spread, state.experience.scatter))
+    return Candidate(offer, config, rate, cost, state.stance(config[0]), basis, spread, hoped, objection)
 
 
 def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, float]:
@@ -71,10 +81,10 @@ def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, 
 
 
 def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:
-    """Best first. Machines to avoid come after all others, and what the plan will not take comes last."""
+    """Best hope first. Machines to avoid come after all others, and what the plan will not take comes last."""
 
     def order(candidate: Candidate) -> tuple[bool, bool, float, int]:
-        cost = candidate.cost * (PREFERENCE if candidate.stance == Stance.PREFER else 1)
+        cost = candidate.hoped_cost * (PREFERENCE if candidate.stance == Stance.PREFER else 1)
         return bool(candidate.objection), candidate.stance == Stance.AVOID, cost, candidate.offer.machine_id
 
     return sorted((appraise(offer, state) for offer in offers), key=order)

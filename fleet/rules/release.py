@@ -1,14 +1,21 @@
 """Letting go of instances that work, but are no longer wanted."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from fleet.rules import parking, rollout
 from fleet.rules.draft import Draft
 from fleet.rules.faults import RECENT
 from fleet.rules.limits import ROUNDING, no_room
-from fleet.rules.state import InstanceState, Phase, Stance
+from fleet.rules.state import FleetState, InstanceState, Phase, Stance
 from fleet.rules.steps import Cause, Kind, Step
 from fleet.rules.words import per_thousand, span
+
+# The market's intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
+INTAKE_DISCOUNT = 0.5
+# Letting a smaller, cheaper worker go in the dearest's place would throw away each challenger as it arrives.
+# So that happens only once no instance has joined for this long.
+OUT_OF_TURN_AFTER = timedelta(hours=4)
 
 
 def unwelcome(draft: Draft) -> Iterator[Step]:
@@ -24,21 +31,34 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
             yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
 
 
+def line(draft: Draft) -> list[InstanceState]:
+    """The instances that the plan may let go, in the order in which they would. The first is the one to challenge."""
+    state = draft.state
+
+    def place(instance: InstanceState) -> tuple[bool, float]:
+        return state.stance(instance.config.machine_id) != Stance.PREFER, keeping_cost(instance, state)
+
+    return sorted((i for i in draft.counted() if not (i.pinned or i.protected)), key=place, reverse=True)
+
+
+def keeping_cost(instance: InstanceState, state: FleetState) -> float:
+    """Its cost per proof, as it counts when one must go."""
+    return state.running_cost(instance) * (INTAKE_DISCOUNT if instance.intake and state.demand.market else 1)
+
+
 def surplus(draft: Draft) -> Iterator[Step]:
     """The dearest go, for as long as the rest suffice."""
     state, wanted, health = draft.state, draft.plan.want, draft.plan.health
     idle = state.demand.idle_long
+    spare = draft.plan.live_rate + draft.plan.coming_rate - (wanted.shrink_to or 0) + ROUNDING
     if wanted.shrink_to is None or (health.outage and not idle):
+        return
+    if not any(state.rate(instance.config) <= spare for instance in draft.counted()):
         return
     old = rollout.outdated(state)
     canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
-
-    def keep_rank(instance: InstanceState) -> tuple[bool, bool, float]:
-        # The intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
-        return idle and not health.sound(instance, state), not instance.intake, state.running_cost(instance)
-
-    spare = draft.plan.live_rate + draft.plan.coming_rate - wanted.shrink_to + ROUNDING
-    for instance in sorted((i for i in draft.counted() if state.rate(i.config) <= spare), key=keep_rank, reverse=True):
+    in_turn = not (idle or old) and any(state.now - i.phase_since < OUT_OF_TURN_AFTER for i in draft.counted())
+    for instance in sorted(line(draft), key=lambda i: not idle or health.sound(i, state)):
         sound = health.sound(instance, state)
         # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
         watched = instance.remedied_at and state.now - instance.remedied_at < 1.5 * RECENT
@@ -49,6 +69,8 @@ def surplus(draft: Draft) -> Iterator[Step]:
         sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
         rest_rate = state.other_rate + state.rate_of(sure)
         if len(rest) < state.policy.min_instances or rest_rate < wanted.shrink_to:
+            if in_turn:
+                return
             continue
         if idle:
             yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")

@@ -11,13 +11,19 @@ from sim.bench.baselines import Knobs
 from sim.bench.suite import SHAPES, Job, measure
 from sim.bench.trial import Trial
 
-RATES = (48, 54, 60, 70)
-# rates (proofs/h), then minutes before growing, then minutes before shrinking
+# The per-machine rates to try lie around what the best-value machines of that world give.
+RATES = {
+    "standard": (48, 54, 60, 70),
+    "real": (56, 62, 68, 76),
+    "real-half-gpu": (50, 56, 62, 68),
+    "real-double-ram": (88, 100, 112, 126),
+}
+# rates (proofs/h; None for the world's), then minutes before growing, then minutes before shrinking
 GRID = {
-    "skypilot-serve": (RATES, (5, 30), (120, 480)),
+    "skypilot-serve": (None, (5, 30), (120, 480)),
     "skypilot-pool": ((0,), (10, 20, 30, 45, 60, 90), (20, 90)),
-    "dstack": (RATES, (5, 60), (180, 720)),
-    "hpa": (RATES, (0, 30), (120, 480)),
+    "dstack": (None, (5, 60), (180, 720)),
+    "hpa": (None, (0, 30), (120, 480)),
     "manual": ((360, 400, 440, 500, 540, 570, 600), (0,), (15, 60)),
 }
 LEAST_SERVED, MOST_WAIT_HOURS = 0.99, 1.0
@@ -43,9 +49,9 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
 
     grid = [
         (name, shape, Knobs(*knobs, by_value=True))
-        for name in GRID
+        for name, (rates, *delays) in GRID.items()
         for shape in SHAPES
-        for knobs in product(*GRID[name])
+        for knobs in product(rates or RATES.get(world, RATES["standard"]), *delays)
     ]
     winners: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, shape, knobs in race(race(grid, range(HEATS), FINALISTS), range(HEATS, SEEDS), 1):
