@@ -15,12 +15,13 @@ from agent.summary import AGENT_SOURCE, planned_offers
 from agent.text import one_line
 from agent.tools import Toolbox
 from agent.turn import GROW, RULES, Turn
-from fleet import alerts, monitor, observe, targets
+from fleet import alerts, monitor, observe, scarcity, targets
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Alert, Status
 from fleet.outside import Outside
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.limits import Commitment, backoff_until
+from fleet.rules.policy import parse_filter
 from fleet.rules.words import counted, span
 
 logger = logging.getLogger(__name__)
@@ -177,7 +178,10 @@ def _keep_alerts(turn: Turn) -> None:
     state, obstacle = turn.state, turn.plan.obstacle.rstrip(".")
     # The monitor has alerts of its own for these.
     covered = state.listing_error or backoff_until(state) or Commitment.of(state).breach(state)
-    concern = Concern("obstacle", Severity.WARNING, f"The fleet cannot grow as the plan wants: {obstacle}.")
+    sentences = [f"The fleet cannot grow as the plan wants: {obstacle}."]
+    if obstacle and turn.plan.needs_offers and not turn.search_error:
+        sentences.append(scarcity.explain(turn.outside, parse_filter(state.policy.offer_filter), len(turn.offers())))
+    concern = Concern("obstacle", Severity.WARNING, " ".join(filter(None, sentences)))
     alerts.sync([concern] if obstacle and not covered else [], "cycle", state.now)
     if not settings.MODEL:
         alerts.sync([], MODEL_SOURCE, state.now)

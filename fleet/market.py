@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Max
 
 import vast
-from fleet import notes, offers, snapshot
+from fleet import notes, offers, scarcity, snapshot
 from fleet.models import Machine, Note, Record, Sample, current_policy
 from fleet.outside import Outside
 from fleet.rules.ranking import Candidate, rank
@@ -32,7 +32,7 @@ def parse(text: str) -> vast.Query:
 
 
 def look(outside: Outside, query: vast.Query) -> tuple[list[Listed], list[str]]:
-    """The offers in the plan's order, and warnings on the query and the quota. Raises VastError."""
+    """The offers in the plan's order, and warnings on the query, the quota and a short list. Raises VastError."""
     found, caveat = offers.browse(outside, query)
     now, machines = outside.clock.now(), Machine.objects.in_bulk({offer.machine_id for offer in found})
     records = {record.config: record for record in Record.objects.filter(machine__in=machines).defer("evidence")}
@@ -42,7 +42,7 @@ def look(outside: Outside, query: vast.Query) -> tuple[list[Listed], list[str]]:
         reason = "" if candidate.stance == Stance.NEUTRAL else machines[machine_id].stance_reason
         benchmark = best[record.pk][0] if record and record.pk in best else None
         rows.append(Listed(candidate, record, benchmark, reason, noted.get(machine_id, [])))
-    return rows, [*query.warnings, *([caveat] if caveat else [])]
+    return rows, [*query.warnings, *filter(None, (caveat, scarcity.explain(outside, query, len(found))))]
 
 
 def benchmarks(records: list[Record]) -> dict[int, tuple[float, datetime]]:

@@ -16,6 +16,7 @@ from fleet.models import Status
 from vast import Clock
 
 _USAGE: TypeAdapter[vast.Usage | None] = TypeAdapter(vast.Usage | None)
+NO_CURIO = "postgresql://unset.invalid/curio"  # A reader connects only when it is first used.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,13 @@ class StoredUsage:
 def connect() -> Outside:
     outside: Outside = import_string(settings.CONNECT)()
     return outside
+
+
+def connect_without_curio() -> Outside:
+    """For a caller that only searches Vast.ai, and so needs only its key."""
+    if "VAST_API_KEY" in (unset := missing()):
+        raise ImproperlyConfigured(unset["VAST_API_KEY"])
+    return _clients(settings.VAST_API_KEY, settings.VAST_URL, NO_CURIO, "", settings.CLOCK) if unset else connect()
 
 
 def missing() -> dict[str, str]:

@@ -12,6 +12,7 @@ Proofherd rents Vast.ai GPUs to compute proofs for a Curio cluster.
 usage: proofherd COMMAND [options]
 
   demo [--port N] [--speed X]        Watch it manage a simulated fleet; needs no settings
+  quote [--rate N] [--json]          Show what it would rent now, and the cost; needs only VAST_API_KEY
   serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
         [--only web|worker|beat]     Run some of them; --worker-port N serves the workers' routes apart
   health [worker|beat]               Exit 0 if the workers and beat on this home are at work
@@ -39,7 +40,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "statement", "import_legacy",
+    "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 
@@ -89,15 +90,27 @@ def _execute(arguments: list[str]) -> None:
     import django
     from django.core.management import execute_from_command_line, get_commands
 
-    from proofherd import database
-
     django.setup()  # Django's own launcher would swallow a settings error, and call our commands unknown.
     command = arguments[0]
     if command != "help" and command not in get_commands():
         _refuse(f"There is no command {command!r}. See `proofherd --help`.")
-    if command in NEED_TABLES and not {"-h", "--help"} & set(arguments) and (problem := database.problem()):
-        _refuse(problem)
+    if command in NEED_TABLES and not {"-h", "--help"} & set(arguments):
+        _require_tables(command)
     execute_from_command_line(["proofherd", *arguments])
+
+
+def _require_tables(command: str) -> None:
+    from django.db import connection
+
+    from proofherd import database
+
+    # A quote may be someone's first command, so it makes a new home. It upgrades none, as a server may be using it.
+    if command == "quote" and "fleet_status" not in connection.introspection.table_names():
+        from proofherd.management.commands.serve import migrate_in_turn
+
+        migrate_in_turn()
+    if problem := database.problem():
+        _refuse(problem)
 
 
 def _refuse(message: str) -> NoReturn:

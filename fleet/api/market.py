@@ -42,6 +42,8 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
             "notes": [NoteOut.of(note).model_dump() for note in remarks],
             "note_count": len(remarks),
             "expected_rate": candidate.rate,
+            "rate_basis": candidate.basis,
+            "likely_rates": candidate.likely_rates,
             "expected_cost_per_proof": candidate.cost,
             "objection": candidate.objection,
         }

@@ -3,6 +3,7 @@
 So while a search comes back full, the next one asks only for hardware that should be faster.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -14,8 +15,11 @@ from vast import Offer
 ROWS, MORE_ROWS = 64, 32
 RUNGS = (45, 65, 80)  # proofs per hour, by the first guess
 CROWD = 4  # A GPU model is left out of the later searches once this many of its offers were too slow.
+RETRIES = 1  # A rung that a new crowd has filled is searched again without that crowd.
 PROVEN_MACHINES = 32
-MOST_ROWS = ROWS + (len(RUNGS) + 1) * MORE_ROWS + PROVEN_MACHINES
+MOST_ROWS = ROWS + (len(RUNGS) + RETRIES + 1) * MORE_ROWS + PROVEN_MACHINES
+# A host writes its GPU's name, and one that is not plain could break our query.
+PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .-]{0,40}")
 
 
 class Search(NamedTuple):
@@ -26,16 +30,21 @@ class Search(NamedTuple):
 def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequence[int]) -> list[Offer]:
     found = search(Search(ROWS))
     full, slow = _is_full(found, ROWS), dict[str, int]()
-    for rate in RUNGS:
-        if not full:
-            break
+    rungs, retries = list(RUNGS), RETRIES
+    while full and rungs:
+        rate = rungs[0]
         slow = _too_slow(found, policy, rate)
         others = f" gpu_name notin [{_names(slow)}]" if slow else ""
         page = search(Search(MORE_ROWS, _host_for(rate) + others))
         found, full = found + page, _is_full(page, MORE_ROWS)
-    # Enough slow GPUs in one box can still be the best value.
+        if full and retries and _too_slow(page, policy, rate):
+            retries -= 1
+        else:
+            del rungs[0]
+    # Enough slow GPUs in one box can still be the best value. A model whose crowd has more would fill this search too.
     if slow:
-        several = f" gpu_name in [{_names(slow)}] num_gpus>{min(slow.values())}"
+        fewest = min(slow.values())
+        several = f" gpu_name in [{_names(name for name in slow if slow[name] == fewest)}] num_gpus>{fewest}"
         found += search(Search(MORE_ROWS, _host_for(RUNGS[0]) + several))
     # Any search can hide a machine that answers when asked for by id.
     listed = {offer.machine_id for offer in found}
@@ -64,7 +73,8 @@ def _too_slow(offers: Iterable[Offer], policy: Policy, rate: float) -> dict[str,
     for offer in offers:
         if first.guess(Hardware(offer.gpu_name, offer.num_gpus, offer.compute_cap)).rate < rate:
             counts[offer.gpu_name].append(offer.num_gpus)
-    return {name: max(set(found), key=found.count) for name, found in counts.items() if len(found) >= CROWD}
+    crowds = {name: found for name, found in counts.items() if len(found) >= CROWD and PLAIN_NAME.fullmatch(name)}
+    return {name: max(set(found), key=found.count) for name, found in crowds.items()}
 
 
 def _names(gpu_names: Iterable[str]) -> str:

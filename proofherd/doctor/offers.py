@@ -1,12 +1,17 @@
-"""Checks what a search gives, on one sample. With its two one-row searches it spends at most 66 rows of the quota."""
+"""Checks what the plan's first search gives. With its two one-row searches it spends at most 66 rows of the quota.
+
+Only when offer_filter leaves few offers does it spend more, on the sample that says why.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 
 import vast
+from fleet import scarcity
 from fleet.models import current_policy
 from fleet.offers import KEPT_FOR_PLANNING
 from fleet.outside import connect
@@ -24,6 +29,8 @@ PRICE_TOLERANCE = 0.001  # $/h
 UNITS = {
     "gpu_ram": ("MB", 1000, 1e6),
     "cpu_ram": ("MB", 1000, 1e8),
+    "cpu_cores_effective": ("vCPUs", 1, 4096),
+    "compute_cap": ("compute capability × 100", 100, 1e4),
     "inet_down": ("Mbit/s", 0, 1e6),
     "inet_down_cost": ("$/GB", 0, 0.5),
     "inet_up_cost": ("$/GB", 0, 0.5),
@@ -51,7 +58,8 @@ class Sample:
         except vast.VastError as error:
             return Status.FAILED, f"{error} Nothing can be rented. Give the key the scope misc, and check offer_filter."
         if not rows:
-            return Status.WARNING, "No offer matches offer_filter, so nothing can be rented now. Loosen it."
+            why = scarcity.explain(outside, self.query, 0)
+            return Status.WARNING, f"No offer matches offer_filter, so nothing can be rented. Loosen it. {why}".strip()
         for row in rows:
             with suppress(ValueError):
                 self.found.append(vast.parse_offer(row))
@@ -84,7 +92,7 @@ class Sample:
         if wrong := [offer for offer in self.found if abs(offer.dph - self._price(offer)) > PRICE_TOLERANCE]:
             return Status.WARNING, (
                 f"dph_total is not {formula} for {len(wrong)} of {len(self.found)}, such as offer {wrong[0].id}. "
-                "A rental that costs 10% more than its offer is replaced: compare the two on a trial rental."
+                "A rental that costs clearly more than its offer is replaced: compare the two on a trial rental."
             )
         return Status.OK, f"dph_total is {formula}."
 
@@ -94,7 +102,19 @@ class Sample:
 
     def filter(self) -> Result:
         fit = {offer.id for offer in self.found if with_defaults(self.query).matches(offer)}
-        return unless(self._lapses(len(fit)), f"Vast.ai honours it, and {counted(len(fit), 'offer')} can be rented.")
+        fine = f"Vast.ai honours it, and {'at least ' * self._held_back}{counted(len(fit), 'offer')} can be rented."
+        status, text = unless(self._lapses(len(fit)), fine)
+        why_few = "" if self._held_back else scarcity.explain(connect(), self.query, len(fit))
+        return status, f"{text} {why_few}".strip()
+
+    @cached_property
+    def _held_back(self) -> bool:
+        """Whether more offers match than Vast.ai sent, as far as we can tell."""
+        if self.sent >= ROWS:
+            return True
+        seen = {offer.machine_id for offer in self.found}
+        rest = self.query & vast.Query.parse(f"machine_id notin [{','.join(map(str, seen))}]")
+        return bool(connect().vast.search(rest, disk_gb=self.disk_gb, limit=1))
 
     def _lapses(self, fit: int) -> Iterator[str]:
         broken: Counter[str] = Counter()
@@ -120,8 +140,8 @@ class Sample:
         if connect().vast.search(query, disk_gb=self.disk_gb, limit=1):
             return Status.OK, "An offer is found again by its id and machine."
         return Status.WARNING, (
-            f"Offer {offer.id} was not found again by its id and machine. It may just have been rented, so run doctor "
-            "again. If this lasts, approving or deploying an offer works only within 4 minutes of a search."
+            f"Offer {offer.id} was not found again by its id and machine. It may just have been rented or got a new "
+            "id, so run doctor again. If this lasts, an approval or a deploy may wrongly say that an offer is gone."
         )
 
     def row_cap(self) -> Result:
@@ -131,10 +151,8 @@ class Sample:
                 "Narrow offer_filter."
             )
         if self.sent == ROWS:
-            return Status.OK, f"A search gives the {ROWS} rows asked for."
-        seen = {offer.machine_id for offer in self.found}
-        rest = self.query & vast.Query.parse(f"machine_id notin [{','.join(map(str, seen))}]")
-        if connect().vast.search(rest, disk_gb=self.disk_gb, limit=1):
+            return Status.OK, f"A search gives the {ROWS} rows asked for, so the plan goes on to search larger hosts."
+        if self._held_back:
             return Status.WARNING, (
                 f"Vast.ai sent {self.sent} rows of the {ROWS} asked for, though more match, so better offers may go "
                 "unseen. Narrow offer_filter to the GPUs that you want."

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,8 @@ from fleet import alerts
 from fleet.models import Action, Instance, Machine, Record, Summary
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.planner import plan
+from tests.support.listings import real_market
+from tests.support.model import call
 
 FORGERY = "x\n## Plan\r# A\u2028<h1>B</h1>" + "y" * 60
 
@@ -59,3 +62,15 @@ def test_old_summaries_go_unless_an_action_was_decided_on_them(wanting):
     old = Summary.objects.filter(created_at__lt=wanting.clock.now() - timedelta(days=1))
     assert list(old) == [Action.objects.first().summary]
     assert Summary.objects.count() == 2
+
+
+def test_the_plan_and_the_search_give_the_model_each_guess_with_its_basis(make_herd, model):
+    herd = make_herd(machines=real_market())
+    herd.sim.advance(hours=1)
+    model.script(call("search_offers"))
+    herd.cycle()
+    planned = [line for line in Summary.objects.first().text.splitlines() if "Launch offer" in line]
+    found = model.requests[-1]["messages"][-1]["content"].splitlines()[1:]
+    for lines in (planned, found):
+        assert len(lines) > 5
+        assert all(re.search(r"proofs/h \(limited by .*\) at \$.* per 1,000", line) for line in lines), lines

@@ -30,6 +30,7 @@ def test_the_pages_commands_rent_one_instance_that_proves_and_then_stops_billing
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    assert "it would rent 4 machines" in run("quote")
     run("policy")
     herd.cycle()
     assert "ok           Search" in run("doctor")
