@@ -7,9 +7,11 @@ from django.core.management import CommandError, call_command
 import vast
 from fleet.models import Action, current_policy
 from fleet.outside import StoredUsage
+from fleet.rules.policy import DEFAULT_FILTER, parse_filter
 from fleet.rules.steps import Kind
 from sim.bench import fast, suite, trial
-from sim.market import Model, WorldSettings
+from sim.listings import Listing
+from sim.market import REAL_WORLD, Model, WorldSettings
 from sim.simulator import ClusterSettings, VastSettings
 from sim.world import World
 from tests.support.command import proofherd
@@ -69,8 +71,21 @@ def test_the_floor_buys_the_cheapest_true_proofs_that_are_free():
     assert trial.floor(0, one_kind, days=1) == pytest.approx(0.5 / 50)
 
 
-def test_the_dollars_above_the_floor_are_all_accounted_for_and_no_cause_is_negative():
-    found = suite.play(suite.Job("proofherd-follow", "batches", 0, days=2))
+@pytest.mark.parametrize("world", ["standard", "real"])
+def test_every_machine_passes_the_default_filter_so_the_benchmark_may_skip_it(world):
+    offers = fast.offers_in(World(0, suite.WORLDS[world]))
+    assert [parse_filter(DEFAULT_FILTER).mismatch(offer) or "" for offer in offers] == 120 * [""]
+
+
+def test_the_real_floor_pays_for_each_proofs_traffic():
+    listing = Listing("RTX 4090", 1, 890, 24, 256, 64, dph_base=0.5, storage_cost=0.288, download_per_gb=0.01)
+    one_kind = replace(REAL_WORLD, listings=(listing,), price_sigma=0, rate_sigma=0, slow_share=0)
+    assert trial.floor(0, one_kind, days=1) == pytest.approx((0.5 + 0.1) / 68 + 0.052 * 0.01)
+
+
+@pytest.mark.parametrize("world", ["standard", "real"])
+def test_the_dollars_above_the_floor_are_all_accounted_for_and_no_cause_is_negative(world):
+    found = suite.play(suite.Job("proofherd-follow", "batches", 0, world, days=2))
     assert sum(found.above_floor.values()) == pytest.approx(found.floor_ratio - 1)
     assert found.above_floor["boots"] > 0.05
     assert min(share for part, share in found.above_floor.items() if part != "overpaying") > -1e-9

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 from math import pi, sin
 
+from fleet.rules.concerns import concerns
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.outlook import as_yesterday
 from fleet.rules.planner import plan
@@ -59,3 +60,51 @@ def test_a_worker_is_parked_only_if_the_next_peak_comes_soon_enough():
 
     assert released(6) == [("stop", "surplus")]
     assert released(20) == [("destroy", "surplus")]
+
+
+def test_the_worker_that_is_challenged_is_the_one_that_then_goes():
+    """The market's intake stays where it is, so the dearest worker is not the first in line if it owns that."""
+
+    def contest(rates):
+        state = fleet(rates, market=True, arriving=140)
+        state.instances[0].intake = True
+        return plan(state, [Offer(9, 9, "RTX 4090", 1, 0.30)]).steps
+
+    [challenge] = contest([45, 55, 70])
+    assert challenge.reason.startswith("A challenger to instance 2,")
+    [release] = contest([45, 55, 70, 70])
+    assert (release.cause, release.instance.id) == ("surplus", 2)
+
+
+def test_no_challenger_boots_that_beats_only_the_owner_of_the_intake():
+    state = fleet([45, 60, 60], market=True, arriving=140)
+    state.instances[0].intake = True
+    assert steps(state, price=0.45) == []
+    state.instances[0].intake = False
+    assert steps(state, price=0.45) == [("launch", "challenge")]
+
+
+def test_a_newcomer_is_not_let_go_in_place_of_a_dearer_worker_that_cannot_be_spared_yet():
+    state = fleet([120, 30, 60], arriving=140)
+    state.instances[0].dph = 2.5
+    assert [step.instance.id for step in plan(state).steps] == [2]
+    state.instances[1].phase_since = NOW - timedelta(hours=1)
+    assert plan(state).steps == []
+
+
+def test_the_budget_sustains_rent_and_traffic_together():
+    def planned(download_per_gb):
+        state = fleet([60, 60, 60], waiting=400, daily_budget=53)
+        for instance in state.instances:
+            instance.download_per_gb = download_per_gb
+        return plan(state, [Offer(9, 9, "RTX 4090", 1, 0.5)]), state
+
+    assert len(planned(0)[0].steps) == 1
+    assert "with traffic is more than daily_budget" in planned(0.02)[0].obstacle
+    over, state = planned(0.08)
+    assert [concern.key for concern in concerns(state, over)] == ["unsustainable"]
+
+
+def test_two_slices_of_one_machine_are_never_planned_together():
+    slices = [Offer(8, 9, "RTX 4090", 1, 0.4), Offer(9, 9, "RTX 4090", 2, 0.6), Offer(10, 10, "RTX 4090", 1, 0.9)]
+    assert sorted(step.offer.machine_id for step in plan(fleet([20]), slices).steps) == [9, 10]
