@@ -22,7 +22,7 @@ from fleet.models import Action, Alert, Offer, Outcome
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.policy import parse_filter
-from fleet.rules.ranking import Candidate, appraise, rank
+from fleet.rules.ranking import Candidate, appraise, config_of, rank
 from fleet.rules.steps import ADDS, Cause, Kind, Step
 from fleet.rules.words import counted
 
@@ -42,7 +42,7 @@ class Perf(Arguments):
 
 
 class Search(Arguments):
-    query: str = Field("", description="Optional Vast.ai query, like: gpu_name=RTX_4090 dph<0.5")
+    query: str = Field("", description="Optional Vast.ai query, like: gpu_name=RTX_4090 dph<1.5")
 
 
 class Launch(Arguments):
@@ -141,8 +141,8 @@ class Toolbox:
         noted, lines = notes.on((c.offer.machine_id for c in candidates), state.now), list[str]()
         for c in candidates:
             line = one_line(
-                f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: {c.describe(state)}; "
-                f"stance {c.stance}; in {c.offer.location or 'an unknown place'}",
+                f"Offer {c.offer.id}{f' (not advised: {c.objection})' if c.objection else ''}: "
+                f"{c.describe(state)}{c.hope}; stance {c.stance}; in {c.offer.location or 'an unknown place'}",
                 RESULT_LINE,
             ) + remarks.beside(noted[c.offer.machine_id])
             if (room := room - tokens.count(line) - 1) < 0 and lines:
@@ -157,9 +157,11 @@ class Toolbox:
         try:
             query = parse_filter(self.turn.state.policy.offer_filter) & vast.Query.parse(text)
             self.searches += 1
-            return offers.search(self.turn.outside, query, limit=SEARCH_ROWS)
+            cheapest = offers.search(self.turn.outside, query, limit=SEARCH_ROWS)
         except (vast.QueryError, vast.VastError) as error:
             raise ToolError(one_line(str(error), RESULT_LINE)) from None
+        # A capped reply can leave out the best value, which the plan's own searches look for.
+        return list({config_of(o): o for o in (*filter(query.matches, self.turn.offers()), *cheapest)}.values())
 
     def diagnose(self, arguments: OnInstance) -> str:
         return self.diagnoser.run(arguments.instance_id)

@@ -78,7 +78,7 @@ def quote(outside: Outside, rate: float) -> Quote:
     found, caveat = offers.browse(outside, query)
     if caveat and not found:
         raise vast.VastError(f"There is no offer to quote. {caveat}")
-    choice = _Choice(_empty_fleet(known, rate), found)
+    choice, scarce = _Choice(_empty_fleet(known, rate), found), scarcity.explain(outside, query, len(found))
     return Quote(
         rate=rate,
         offers_found=len(found),
@@ -89,7 +89,7 @@ def quote(outside: Outside, rate: float) -> Quote:
         usd_per_1000=1000 * choice.cost if choice.rate else None,
         download_usd=choice.paying.downloads,
         shortfall=list(_shortfall(choice)),
-        warnings=[*query.warnings, *filter(None, (caveat, scarcity.explain(outside, query, len(found))))],
+        warnings=[*query.warnings, *filter(None, (caveat, scarce)), *_long_shots(choice)],
     )
 
 
@@ -140,6 +140,16 @@ def _shortfall(choice: _Choice) -> Iterator[str]:
             f"Of the {counted(len(choice.found), 'offer')} found, the plan could take {len(unlimited.taken)} at most. "
             "A looser offer_filter or a lower min_rate may let in more."
         )
+
+
+def _long_shots(choice: _Choice) -> Iterator[str]:
+    """The plan gives a chance to a machine that is expected a little under the pass mark."""
+    for candidate in choice.taken:
+        if candidate.rate < (mark := choice.state.policy.pass_mark(candidate.offer.dph)):
+            yield (
+                f"Machine {candidate.offer.machine_id} is expected under the pass mark of {mark:.0f} proofs/h "
+                "(min_rate, max_cost_per_proof), and would be released if its benchmark is."
+            )
 
 
 def _limits_for(paying: Commitment, state: FleetState) -> str:

@@ -20,7 +20,10 @@ go = go_router("offers")
 
 @go.get("/api/offers", response=dict[str, Any])
 def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
-    """Best value first. `filter` replaces the policy's `offer_filter`. `filtered` counts offers on blocked machines."""
+    """In the plan's order: best value first, with an untried machine ranked by a somewhat optimistic rate.
+
+    `filter` replaces the policy's `offer_filter`. `filtered` counts offers on blocked machines.
+    """
     ration(request, "offer searches")
     try:
         query = market.parse(filter)

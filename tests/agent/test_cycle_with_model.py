@@ -12,6 +12,8 @@ from agent.models import Cycle, Memory
 from fleet import notes
 from fleet.models import Action, Alert, Instance, Lease, Status
 from sim.simulator import Call, ClusterSettings, Machine
+from tests.fleet.test_offers import BEST, SHORT_OF_RAM
+from tests.support.listings import machines_of
 from tests.support.model import call, follow, text_of
 
 
@@ -161,6 +163,14 @@ def test_a_search_stays_within_the_filter_and_puts_the_best_value_first(make_her
     assert [int(line.split()[1][:-1]) for line in model.results[0].splitlines()[1:]] == [
         herd.sim.offer_id(id) for id in (3, 2)
     ]
+
+
+def test_a_crowd_of_cheaper_offers_does_not_hide_the_best_value_from_a_query(make_herd, model):
+    herd = make_herd(machines=machines_of([BEST, *70 * [SHORT_OF_RAM]]))
+    model.script(call("search_offers", query="gpu_name=RTX_5090"))
+    herd.cycle()
+    best = model.results[0].splitlines()[1]
+    assert (best.startswith(f"Offer {herd.sim.offer_id(1)}:"), "(limited by the GPU)" in best) == (True, True)
 
 
 def test_the_models_alerts_are_merged_limited_and_lapse(make_herd, model):

@@ -54,7 +54,8 @@ def test_a_box_with_more_of_a_slow_gpu_is_still_found(make_herd):
 def test_a_machine_that_has_worked_for_us_is_asked_for_by_id(make_herd):
     herd = make_herd(machines=machines_of([replace(SHORT_OF_RAM, dph_base=0.6), *70 * [SHORT_OF_RAM]]))
     assert best_found(herd) != 1
-    Record.objects.create(machine=Machine.objects.create(id=1), gpu_name=BEST.gpu, num_gpus=1, measured=90)
+    Record.objects.create(machine=Machine.objects.create(id=1), gpu_name=BEST.gpu, num_gpus=1)
+    Record.objects.update(measured=90)  # A save would take it from the evidence.
     assert 1 in {offer.machine_id for offer in offers.for_planning(herd.outside)}
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -36,8 +37,10 @@ class Command(BaseCommand):
 
 
 def _rate(text: str | None) -> float:
+    # A quote prints 1,000 that way, so it reads it too.
+    changes = {} if text is None else {"target_rate": re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)}
     try:
-        rate = current_policy().changed({} if text is None else {"target_rate": text}).target_rate
+        rate = current_policy().changed(changes).target_rate
     except PolicyError as error:
         raise CommandError(f"--rate, in proofs per hour, {error.problems['target_rate']}.", returncode=2) from None
     if not rate:

@@ -70,6 +70,18 @@ def test_the_limits_that_it_suggests_reach_the_rate(real):
     assert "A looser offer_filter" in run("quote", "--rate", "90000")
 
 
+def test_a_rate_is_read_as_it_is_printed_and_the_smallest_gets_a_machine(real):
+    assert run("quote", "--rate", "1,000").startswith("For 1,000 proofs/h")
+    assert len(quoted("--rate", "1")["machines"]) == 1
+
+
+def test_a_machine_expected_under_the_pass_mark_is_named(make_herd):
+    herd = make_herd(machines=machines_of([replace(REAL[0], ram_gb=140)]))
+    assert "Machine 1 is expected under the pass mark of 30" in run("quote")
+    herd.policy(min_rate=15)
+    assert "pass mark" not in run("quote")
+
+
 def test_a_filter_that_leaves_nothing_is_explained(real):
     real.policy(offer_filter=FIRST_FILTER)
     text = run("quote")
@@ -82,7 +94,7 @@ def test_a_hosts_text_cannot_steer_the_terminal(make_herd):
     assert "2x RTX [2J 4090" in run("quote")
 
 
-@pytest.mark.parametrize("rate", ["0", "-5", "nan", "fast", "", "1e9"])
+@pytest.mark.parametrize("rate", ["0", "-5", "nan", "fast", "", "1,5", "1e9"])
 def test_a_bad_rate_is_refused_before_any_search(real, rate):
     with pytest.raises(CommandError, match="--rate") as refusal:
         run("quote", f"--rate={rate}")
