@@ -10,6 +10,9 @@ from django.db.models import Q
 
 import vast
 from fleet import ledger, protocol, rentals
+from fleet.confirmed import Choice, Dearer, look_up
+from fleet.entries import Refused
+from fleet.logs import clean
 from fleet.models import Instance, Machine, Offer, Outcome, Record, Worker, locked
 from fleet.models.access import digest
 from fleet.models.fields import storable
@@ -28,6 +31,7 @@ ONSTART = (
 )
 CURIO_PORT = 12300
 REFUSED_FOR = timedelta(hours=1)
+ERROR_LIMIT = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,7 @@ class Order:
     """What to send with the create. It holds the instance's token, which is stored nowhere."""
 
     instance: Instance
+    offer: vast.Offer
     disk_gb: int
     env: dict[str, str] = field(repr=False)
 
@@ -81,14 +86,14 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, mi
         # For when it cannot reach us as Curio is about to start.
         "CURIO_MAX_VERSION": protocol.newest_allowed(policy),
     }
-    return Order(instance, policy.disk_gb, env)
+    return Order(instance, offer, policy.disk_gb, env)
 
 
 def create(outside: Outside, order: Order) -> None:
     instance, vast_id, doubt = order.instance, None, "Vast.ai accepted it, and has yet to show it."
     try:
         vast_id = outside.vast.create(
-            instance.offer_id or 0,
+            order.offer.id,
             image=instance.image,
             label=instance.label,
             disk_gb=order.disk_gb,
@@ -97,9 +102,9 @@ def create(outside: Outside, order: Order) -> None:
             image_login=settings.IMAGE_LOGIN,
         )
     except vast.Unclear as error:
-        vast_id, doubt = error.instance_id, f"{error} The next listings will show whether it exists."
+        vast_id, doubt = error.instance_id, f"{_text(error)} The next listings will show whether it exists."
     except vast.VastError as error:
-        _refused(instance, error, outside.clock.now())
+        _refused(outside, order, error)
         return
     row = None
     if vast_id:
@@ -115,15 +120,33 @@ def create(outside: Outside, order: Order) -> None:
             rentals.settle(instance, Kind.LAUNCH, Outcome.UNCONFIRMED, doubt, outside.clock.now())
 
 
-def _refused(instance: Instance, error: vast.VastError, now: datetime) -> None:
+def _refused(outside: Outside, order: Order, error: vast.VastError) -> None:
+    moved = _moved(outside, order) if isinstance(error, vast.OfferGone) else ""
+    instance, now = order.instance, outside.clock.now()
     with locked():
         instance.refresh_from_db()
         if instance.phase == Phase.UNCONFIRMED:
-            rentals.never_made(instance, str(error), now)
-        if not isinstance(error, vast.AccountRefused | vast.AuthError | vast.RateLimited):
+            rentals.never_made(instance, _text(error) + moved, now)
+        if not moved and not isinstance(error, vast.AccountRefused | vast.AuthError | vast.RateLimited):
             # Or the plan would ask for the same offer in every cycle.
             machine = Machine.objects.filter(Q(avoid_until=None) | Q(avoid_until__lt=now), instances=instance)
             machine.update(avoid_until=now + REFUSED_FOR)
+
+
+def _moved(outside: Outside, order: Order) -> str:
+    """Says so if only the offer's id has gone, which is no reason to shun its machine."""
+    try:
+        offer = look_up(outside, Choice.of(order.offer), order.disk_gb)
+    except Dearer as risen:
+        offer = risen.offer
+    except (Refused, vast.VastError):
+        return ""
+    return f" It is now offer {offer.id}, at ${offer.dph:.4f} an hour." if offer.id != order.offer.id else ""
+
+
+def _text(error: vast.VastError) -> str:
+    """The client hides each value that it sent, but not a part of one, such as the registry's password."""
+    return clean(str(error), ERROR_LIMIT)
 
 
 def _new_address() -> str:

@@ -36,7 +36,7 @@ def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequ
         slow = _too_slow(found, policy, rate)
         others = f" gpu_name notin [{_names(slow)}]" if slow else ""
         page = search(Search(MORE_ROWS, _host_for(rate) + others))
-        found, full = found + page, _is_full(page, MORE_ROWS)
+        found, full = _joined(found, page), _is_full(page, MORE_ROWS)
         if full and retries and _too_slow(page, policy, rate):
             retries -= 1
         else:
@@ -45,7 +45,7 @@ def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequ
     if slow:
         fewest = min(slow.values())
         several = f" gpu_name in [{_names(name for name in slow if slow[name] == fewest)}] num_gpus>{fewest}"
-        found += search(Search(MORE_ROWS, _host_for(RUNGS[0]) + several))
+        found = _joined(found, search(Search(MORE_ROWS, _host_for(RUNGS[0]) + several)))
     # Any search can hide a machine that answers when asked for by id.
     listed = {offer.machine_id for offer in found}
     if hidden := [str(machine_id) for machine_id in proven if machine_id not in listed][:PROVEN_MACHINES]:
@@ -56,6 +56,12 @@ def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequ
 def worth_asking_for(rates: Iterable[tuple[int, float | None]]) -> list[int]:
     """Of machines and their measured rates, those that have worked for us, fastest first."""
     return list(dict.fromkeys(id for _, id in sorted((-rate, id) for id, rate in rates if rate)))
+
+
+def _joined(found: list[Offer], page: list[Offer]) -> list[Offer]:
+    """A slice can come back under a new id, and then only that one can be rented."""
+    again = {(offer.machine_id, offer.num_gpus) for offer in page}
+    return [offer for offer in found if (offer.machine_id, offer.num_gpus) not in again] + page
 
 
 def _is_full(page: list[Offer], rows: int) -> bool:

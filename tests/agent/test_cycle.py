@@ -36,7 +36,8 @@ def test_one_cycle_makes_up_for_an_offer_that_has_gone(wanting, monkeypatch):
 
     monkeypatch.setattr(wanting.outside.vast, "create", taken_first)
     assert [action.outcome for action in wanting.cycle().actions] == ["failed", "done", "done", "done"]
-    assert len(wanting.sim.calls_to(Call.SEARCH)) == 1
+    # The second search only asks whether that offer has a new id.
+    assert ["machine_id" in call.body for call in wanting.sim.calls_to(Call.SEARCH)] == [False, True]
 
 
 def test_an_account_that_cannot_pay_is_asked_once(wanting):

@@ -5,10 +5,19 @@ from dataclasses import replace
 
 import pytest
 
-from fleet import approvals
+from fleet import approvals, offers
+from fleet.confirmed import Choice, to_show
+from fleet.gate import Asker, Request, act
 from fleet.models import Action, Instance
+from fleet.rules import shopping
+from fleet.rules.gate import Actor
+from fleet.rules.policy import Policy
+from fleet.rules.steps import Kind
+from fleet.scrub import secrets_in
+from sim.failures import error
 from sim.listings import Listing
 from sim.simulator import Call, Fail, Machine
+from sim.vast_calls import Calls
 from tests.fleet.views.conftest import choices, deploy
 
 PAIR = Listing("RTX 4090", 2, 890, 24, 512, 128, 1.1, 0.2, 0)
@@ -140,3 +149,51 @@ def test_new_ids_do_not_fill_the_log_in_observe(herd):
         new = herd.sim.reissue_offer(1)
         herd.run(minutes=25, every=25)
     assert list(Action.objects.values_list("count", "offer_id")) == [(2, new)]
+
+
+@pytest.mark.parametrize("name", ["id", "ask_contract_id"])
+def test_an_operator_finds_an_offer_by_its_id(herd, admin_client, name):
+    wanted = herd.sim.offer_id(1)
+    found = admin_client.get("/api/offers", {"filter": f"{name}={wanted}"}).json()["offers"]
+    herd.policy(mode="auto", offer_filter=f"{name} in [{wanted}]")
+    herd.cycle()
+    assert ([offer["id"] for offer in found], prices(herd)) == ([wanted], [0.40])
+
+
+@pytest.mark.parametrize("only_its_id", [True, False])
+def test_a_machine_is_not_shunned_because_its_offer_has_a_new_id(herd, only_its_id):
+    herd.policy(mode="auto")
+    [offer] = offers.for_planning(herd.outside)
+    if only_its_id:
+        herd.sim.reissue_offer(1)
+    else:
+        herd.sim.fail_next(Call.CREATE, Fail.OFFER_GONE_410)
+    failed = act(herd.outside, Request(Kind.LAUNCH, "Wanted.", offer=offer), Asker(Actor.MODEL))
+    assert (failed.outcome, "It is now offer" in failed.result) == ("failed", only_its_id)
+    herd.run(minutes=5)
+    assert prices(herd) == [0.40] * only_its_id
+
+
+def test_of_two_ids_that_one_round_of_searches_gives_a_slice_the_later_counts(herd):
+    [offer] = offers.for_planning(herd.outside)
+    first = [replace(offer, id=n, machine_id=n) for n in range(1, shopping.ROWS + 1)]
+    pages = iter([first, [replace(first[0], id=999)]])
+    found = shopping.gather(lambda search: next(pages, []), Policy(), [])
+    assert [offer.id for offer in found if offer.machine_id == 1] == [999]
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_failed_create_that_quotes_the_registrys_password_does_not_store_it(herd, settings, monkeypatch, status):
+    settings.IMAGE_LOGIN = "-u puller -p open.sesame ghcr.io"
+    settings.SECRETS = secrets_in({"PROOFHERD_IMAGE_LOGIN": settings.IMAGE_LOGIN})
+    monkeypatch.setattr(Calls, "_offered", lambda *_: error(status, "invalid_args", "Bad argument open.sesame"))
+    herd.policy(mode="auto")
+    herd.cycle()
+    assert "Bad argument [hidden]" in Action.objects.get().result
+
+
+def test_an_old_id_alone_leads_to_the_new_one(herd):
+    [offer] = offers.for_planning(herd.outside)
+    new = herd.sim.reissue_offer(1)
+    herd.sim.advance(minutes=10)
+    assert to_show(herd.outside, Choice(offer.id)).id == new
