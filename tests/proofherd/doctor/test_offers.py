@@ -50,7 +50,8 @@ def test_a_filter_that_leaves_nothing_gets_a_warning_but_one_that_omits_the_disk
 
 
 def test_a_market_that_finds_no_offer_by_its_id_gets_a_warning(sound, bend):
-    bend("search", request=lambda args: {"body": args.body | {"id": {"eq": 0}}} if "id" in args.body else {})
+    key = "ask_contract_id"
+    bend("search", request=lambda args: {"body": args.body | {key: {"eq": 0}}} if key in args.body else {})
     says("Look-up", "warning", "not found again")
 
 
