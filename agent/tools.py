@@ -16,7 +16,8 @@ from agent.loop import Message, Repeatable, Tool, ToolError
 from agent.memory_tools import MemoryTools
 from agent.text import clean, one_line
 from agent.turn import GROW, Turn
-from fleet import alerts, notes, offers, performance
+from fleet import alerts, confirmed, notes, offers, performance
+from fleet.entries import Refused
 from fleet.gate import REASON_LIMIT, Asker, Request
 from fleet.models import Action, Alert, Offer, Outcome
 from fleet.rules.concerns import Concern, Severity
@@ -198,12 +199,11 @@ class Toolbox:
                 raise ToolError(f"Offer {offer_id} is in no recent search. Take an id from search_offers.")
             self.unknown_offers += 1
         try:
-            offer = offers.find(self.turn.outside, offer_id)
+            return confirmed.to_show(self.turn.outside, confirmed.Choice(offer_id))
+        except Refused as gone:
+            raise ToolError(f"{gone} Take an id from the plan or from search_offers.") from None
         except (vast.QueryError, vast.VastError) as error:
             raise ToolError(one_line(str(error), RESULT_LINE)) from None
-        if not offer:
-            raise ToolError(f"Offer {offer_id} is not on the market. Take an id from the plan or from search_offers.")
-        return offer
 
     def change(self, kind: Kind, arguments: Change) -> str:
         self.turn.look()

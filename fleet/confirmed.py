@@ -1,4 +1,4 @@
-"""Finds an offer that an operator chose as it is now. Its id and its price may both have changed since."""
+"""Finds an offer that an operator or the model chose as it is now. Its id and its price may both have changed since."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -49,7 +49,8 @@ def look_up(outside: Outside, choice: Choice, disk_gb: int = 0) -> vast.Offer:
     text = f"machine_id={choice.machine_id} num_gpus={choice.num_gpus}" if choice.num_gpus else f"id={choice.offer_id}"
     if not (choice.vetted and set(VETTED.conditions) <= set(allowed.conditions)):
         text += " verified=any external=any"
-    found = offers.search(outside, vast.Query.parse(text), urgent=True, limit=ROWS, disk_gb=disk_gb)
+    rows = ROWS if choice.num_gpus else 1
+    found = offers.search(outside, vast.Query.parse(text), urgent=True, limit=rows, disk_gb=disk_gb)
     alike = [offer for offer in found if choice.gpu_name in ("", offer.gpu_name)]
     if not alike:
         disk = f" with {disk_gb} GB of disk" if disk_gb else ""

@@ -131,12 +131,3 @@ def _matching(query: vast.Query, now: datetime) -> list[vast.Offer]:
 
 def stored(policy: Policy, now: datetime) -> list[vast.Offer]:
     return [row.typed() for row in Offer.objects.filter(seen_at__gte=now - USABLE, disk_gb=policy.disk_gb)]
-
-
-def find(outside: Outside, offer_id: int, disk_gb: int = 0) -> vast.Offer | None:
-    """One offer at its present price, or None if it is not on the market. Raises VastError."""
-    disk_gb = disk_gb or current_policy().disk_gb
-    fresh = Offer.objects.filter(seen_at__gte=outside.clock.now() - FRESH, disk_gb=disk_gb)
-    if row := fresh.filter(id=offer_id).first():
-        return row.typed()
-    return next(iter(search(outside, vast.Query.parse(f"id={offer_id}"), urgent=True, limit=1, disk_gb=disk_gb)), None)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from math import exp, sqrt
+from math import exp, log, sqrt
+from statistics import NormalDist
 
 from fleet.rules.hardware import Hardware
 from fleet.rules.limits import download_cost
@@ -17,7 +18,8 @@ from vast import Offer
 PREFERENCE = 0.75
 LEAST_CONTRACT_HOURS = 6.0
 LIKELY, HOPE = 1.28, 1.0  # standard deviations
-NOTABLE = 0.95
+NOTABLE = 0.95  # A reason mentions the hoped cost only under this share of the expected one.
+LEAST_CHANCE = 0.05
 BENCHMARK_SPREAD = 0.2  # Production can fall well short of a benchmark.
 
 
@@ -61,10 +63,12 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
     config, hardware = config_of(offer), Hardware.of(offer)
     rate, record = state.rate(config, hardware), state.record(config)
     hours_left = (offer.ends_at - state.now) / timedelta(hours=1) if offer.ends_at else float("inf")
-    cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left)
+    basis, spread = _basis(record, hardware, state)
+    mark = state.policy.pass_mark(offer.dph)
+    passing = 1 if record.bench_rate or not mark else max(LEAST_CHANCE, NormalDist(log(mark), spread).cdf(log(rate)))
+    cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left, passing)
     cost += PROOF_GB * offer.download_per_gb
     objection = forbidden(offer, state) or _doubt(offer, state, rate, hours_left)
-    basis, spread = _basis(record, hardware, state)
     # A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt.
     hoped = cost * exp(-HOPE * min(spread, state.experience.scatter))
     return Candidate(offer, config, rate, cost, state.stance(config[0]), basis, spread, hoped, objection)

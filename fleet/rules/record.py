@@ -118,15 +118,20 @@ class Record:
         proofs, errors = self.proofs * old, self.errors * old
         return (proofs + PRIOR_PROOFS * PRIOR_TRUST) / (proofs + ERROR_WEIGHT * errors + PRIOR_PROOFS)
 
-    def cost_per_proof(self, now: datetime, rate: float, dph: float, download: float, hours_left: float) -> float:
-        """Expected dollars per delivered proof of a new rental, with its boot spread over the time it should last."""
+    def cost_per_proof(
+        self, now: datetime, rate: float, dph: float, download: float, hours_left: float, passing: float = 1
+    ) -> float:
+        """Expected dollars per delivered proof of a new rental, with its boot spread over the time it should last.
+
+        `passing` is its chance of reaching the pass mark.
+        """
         old = self.weight(now)
         boot_hours = self.boot_hours or PRIOR_BOOT_HOURS
         tries = (self.boots + self.failed_boots) * old + PRIOR_BOOTS
         boot_chance = (self.boots * old + PRIOR_BOOT_CHANCE * PRIOR_BOOTS) / tries
         crash_rate = (self.crashes * old + PRIOR_CRASHES) / (self.live_hours * old + PRIOR_LIVE_HOURS)
         stay = max(0.1, min(1 / (1 / STAY_HOURS + crash_rate), hours_left - boot_hours))
-        dollars = (download + dph * boot_hours) / boot_chance + dph * stay
+        dollars = (download + dph * boot_hours) / (boot_chance * passing) + dph * stay
         return dollars / (rate * self.trust(now) * stay)
 
 

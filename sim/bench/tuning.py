@@ -48,10 +48,10 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
         return list(dict.fromkeys([entry for group in groups for entry in group[:places]] + roomy))
 
     grid = [
-        (name, shape, Knobs(*knobs, by_value=True))
-        for name, (rates, *delays) in GRID.items()
+        (name, shape, Knobs(rate, up, down, by_value=True))
+        for name, (rates, ups, downs) in GRID.items()
         for shape in SHAPES
-        for knobs in product(rates or RATES.get(world, RATES["standard"]), *delays)
+        for rate, up, down in product(rates or RATES.get(world, RATES["standard"]), ups, downs)
     ]
     winners: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, shape, knobs in race(race(grid, range(HEATS), FINALISTS), range(HEATS, SEEDS), 1):

@@ -7,7 +7,7 @@ import pytest
 from django.core.management import call_command
 
 import curio
-from fleet import approvals, offers
+from fleet import approvals, confirmed
 from fleet.gate import Asker, NotWaiting, Request, act
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Instance, Lease, Machine
@@ -25,7 +25,7 @@ def ask(herd, kind, instance_id, asker):
 
 
 def launch(herd, machine_id, asker):
-    offer = offers.find(herd.outside, herd.sim.offer_id(machine_id))
+    offer = confirmed.to_show(herd.outside, confirmed.Choice(herd.sim.offer_id(machine_id)))
     return act(herd.outside, Request(Kind.LAUNCH, "a test", offer=offer), asker)
 
 

@@ -75,3 +75,10 @@ def test_dear_traffic_outweighs_a_slightly_lower_rent():
     cheap = offer(1, RTX_5090, 0.60, download_per_gb=0.002)
     thirsty = replace(cheap, id=2, machine_id=2, dph=0.54, download_per_gb=0.02)
     assert [candidate.offer for candidate in rank([thirsty, cheap], state())] == [cheap, thirsty]
+
+
+def test_a_cheap_machine_that_will_probably_miss_the_pass_mark_pays_for_that_risk():
+    small = offer(1, RTX_5090._replace(ram_gb=129), 0.26, download_per_gb=0.009)
+    sure, lenient = offer(2, RTX_5090, 1.1), replace(state(), policy=state().policy.changed({"min_rate": 10}))
+    assert rank([small, sure], lenient)[0].offer == small
+    assert rank([small, sure], state())[0].offer == sure
