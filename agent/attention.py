@@ -15,7 +15,8 @@ from agent.turn import GROW, Turn
 from fleet import approvals, overrides
 from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
 from fleet.rules.gate import Actor
-from fleet.rules.steps import ADDS, Kind
+from fleet.rules.lifecycle import Kind
+from fleet.rules.steps import ADDS
 from fleet.snapshot import TAKEN
 
 CHECK_IN = timedelta(hours=2)

@@ -22,9 +22,10 @@ from fleet.gate import REASON_LIMIT, Asker, Request
 from fleet.models import Action, Alert, Offer, Outcome
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.policy import parse_filter
 from fleet.rules.ranking import Candidate, appraise, config_of, rank
-from fleet.rules.steps import ADDS, Cause, Kind, Step
+from fleet.rules.steps import ADDS, Step
 from fleet.rules.words import counted
 
 # Each cycle's share of the search quota.

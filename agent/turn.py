@@ -12,8 +12,9 @@ from fleet.leases import Held
 from fleet.models import Action, Outcome, Summary
 from fleet.outside import Outside
 from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Kind
 from fleet.rules.planner import plan
-from fleet.rules.steps import ADDS, Kind, Step
+from fleet.rules.steps import ADDS, Step
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from fleet import ledger, observe, past
 from fleet.models import Instance, Record, Worker, locked
 from fleet.outside import Outside
-from fleet.rules.state import ENDED, Phase
+from fleet.rules.lifecycle import ENDED, Signal
 
 ADDRESS = re.compile(r"(?:https?://)?(\[[0-9a-f:.]+\]|[0-9a-f:.]+):([0-9]{1,5})/?")
 FARTHEST_BACK = timedelta(days=90)
@@ -77,8 +77,10 @@ def _checked(vast_id: int, address: str) -> Instance:
     instance = Instance.objects.filter(vast_id=vast_id).exclude(phase__in=ENDED).first()
     if not instance:
         raise NotAdoptable(f"Vast.ai's list of instances does not show {vast_id} yet. Try again in a minute.")
-    if not instance.ours and (instance.status != "running" or instance.halted):
-        raise NotAdoptable(f"Only a running rental can be adopted, and {instance} is {instance.status or 'loading'}.")
+    if not instance.ours and (instance.shown.status != "running" or instance.halted):
+        raise NotAdoptable(
+            f"Only a running rental can be adopted, and {instance} is {instance.shown.status or 'loading'}."
+        )
     if not instance.machine_id:
         raise NotAdoptable(f"Vast.ai does not show which machine {instance} is on yet. Try again in a minute.")
     if address and instance.curio_address not in (None, address):
@@ -90,9 +92,9 @@ def _checked(vast_id: int, address: str) -> Instance:
 
 def _take(instance: Instance, now: datetime) -> None:
     instance.ours, instance.reports, instance.record = True, False, Record.of(instance.config)
-    instance.enter(Phase.WORKING, now)
+    instance.advance(Signal.ADOPTED, now)
     instance.end_reason = ""  # The Go manager may have taken it for killed.
-    instance.live_at = instance.billed_to = now  # Its ledger starts here.
+    instance.billed_to = now  # Its ledger starts here.
     instance.pinned, instance.pinned_until_mapped = True, not instance.pinned
     instance.save()
 

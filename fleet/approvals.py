@@ -13,7 +13,7 @@ from fleet.models import Action, Alert, Outcome, locked
 from fleet.outside import Outside
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Cause, Kind
+from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.words import counted
 from fleet.signals import operator_spoke
 

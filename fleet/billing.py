@@ -68,8 +68,8 @@ def reconcile(outside: Outside) -> None:
 
 def burn() -> float:
     """The whole account's dollars an hour, other instances included."""
-    billed = Instance.objects.present().exclude(status="offline").only("dph", "disk_dph", "status", "intended")
-    return sum(instance.disk_dph if instance.halted else instance.dph for instance in billed)
+    present = Instance.objects.present().only("dph", "disk_dph", "shown")
+    return sum(each.disk_dph if each.halted else each.dph for each in present if each.shown.status != "offline")
 
 
 def days_left(now: datetime) -> float | None:

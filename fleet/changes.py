@@ -1,17 +1,15 @@
 """Stopping, starting, restarting and destroying, once the gate has allowed it."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import vast
 from fleet import drains as draining
 from fleet import ledger, records, rentals
-from fleet.drains import LEAVING
 from fleet.models import Action, Instance, Outcome, locked
 from fleet.outside import Outside
-from fleet.rules import drain
-from fleet.rules.repair import CURIO_RESTARTED, REBOOTED
-from fleet.rules.state import RUNNING, Phase
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.lifecycle import CURIO_RESTARTED, LEAVING, RUNNING, Kind, Phase, Signal
+from fleet.rules.steps import Step
 
 # A start or reboot that got no answer is repeated, but not while its first call may be on its way, nor for ever.
 IN_FLIGHT, REPEAT_FOR = timedelta(seconds=45), timedelta(hours=1)
@@ -21,30 +19,19 @@ def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> No
     """Store what is about to happen, so that a crash before the call loses nothing. Call inside `locked()`."""
     ledger.accrue(instance, now)
     if step.kind == Kind.RESTART:
-        instance.remedies = REBOOTED if step.reboot else CURIO_RESTARTED
-        instance.remedied_at, instance.fed_since = now, None
         instance.restarts += not step.reboot
     elif step.kind == Kind.START:
-        rentals.settle(instance, Kind.STOP, Outcome.DONE, "Vast.ai showed it stopped.", now)
-        instance.enter(Phase.BOOTING, now)
-        instance.resumed, instance.held, instance.probe = bool(instance.live_at), False, step.cause == Cause.PROBE
-        instance.drain_until, instance.curio_running, instance.round_trips = None, None, []
-        instance.intended, instance.remedies, instance.remedied_at, instance.end_reason = "running", 0, None, ""
+        instance.settle(Kind.STOP, Outcome.DONE, "Vast.ai showed it stopped.", now)
+        instance.shown, instance.end_reason = replace(instance.shown, intended="running"), ""
+        instance.report = replace(instance.report, curio_running=None, round_trips=())
     else:
         if instance.phase == Phase.WORKING:
             records.note_stay(instance, now)
         if step.fault:
             records.note_failure(instance, step.fault, now)
-        instance.held = step.cause == Cause.HOLD
-        instance.probe, instance.end_reason = False, step.reason
-        if instance.leaving and instance.leaving != step.kind:
-            rentals.settle(instance, Kind(instance.leaving), Outcome.FAILED, f"A {step.kind} took its place.", now)
-        instance.leaving = step.kind
-        if drains:
-            instance.drain_until = instance.drain_until or now + drain.deadline(step.cause)
-        # At once, if it has stopped already. The next plan can then start it, and need not rent another.
-        stopped = step.kind == Kind.STOP and instance.halted
-        instance.enter(Phase.DRAINING if drains else Phase.STOPPED if stopped else LEAVING[step.kind], now)
+        instance.end_reason, other = step.reason, Kind.STOP if step.kind == Kind.DESTROY else Kind.DESTROY
+        instance.settle(other, Outcome.FAILED, f"A {step.kind} took its place.", now)
+    instance.advance(step.event(drains=drains, halted=instance.halted), now)
     instance.save()
 
 
@@ -60,7 +47,7 @@ def pursue(outside: Outside) -> None:
     draining.advance(outside)
     for kind, phase in LEAVING.items():
         for instance in Instance.objects.ours().filter(phase=phase):
-            if kind == Kind.DESTROY or instance.intended != "stopped":
+            if kind == Kind.DESTROY or instance.shown.intended != "stopped":
                 carry_out(outside, instance, kind)
     now = outside.clock.now()
     lost = Action.objects.filter(kind__in=(Kind.START, Kind.RESTART), outcome=Outcome.UNCONFIRMED)
@@ -82,8 +69,7 @@ def _destroy(outside: Outside, instance: Instance) -> None:
         return
     with locked():
         instance.refresh_from_db()
-        if instance.phase != Phase.GONE:
-            rentals.gone(instance, outside.clock.now())
+        rentals.absent(instance, outside.clock.now(), confirmed=True)
 
 
 def _stop(outside: Outside, instance: Instance) -> None:
@@ -100,8 +86,7 @@ def _start(outside: Outside, instance: Instance) -> None:
         outside.vast.start(_id(instance))
     except vast.GpuTaken as error:
         # The start stays queued and may bill later, so it counts in full until the plan has cleared it away.
-        with locked():
-            Instance.objects.filter(pk=instance.pk).update(gpu_taken=True)
+        _signal(outside, instance, Signal.GPU_TAKEN)
         _settle(outside, instance, Kind.START, Outcome.FAILED, str(error))
     except vast.VastError as error:
         _settle(outside, instance, Kind.START, Outcome.UNCONFIRMED, str(error))
@@ -110,7 +95,7 @@ def _start(outside: Outside, instance: Instance) -> None:
 
 
 def _restart(outside: Outside, instance: Instance) -> None:
-    if instance.remedies == CURIO_RESTARTED:
+    if instance.life.remedies == CURIO_RESTARTED:
         _settle(outside, instance, Kind.RESTART, Outcome.DONE, "Its supervisor is told to restart cuzk and Curio.")
         return
     try:
@@ -118,13 +103,19 @@ def _restart(outside: Outside, instance: Instance) -> None:
     except vast.VastError as error:
         _settle(outside, instance, Kind.RESTART, Outcome.UNCONFIRMED, str(error))
     else:
-        with locked():  # Its time to recover runs from the call that worked.
-            Instance.objects.filter(pk=instance.pk).update(remedied_at=outside.clock.now())
+        _signal(outside, instance, Signal.REBOOT_ACCEPTED)
         _settle(outside, instance, Kind.RESTART, Outcome.DONE, "Vast.ai is rebooting it.")
 
 
+def _signal(outside: Outside, instance: Instance, signal: Signal) -> None:
+    with locked():
+        instance.refresh_from_db()
+        instance.advance(signal, outside.clock.now())
+        instance.save()
+
+
 def _settle(outside: Outside, instance: Instance, kind: Kind, outcome: Outcome, result: str) -> None:
-    rentals.settle(instance, kind, outcome, result, outside.clock.now())
+    instance.settle(kind, outcome, result, outside.clock.now())
 
 
 def _id(instance: Instance) -> int:

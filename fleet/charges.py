@@ -84,7 +84,7 @@ def _check(
     gap = charge.amount - sum(before.values()) - ours
     text = f"{instance} is charged ${ours + gap:,.2f}, against ${ours:,.2f} in the ledger"
     # A row that has grown by under half of the rent booked since it last agreed is lagging.
-    running = bill.checked_at and not instance.halted and instance.status != "offline"
+    running = bill.checked_at and not instance.halted and instance.shown.status != "offline"
     missing_rent = charged["bandwidth"] - booked["bandwidth"] - gap if running else 0
     stuck = not instance.ended_at and abs(charge.amount - bill.total) <= max(0, missing_rent)
     if stuck or not _believable(instance, bill, charge, charged, booked, now):

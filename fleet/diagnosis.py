@@ -15,7 +15,8 @@ from fleet.rules.diagnosis import Evidence, Quote
 from fleet.rules.faults import RECENT
 from fleet.rules.gate import Actor
 from fleet.rules.health import Health, assess
-from fleet.rules.state import FleetState, InstanceState, Phase, Verdict
+from fleet.rules.lifecycle import Phase
+from fleet.rules.state import FleetState, InstanceState, Verdict
 
 REPEAT = timedelta(minutes=5)
 STALL_WORKERS = 3
@@ -90,8 +91,8 @@ def _gather(instance: InstanceState, state: FleetState, health: Health, vast_log
     errors = list(dict.fromkeys(f"({attempt.blame or 'no blame'}) {attempt.error}" for attempt in failed))
     worker_log = [f"{line.source}: {line.text}" for line in logs.tail(row, LOG_LINES)]
     quotes = [
-        _quote("Vast.ai's status", [f"{row.status} (intended: {row.intended}) {row.message}"]),
-        _quote("The problem that its supervisor reports", [row.problem]),
+        _quote("Vast.ai's status", [f"{row.shown.status} (intended: {row.shown.intended}) {row.shown.message}"]),
+        _quote("The problem that its supervisor reports", [row.report.problem]),
         _quote("cuzk's status", [json.dumps(row.cuzk) if row.cuzk else ""], CUZK_BYTES, CUZK_BYTES),
         _quote("Its latest errors in Curio, each with its blame", errors[:ERROR_LINES][::-1], ERROR_BYTES),
         _quote("The end of its worker's log", worker_log, WORKER_LOG_BYTES),

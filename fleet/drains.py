@@ -4,17 +4,14 @@ import logging
 from contextlib import suppress
 
 from curio import CurioError
-from fleet import rentals, snapshot
+from fleet import snapshot
 from fleet.models import Instance, Outcome, Worker, locked
 from fleet.outside import Outside
 from fleet.rules import drain
 from fleet.rules.gate import Actor
-from fleet.rules.state import Phase
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Phase, Signal
 
 logger = logging.getLogger(__name__)
-
-LEAVING = {Kind.STOP: Phase.STOPPING, Kind.DESTROY: Phase.DESTROYING}
 
 
 def advance(outside: Outside) -> None:
@@ -59,20 +56,19 @@ def _finish(outside: Outside, open_asks: int) -> None:
         now = outside.clock.now()
         state = snapshot.load(now)
         for view in state.instances:
-            if view.phase != Phase.DRAINING:
+            if not (kind := view.life.leaving):
                 continue
             instance = Instance.objects.get(pk=view.key)
-            kind = Kind(instance.leaving)
             waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at), open_asks=open_asks)
             hold = "the pause" if state.policy.paused else "observe mode" if state.policy.mode == "observe" else ""
             if hold and not instance.actions.filter(outcome=Outcome.DRAINING, actor=Actor.OPERATOR):
                 waits_for = f"{hold} to end"
             if waits_for:
-                rentals.settle(instance, kind, Outcome.DRAINING, f"Waiting for {waits_for}.", now)
+                instance.settle(kind, Outcome.DRAINING, f"Waiting for {waits_for}.", now)
             else:
-                instance.enter(LEAVING[kind], now)
+                instance.advance(Signal.DRAINED, now)
                 instance.save()
-                rentals.settle(instance, kind, Outcome.UNCONFIRMED, "Drained.", now)
+                instance.settle(kind, Outcome.UNCONFIRMED, "Drained.", now)
 
 
 def _open_asks(outside: Outside) -> int:

@@ -17,9 +17,10 @@ from fleet.outside import Outside
 from fleet.rules import drain, rollout
 from fleet.rules import gate as rules
 from fleet.rules.gate import Actor, Ruling
+from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.policy import Policy
-from fleet.rules.state import FleetState, InstanceState, Phase
-from fleet.rules.steps import REMOVES, Cause, Kind, Step
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import REMOVES, Step
 
 logger = logging.getLogger(__name__)
 

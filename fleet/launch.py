@@ -18,11 +18,10 @@ from fleet.models.access import digest
 from fleet.models.fields import storable
 from fleet.outside import Outside
 from fleet.rules.hardware import Hardware
+from fleet.rules.lifecycle import Kind, Phase, Signal
 from fleet.rules.limits import download_cost
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
-from fleet.rules.state import Phase
-from fleet.rules.steps import Kind
 
 # Vast.ai skips the image's ENTRYPOINT, and runs this at every container start.
 ONSTART = (
@@ -67,7 +66,7 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, mi
         ends_at=offer.ends_at,
         curio_address=address,
         token_hash=digest(token),
-        probe=probe,
+        facts={"probe": True} if probe else {},
         reports=bool(settings.PUBLIC_URL),
         min_rate=max(min_rate, policy.pass_mark(offer.dph)),
         asked_rate=min_rate,
@@ -117,7 +116,7 @@ def create(outside: Outside, order: Order) -> None:
         elif not instance.vast_id:
             instance.vast_id = vast_id
             instance.save()
-            rentals.settle(instance, Kind.LAUNCH, Outcome.UNCONFIRMED, doubt, outside.clock.now())
+            instance.settle(Kind.LAUNCH, Outcome.UNCONFIRMED, doubt, outside.clock.now())
 
 
 def _refused(outside: Outside, order: Order, error: vast.VastError) -> None:
@@ -125,8 +124,9 @@ def _refused(outside: Outside, order: Order, error: vast.VastError) -> None:
     instance, now = order.instance, outside.clock.now()
     with locked():
         instance.refresh_from_db()
-        if instance.phase == Phase.UNCONFIRMED:
+        if instance.advance(Signal.CREATE_REFUSED, now):
             rentals.never_made(instance, _text(error) + moved, now)
+            instance.save()
         if not moved and not isinstance(error, vast.AccountRefused | vast.AuthError | vast.RateLimited):
             # Or the plan would ask for the same offer in every cycle.
             machine = Machine.objects.filter(Q(avoid_until=None) | Q(avoid_until__lt=now), instances=instance)

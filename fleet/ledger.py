@@ -8,8 +8,8 @@ from django.db import connection
 from django.db.models import F, Model, Q, Sum
 
 from fleet.models import Bill, Instance, Record, Spend
+from fleet.rules.lifecycle import Phase
 from fleet.rules.record import PROOF_GB
-from fleet.rules.state import Phase
 
 HOUR = timedelta(hours=1)
 DUST = 1e-6
@@ -52,7 +52,7 @@ def accrue(instance: Instance, now: datetime) -> None:
     since = instance.billed_to or instance.created_at
     gpu = 0 if instance.halted else instance.dph - instance.disk_dph
     use = "work" if instance.live_at and instance.phase != Phase.BOOTING else "boot"
-    if instance.status != "offline":
+    if instance.shown.status != "offline":
         for start, hours in _by_hour(since, now):
             book(instance, start, **{use: gpu * hours, "disk": instance.disk_dph * hours})
     instance.billed_to = max(since, now)

@@ -5,7 +5,8 @@ from datetime import timedelta
 from django.db.models import Q
 
 from fleet.models import Action, Outcome
-from fleet.rules.steps import REMOVES, Cause, Kind
+from fleet.rules.lifecycle import Cause, Kind
+from fleet.rules.steps import REMOVES
 from fleet.snapshot import TAKEN
 
 MADE_UP_WITHIN = timedelta(hours=3)

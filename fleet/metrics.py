@@ -12,9 +12,9 @@ from fleet import approvals, snapshot
 from fleet.models import Alert, Instance, Notice, Status
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
+from fleet.rules.lifecycle import ENDED, Phase
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
-from fleet.rules.state import ENDED, Phase
 
 
 class FleetMetrics(Collector):

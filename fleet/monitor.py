@@ -13,8 +13,8 @@ from fleet.outside import Outside
 from fleet.rules.concerns import concerns
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
+from fleet.rules.lifecycle import after
 from fleet.rules.planner import plan
-from fleet.rules.repair import MENDED_AFTER
 
 logger = logging.getLogger(__name__)
 
@@ -59,14 +59,11 @@ def _track_health(now: datetime) -> None:
         state = snapshot.load(now)
         if state.blind or state.listing_error:
             return
-        health, ours = assess(state), Instance.objects.ours().present()
-        troubled = health.outage or health.suspects
-        status.outage_since = (status.outage_since or now) if troubled else None
+        health = assess(state)
+        status.outage_since = (status.outage_since or now) if health.troubled else None
         status.save()
-        ours.filter(pk__in=[instance.key for instance in health.suspects]).update(suspect=True)
-        if not troubled:
-            ours.filter(suspect=True).exclude(pk__in=health.faults).update(suspect=False)
-            ours.filter(probe=True).update(probe=False)
-        ours.filter(remedied_at__lt=now - MENDED_AFTER).exclude(pk__in=health.faults).update(
-            remedies=0, remedied_at=None
-        )
+        for view in state.instances:
+            if after(view.life, event := health.of(view), now) != view.life:
+                instance = Instance.objects.get(pk=view.key)
+                instance.advance(event, now)
+                instance.save()

@@ -12,7 +12,7 @@ from fleet import history, records, rentals, rewind, workers
 from fleet.models import Instance, Status, current_policy, locked
 from fleet.outside import Outside
 from fleet.rules import demand
-from fleet.rules.state import Phase
+from fleet.rules.lifecycle import Phase
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from fleet.logs import clean
 from fleet.models import Action, Instance, Outcome
 from fleet.outside import Outside
 from fleet.rules.gate import LAST_BINDING_RULE
+from fleet.rules.lifecycle import ENDED, Kind
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
-from fleet.rules.state import ENDED
-from fleet.rules.steps import Kind, Step
+from fleet.rules.steps import Step
 
 logger = logging.getLogger(__name__)
 

@@ -15,11 +15,10 @@ from fleet.models import Instance, Record, Sample, Status, Worker, current_polic
 from fleet.models.fields import storable
 from fleet.models.instances import ROUND_TRIPS
 from fleet.rules import versions
+from fleet.rules.lifecycle import ENDED, Phase, Reported, Stage
 from fleet.rules.policy import Policy
 from fleet.rules.record import MOST_RATE_PER_GPU
-from fleet.rules.state import ENDED, Phase, Stage
 
-STAGES = list(Stage)
 LEAST_SAMPLE_GAP = timedelta(minutes=1)
 
 
@@ -98,9 +97,8 @@ def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
         return Orders("drain", instance.restarts, "This instance is being released.")
     if is_killed(instance):
         return Orders("hold", instance.restarts, "This instance has been given up.")
-    return Orders(
-        "hold" if instance.refusal else "run", instance.restarts, instance.refusal and f"It {instance.refusal}."
-    )
+    refusal = instance.report.refusal
+    return Orders("hold" if refusal else "run", instance.restarts, refusal and f"It {refusal}.")
 
 
 def note_benchmark(record: Record, rate: float, at: datetime, instance: Instance | None = None) -> None:
@@ -127,9 +125,12 @@ def _reporting(key: int) -> Iterator[tuple[Instance, Status]]:
 
 
 def _reach(instance: Instance, stage: Stage, now: datetime) -> None:
-    if is_killed(instance) or STAGES.index(stage) <= STAGES.index(Stage(instance.stage)):
+    before = instance.stage
+    if instance.bench_passed is not False:
+        instance.advance(Reported(stage), now)
+    if instance.stage == before:
         return
-    instance.stage, instance.registered_at = stage, instance.registered_at or now
+    instance.registered_at = instance.registered_at or now
     if stage != Stage.REGISTERED:
         instance.param_done_at = instance.param_done_at or now
 
@@ -137,24 +138,24 @@ def _reach(instance: Instance, stage: Stage, now: datetime) -> None:
 def _hear(instance: Instance, beat: Heartbeat, now: datetime) -> None:
     if _completed(beat.cuzk) > _completed(instance.cuzk) and beat.curio_running:
         instance.proved_at = now  # A sign of proving that needs no word from Curio.
-    if beat.progress is not None and (instance.progress is None or beat.progress > instance.progress):
-        instance.progress, instance.progress_at = beat.progress, now
-    if beat.round_trip_ms is not None:
-        _note_round_trip(instance, beat.round_trip_ms, now)
-    if beat.curio_version:
-        instance.curio_version = storable(beat.curio_version, 100)
+    report = replace(instance.report, curio_running=beat.curio_running, problem=storable(beat.problem, 500))
+    if beat.progress is not None and (report.progress is None or beat.progress > report.progress):
+        report, instance.progress_at = replace(report, progress=beat.progress), now
+    if beat.round_trip_ms is not None and _note_round_trip(instance, beat.round_trip_ms, now):
+        report = replace(report, round_trips=[*report.round_trips, beat.round_trip_ms][-ROUND_TRIPS:])
+    if version := storable(beat.curio_version, 100):
         # Once it runs, its migrations are applied, and there is nothing left to prevent.
         allowed = "" if beat.curio_running else newest_allowed(current_policy())
-        instance.refusal = versions.refusal(instance.curio_version, allowed)
-    instance.report_at, instance.cuzk, instance.curio_running = now, beat.cuzk, beat.curio_running
-    instance.problem = storable(beat.problem, 500)
+        report = replace(report, curio_version=version, refusal=versions.refusal(version, allowed))
+    instance.report, instance.report_at, instance.cuzk = report, now, beat.cuzk
 
 
-def _note_round_trip(instance: Instance, ms: float, now: datetime) -> None:
+def _note_round_trip(instance: Instance, ms: float, now: datetime) -> bool:
     series = Sample.objects.filter(record=instance.record, kind=Sample.Kind.ROUND_TRIP, instance=instance)
-    if instance.record and not series.filter(at__gt=now - LEAST_SAMPLE_GAP).exists():
-        Sample.objects.create(record=instance.record, instance=instance, kind=Sample.Kind.ROUND_TRIP, value=ms, at=now)
-        instance.round_trips = [*instance.round_trips, ms][-ROUND_TRIPS:]
+    if not instance.record or series.filter(at__gt=now - LEAST_SAMPLE_GAP).exists():
+        return False
+    Sample.objects.create(record=instance.record, instance=instance, kind=Sample.Kind.ROUND_TRIP, value=ms, at=now)
+    return True
 
 
 def _completed(cuzk: dict[str, Any] | None) -> int:

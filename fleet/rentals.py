@@ -1,7 +1,7 @@
 """Brings our instances in line with what Vast.ai shows. Call these inside `locked()`."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Q
 
@@ -9,19 +9,17 @@ import vast
 from curio.reader import MOST_SKEW
 from fleet import ledger, records
 from fleet.logs import clean
-from fleet.models import Action, Instance, Machine, Outcome, Record
+from fleet.models import Instance, Machine, Outcome, Record
 from fleet.models.fields import storable
-from fleet.rules.faults import STATUS_GRACE
+from fleet.models.instances import Shown
+from fleet.rules.lifecycle import ENDED, Absent, Kind, Listed, Phase, after
 from fleet.rules.policy import PRICE_TOLERANCE
-from fleet.rules.state import ENDED, Phase
-from fleet.rules.steps import Kind
 
-LOST_AFTER_LISTINGS, LOST_AFTER = 3, timedelta(minutes=10)
 LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
 
 
-def reconcile(listing: Sequence[vast.Instance], absent: Collection[int], now: datetime) -> None:
-    """`listing` is whole, and `absent` holds the ids that Vast.ai has confirmed to be gone."""
+def reconcile(listing: Sequence[vast.Instance], gone: Collection[int], now: datetime) -> None:
+    """`listing` is whole, and `gone` holds the ids that Vast.ai has confirmed to be gone."""
     rows = {row.id: row for row in listing}
     labels = [row.label for row in listing if row.label]
     known = Instance.objects.filter(~Q(phase__in=ENDED) | Q(vast_id__in=rows) | Q(label__in=labels, ours=True))
@@ -31,7 +29,7 @@ def reconcile(listing: Sequence[vast.Instance], absent: Collection[int], now: da
         shown(by_id.get(row.id) or _claim(row, by_label.get(row.label), now), row, now)
     for instance in known:
         if instance.vast_id not in rows and instance.phase not in ENDED:
-            _missing(instance, instance.vast_id in absent, now)
+            absent(instance, now, confirmed=instance.vast_id in gone or not instance.ours)
 
 
 def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
@@ -45,16 +43,19 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         _book_traffic(instance, row, now)
     else:
         _describe(instance, row)
-    if instance.offer_id and not instance.shown_at:
-        instance.mismatch = instance.mismatch or _mismatch(instance, row)
-    status = storable(row.status, 40)
-    if status != instance.status or not instance.status_since:
-        instance.status, instance.status_since = status, now
-    message = clean(row.message, 500)  # The host writes it, and knows the registry's login.
-    if message != instance.message or not instance.message_since:
-        instance.message, instance.message_since = message, now
-    instance.vast_id, instance.shown_at, instance.intended = row.id, now, storable(row.intended, 40)
-    instance.ssh_command = storable(row.ssh_command, 300)
+    last, first_sight = instance.shown, instance.offer_id and not instance.shown_at
+    instance.shown = Shown(
+        status=storable(row.status, 40),
+        intended=storable(row.intended, 40),
+        message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
+        ssh_command=storable(row.ssh_command, 300),
+        mismatch=last.mismatch or (_mismatch(instance, row) if first_sight else ""),
+    )
+    if instance.shown.status != last.status or not instance.status_since:
+        instance.status_since = now
+    if instance.shown.message != last.message or not instance.message_since:
+        instance.message_since = now
+    instance.vast_id, instance.shown_at = row.id, now
     instance.dph = row.dph or instance.dph
     instance.disk_dph = min(instance.dph, instance.disk_dph if row.disk_dph is None else row.disk_dph)
     instance.download_per_gb = instance.download_per_gb or row.download_per_gb or 0  # Prices are fixed at rental.
@@ -63,33 +64,30 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     instance.save()
 
 
-def gone(instance: Instance, now: datetime) -> None:
-    if instance.ours:
+def absent(instance: Instance, now: datetime, *, confirmed: bool) -> None:
+    """A whole listing lacks it. It is `confirmed` once Vast.ai, asked for that id, has said that there is none."""
+    before = instance.life
+    if instance.ours and after(before, Absent(confirmed), now).phase == Phase.GONE:
         ledger.accrue(instance, now)
-    if instance.phase == Phase.WORKING:
-        records.note_stay(instance, now)
-    if instance.phase != Phase.DESTROYING:
-        instance.end_reason = "It disappeared from Vast.ai."
-    settle(instance, Kind.DESTROY, Outcome.DONE, "Vast.ai confirms that it is gone.", now)
-    for kind in Kind:
-        settle(instance, kind, Outcome.FAILED, "The instance went first.", now)
-    instance.enter(Phase.GONE, now)
+        if before.phase == Phase.WORKING:
+            records.note_stay(instance, now)
+    if instance.advance(Absent(confirmed), now):
+        if instance.phase == Phase.LOST:
+            never_made(instance, "Vast.ai never showed it.", now)
+        else:
+            if before.phase != Phase.DESTROYING:
+                instance.end_reason = "It disappeared from Vast.ai."
+            instance.settle(Kind.DESTROY, Outcome.DONE, "Vast.ai confirms that it is gone.", now)
+            for kind in Kind:
+                instance.settle(kind, Outcome.FAILED, "The instance went first.", now)
     instance.save()
 
 
 def never_made(instance: Instance, why: str, now: datetime) -> None:
-    """Free its reservation. It is still ours if it turns up."""
+    """Take back what was booked for an instance that is now lost. The caller saves it."""
     ledger.book(instance, instance.created_at, bandwidth=-instance.bandwidth_dollars)
-    instance.enter(Phase.LOST, now)
     instance.launch_failed_at, instance.end_reason = now, why
-    instance.save()
-    settle(instance, Kind.LAUNCH, Outcome.FAILED, why, now)
-
-
-def settle(instance: Instance, kind: Kind, outcome: Outcome, result: str, now: datetime) -> None:
-    """Say how an action that was under way has turned out."""
-    under_way = Action.objects.filter(instance=instance, kind=kind, outcome__in=(Outcome.UNCONFIRMED, Outcome.DRAINING))
-    under_way.update(outcome=outcome, result=result, vast_id=instance.vast_id, updated_at=now)
+    instance.settle(Kind.LAUNCH, Outcome.FAILED, why, now)
 
 
 def _claim(row: vast.Instance, namesake: Instance | None, now: datetime) -> Instance:
@@ -98,16 +96,18 @@ def _claim(row: vast.Instance, namesake: Instance | None, now: datetime) -> Inst
     instance = Instance(
         vast_id=row.id,
         label=storable(row.label, 256),
-        ours=False,
-        phase=Phase.WORKING,
+        ours=bool(namesake),
+        phase=Phase.BOOTING if namesake else Phase.WORKING,
         phase_since=now,
         created_at=row.started_at or now,
     )
     _describe(instance, row)
     if namesake:
         # Something between us and Vast.ai repeated the create. The twin is ours, and unwanted.
-        instance.ours, instance.phase, instance.record = True, Phase.BOOTING, Record.of(instance.config)
-        instance.mismatch = f"it is a second copy of {namesake}"
+        instance.record, instance.shown = (
+            Record.of(instance.config),
+            Shown(mismatch=f"it is a second copy of {namesake}"),
+        )
     instance.save()
     return instance
 
@@ -123,36 +123,17 @@ def _describe(instance: Instance, row: vast.Instance) -> None:
 
 
 def _advance(instance: Instance, now: datetime) -> None:
-    if not instance.ours:
-        instance.phase, instance.ended_at = Phase.STOPPED if instance.halted else Phase.WORKING, None
-    elif instance.phase in (Phase.UNCONFIRMED, Phase.LOST):
-        instance.enter(Phase.BOOTING, instance.created_at)
+    unseen = instance.ours and instance.phase in (Phase.UNCONFIRMED, Phase.LOST)
+    meant_to_run = instance.shown.intended == "running"
+    instance.advance(Listed(instance.created_at, instance.halted, meant_to_run, instance.ours), now)
+    if unseen:
         instance.launch_failed_at, instance.end_reason = None, ""
         result = f"Rented as {instance} at ${instance.dph:.3f}/h."
         launch = instance.actions.filter(kind=Kind.LAUNCH, outcome__in=(Outcome.UNCONFIRMED, Outcome.FAILED))
         launch.update(outcome=Outcome.DONE, result=result, vast_id=instance.vast_id, updated_at=now)
-    elif instance.phase == Phase.GONE and now - instance.phase_since >= STATUS_GRACE:
-        instance.enter(Phase.DESTROYING, now)
-    elif instance.phase == Phase.STOPPING and instance.halted:
-        instance.enter(Phase.STOPPED, now)
-        settle(instance, Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
-    elif instance.phase == Phase.STOPPED and instance.intended == "running":
-        # A queued start, or someone at Vast.ai's console. Either way it may bill in full.
-        instance.enter(Phase.BOOTING, now)
-        instance.resumed, instance.held = bool(instance.live_at), False
-    elif instance.phase == Phase.STOPPED:
-        # It had stopped already when we asked, and that call may have failed.
-        settle(instance, Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
-
-
-def _missing(instance: Instance, confirmed: bool, now: datetime) -> None:
-    if instance.phase == Phase.UNCONFIRMED:
-        instance.misses += 1
-        instance.save(update_fields=["misses"])
-        if instance.misses >= LOST_AFTER_LISTINGS and now - instance.created_at >= LOST_AFTER:
-            never_made(instance, "Vast.ai never showed it.", now)
-    elif confirmed or not instance.ours or instance.phase == Phase.DESTROYING:
-        gone(instance, now)
+    elif instance.ours and instance.phase == Phase.STOPPED:
+        # Also if it had stopped already when we asked, since that call may have failed.
+        instance.settle(Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
 
 
 def _mismatch(instance: Instance, row: vast.Instance) -> str:

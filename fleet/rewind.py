@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from fleet.models import Action, Instance, Outcome, Status, locked
 from fleet.rules.drain import DEADLINE
-from fleet.rules.state import Phase
+from fleet.rules.lifecycle import Phase
 
 SET_BACK = timedelta(minutes=2)  # Less may be the difference between two of our hosts.
 TIMERS = ("phase_since", "status_since", "message_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")

@@ -26,21 +26,16 @@ from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.hardware import UNKNOWN_GPU_RATE
+from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.outlook import as_yesterday
 from fleet.rules.policy import Policy
-from fleet.rules.state import Diagnosed, FleetState, InstanceState, Phase, Rental, Stage, Stance, Verdict
-from fleet.rules.steps import ADDS, Cause, Kind
+from fleet.rules.state import Diagnosed, FleetState, InstanceState, Rental, Stance, Verdict
+from fleet.rules.steps import ADDS
 
 STALE = timedelta(minutes=5)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
-# Fields that mean the same on the row and to the rules.
-COPIED = [
-    name
-    for name in InstanceState.__slots__
-    if hasattr(Instance, name) and name not in ("id", "phase", "stage", "image")
-]
 
 _DEMAND = TypeAdapter(Demand)
 
@@ -62,7 +57,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     unbooked = sum(
         view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
         for row, view in zip(rows, instances, strict=True)
-        if not (row.misses and view.phase == Phase.UNCONFIRMED)  # Vast.ai has listed no such rental to bill for.
+        if not view.life.misses  # Vast.ai has listed no such rental to bill for.
     )
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
@@ -115,13 +110,36 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
     view = InstanceState(
         key=row.pk,
         id=row.vast_id,
-        phase=Phase(row.phase),
-        stage=Stage(row.stage),
+        config=row.config,
+        life=row.life,
+        dph=row.dph,
+        disk_dph=row.disk_dph,
+        download_per_gb=row.download_per_gb,
+        pinned=row.pinned,
         image=row.image if row.offer_id else "",
         mapped=bool(row.curio_address),
-        **{name: getattr(row, name) for name in COPIED},
+        status=row.shown.status,
+        intended=row.shown.intended,
+        status_since=row.status_since,
+        message=row.shown.message,
+        message_since=row.message_since,
+        mismatch=row.shown.mismatch,
+        ends_at=row.ends_at,
+        heartbeat_at=row.heartbeat_at and row.heartbeat_at + age,
+        proved_at=row.proved_at,
+        reports=row.reports,
+        stage_since=row.stage_since,
+        report_at=row.report_at,
+        progress=row.report.progress,
+        progress_at=row.progress_at,
+        bench_rate=row.bench_rate,
+        min_rate=row.min_rate,
+        bench_passed=row.bench_passed,
+        latency_ms=row.latency_ms,
+        refusal=row.report.refusal,
+        curio_running=row.report.curio_running,
+        cordoned_at=row.cordoned_at,
     )
-    view.heartbeat_at = row.heartbeat_at and row.heartbeat_at + age
     if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
         view.protected = any(task in worker.owned for task in PROTECTED_TASKS)
         view.owned = sum(count for task, count in worker.owned.items() if not task.startswith("bg:"))
@@ -137,7 +155,7 @@ def _add_recent_work(instances: tuple[InstanceState, ...], now: datetime) -> Non
     tasks: dict[tuple[int, str], set[int]] = defaultdict(set)
     for attempt in recent.filter(ok=False).exclude(blame="").order_by("at", "id"):
         view = views[attempt.instance_id or 0]
-        if view.remedied_at and attempt.at <= view.remedied_at:
+        if view.life.remedied_at and attempt.at <= view.life.remedied_at:
             continue
         if attempt.blame in (Blame.INPUT, Blame.CLUSTER):
             view.recent_outside_errors += 1

@@ -1,14 +1,13 @@
 """Stores what Curio shows of its nodes. Call these inside `locked()`."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import curio
-from fleet import records, rentals
+from fleet import records
 from fleet.models import Instance, Outcome, Worker
 from fleet.models.fields import storable
 from fleet.rules.demand import is_live, takes
-from fleet.rules.state import Phase
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Heard, Kind
 
 FORGOTTEN_AFTER = timedelta(days=30)
 SEEN = ["curio_id", "name", "version", "tasks", "cordoned", "owned", "proof_ids", "last_contact"]
@@ -42,25 +41,12 @@ def match(reading: curio.Reading, *, watching: bool) -> None:
     for instance in Instance.objects.ours().present().filter(curio_address__in=workers):
         worker = workers[instance.curio_address or ""]
         instance.heartbeat_at = min(worker.last_contact, now)
-        if instance.phase == Phase.BOOTING and _has_joined(instance, worker, now):
-            _joined(instance, now)
         # A few tasks that nobody claims do not make an underused fleet a busy one.
         offered = sum(count for task, count in reading.flow.waiting.items() if takes(worker, task)) >= len(workers)
-        fed = is_live(worker, now) and not worker.cordoned and (offered or bool(worker.proof_ids))
-        instance.fed_since = (instance.fed_since if watching else None) or now if fed else None
+        live, first_boot = is_live(worker, now), instance.offer_id and not instance.live_at
+        fed = live and not worker.cordoned and (offered or bool(worker.proof_ids))
+        if instance.advance(Heard(worker.last_contact, live, fed, watching), now):
+            instance.settle(Kind.START, Outcome.DONE, "Its worker is back.", now)
+            if first_boot:
+                records.note_boot(instance, now)
         instance.save()
-
-
-def _has_joined(instance: Instance, worker: curio.Worker, now: datetime) -> bool:
-    # The address is this rental's alone, so any heartbeat shows a first boot, even one that we slept through.
-    return not instance.live_at or (is_live(worker, now) and worker.last_contact > instance.phase_since)
-
-
-def _joined(instance: Instance, now: datetime) -> None:
-    if not instance.live_at:
-        instance.live_at = now
-        if instance.offer_id:
-            records.note_boot(instance, now)
-    instance.enter(Phase.WORKING, now)
-    instance.resumed = instance.gpu_taken = False
-    rentals.settle(instance, Kind.START, Outcome.DONE, "Its worker is back.", now)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fleet import protocol
 from fleet.models import Instance
 from fleet.models.access import digest
-from fleet.rules.state import Stage
+from fleet.rules.lifecycle import Stage
 from sim.account import RUNS_AFTER, Contract
 from sim.simulator import Simulator
 from sim.world import CRASH, HEALTHY

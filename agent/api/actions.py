@@ -17,7 +17,7 @@ from fleet.gate import NotWaiting
 from fleet.models import Action, Outcome
 from fleet.outside import connect
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Cause, Kind
+from fleet.rules.lifecycle import Cause, Kind
 
 router = Router(tags=["agent"])
 

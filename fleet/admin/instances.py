@@ -15,7 +15,7 @@ from fleet.gate import Asker
 from fleet.models import Action, Instance
 from fleet.outside import connect
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind
 from fleet.templatetags.figures import ago, dollars, per_thousand
 from fleet.views import asking
 

@@ -14,11 +14,11 @@ from fleet.auth import who
 from fleet.entries import Invalid
 from fleet.models import Alert, Status, Summary, change_policy, current_policy
 from fleet.rules.demand import Demand
+from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy, PolicyError, parse_filter
 from fleet.rules.state import FleetState
-from fleet.rules.steps import Cause, Kind
 
 SOME_SETTINGS = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Policy"}}}}}
 

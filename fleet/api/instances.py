@@ -14,8 +14,7 @@ from fleet.api.common import Body, Id, Pages
 from fleet.api.rentals import Acted, Asking, Refusal, changed
 from fleet.auth import who
 from fleet.models import Instance
-from fleet.rules.state import Phase, Stage
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind, Phase, Stage
 
 router = Router(tags=["fleet"])
 

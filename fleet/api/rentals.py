@@ -16,7 +16,7 @@ from fleet.gate import REASON_LIMIT, Asker
 from fleet.models import Action, Instance, Outcome
 from fleet.outside import connect
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind
 from vast.client import MIN_DISK_GB
 
 router = Router(tags=["fleet"])

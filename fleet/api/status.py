@@ -13,7 +13,7 @@ from fleet import clock, logs, protocol, snapshot
 from fleet.api.common import go_router, instance_with
 from fleet.api.machines import bad_hosts
 from fleet.models import Instance, LogLine, Status
-from fleet.rules.state import Phase, Stage
+from fleet.rules.lifecycle import Phase, Stage
 
 LISTED_AFTER_END = timedelta(days=7)
 KILLED = "killed"
@@ -122,8 +122,8 @@ def _details(instance: Instance) -> dict[str, Any]:
         **{name: getattr(instance, name) for name in ON_THE_DASHBOARD},
         "dph_total": instance.dph,
         "geolocation": instance.machine.location if instance.machine else "",
-        "ssh_cmd": instance.ssh_command,
-        "actual_status": instance.status,
+        "ssh_cmd": instance.shown.ssh_command,
+        "actual_status": instance.shown.status,
         "price_per_proof": instance.dph / instance.bench_rate if instance.bench_rate else None,
     }
 

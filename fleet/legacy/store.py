@@ -15,7 +15,8 @@ from fleet.legacy.rows import BadHost, Benchmark, Counter, Left, Remark, Rental
 from fleet.legacy.source import Row, Source
 from fleet.logs import clean
 from fleet.models import ImportedRow, Instance, Machine, Note, Record, Sample, Status, locked
-from fleet.rules.state import ENDED, Phase, Stage, Stance
+from fleet.rules.lifecycle import ENDED, Phase, Stage
+from fleet.rules.state import Stance
 
 AUTHOR = "Go manager"
 # The Go manager believed any `author`, and its agent may have signed with any name. Only these are plainly a person.

@@ -8,7 +8,7 @@ from django.db import models
 from fleet.models.fields import choices, moment
 from fleet.models.instances import Instance
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Cause, Kind
+from fleet.rules.lifecycle import Cause, Kind
 
 
 class Outcome(StrEnum):

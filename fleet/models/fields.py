@@ -1,6 +1,8 @@
 """Small pieces that the models share."""
 
+from dataclasses import asdict
 from enum import StrEnum
+from json import JSONEncoder
 from typing import Any, Self
 
 from django.db import models
@@ -32,6 +34,28 @@ class SavesChanges(models.Model):
         super().save(*args, **options)
         if loaded is not None:
             loaded.update({name: values.get(name) for name in options["update_fields"]})
+
+
+class _DataclassEncoder(JSONEncoder):
+    def default(self, value: Any) -> Any:
+        return asdict(value)
+
+
+class _Group(models.JSONField):
+    def __init__(self, shape: type, **options: Any) -> None:
+        super().__init__(default=shape, encoder=_DataclassEncoder, **options)
+
+    def from_db_value(self, *args: Any) -> Any:
+        return self.default(**super().from_db_value(*args))
+
+    def clone(self) -> Any:
+        """Migrations work on clones. They get plain JSON, so that they do not depend on today's dataclass."""
+        return models.JSONField(default=dict)
+
+
+def group(shape: type) -> Any:
+    """A frozen dataclass in one column, for facts that are written together and never searched."""
+    return _Group(shape)
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:

@@ -1,16 +1,43 @@
 """One rental, from our intent to its end."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from datetime import datetime
+from operator import attrgetter
 from uuid import uuid4
 
 from django.db import models
 
-from fleet.models.fields import SavesChanges, choices, moment
+from fleet.models.fields import SavesChanges, choices, group, moment
 from fleet.models.machines import Machine, Record
+from fleet.rules.lifecycle import ENDED, Cause, Event, Kind, Life, Phase, Stage, after
 from fleet.rules.record import Config
-from fleet.rules.state import ENDED, Phase, Stage
 
 ROUND_TRIPS = 3
+UNTIMED_FACTS = ("suspect", "misses", "probe", "resumed", "gpu_taken", "remedies", "leaving", "cause")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """What Vast.ai last showed."""
+
+    status: str = ""
+    intended: str = ""
+    message: str = ""
+    ssh_command: str = ""
+    mismatch: str = ""  # how it differs from the offer that we took
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What its supervisor last reported."""
+
+    progress: float | None = None
+    round_trips: Sequence[float] = ()  # the last three, in ms
+    curio_version: str = ""
+    curio_running: bool | None = None
+    refusal: str = ""  # why we do not let it start Curio
+    problem: str = ""
 
 
 def new_uuid() -> str:
@@ -30,11 +57,19 @@ class Instance(SavesChanges):
     label = models.CharField(max_length=256, blank=True, db_index=True)
     ours = models.BooleanField(default=True, help_text="Other instances on the account are shown, and never touched.")
     pinned = models.BooleanField(default=False, help_text="It stays, unless a money limit leaves no other choice.")
+    created_at = models.DateTimeField()
+    end_reason = models.TextField(blank=True)
+
+    # Its life, which only `advance` changes.
     phase = models.CharField(max_length=12, choices=choices(Phase), db_index=True)
     phase_since = models.DateTimeField()
-    created_at = models.DateTimeField()
+    stage = models.CharField(max_length=12, choices=choices(Stage), default=Stage.LOADING.value)
+    live_at = moment(help_text="When its worker first joined the cluster.")
+    fed_since = moment()
+    remedied_at = moment()
+    drain_until = moment()
     ended_at = moment()
-    end_reason = models.TextField(blank=True)
+    facts = models.JSONField(default=dict, blank=True, help_text="Those of its phase that are not times.")
 
     machine = models.ForeignKey(Machine, models.PROTECT, related_name="instances", null=True, blank=True)
     record = models.ForeignKey(Record, models.PROTECT, related_name="instances", null=True, blank=True)
@@ -47,31 +82,24 @@ class Instance(SavesChanges):
     download_per_gb = models.FloatField("download $/GB", default=0)
     ends_at = moment(help_text="The end of its contract.")
 
-    status = models.CharField(max_length=40, blank=True, help_text="As Vast.ai shows it.")
-    intended = models.CharField(max_length=40, blank=True)
-    status_since = moment()
-    message = models.TextField(blank=True)
-    message_since = moment(help_text="When Vast.ai's message last changed.")
-    mismatch = models.TextField(blank=True, help_text="How it differs from the offer that we took.")
-    ssh_command = models.CharField(max_length=300, blank=True)
+    shown: Shown = group(Shown)
     shown_at = moment(help_text="When Vast.ai last showed it.")
-    misses = models.PositiveIntegerField(default=0, help_text="Whole listings that lacked it, while unconfirmed.")
+    status_since = moment()
+    message_since = moment(help_text="When Vast.ai's message last changed.")
 
     curio_address = models.CharField(max_length=300, unique=True, null=True, blank=True)
     token_hash = models.CharField(max_length=64, unique=True, null=True, editable=False)  # noqa: DJ001 (many have none)
     token_used = models.BooleanField(default=False, help_text="From then on, nobody speaks for it without its token.")
     pinned_until_mapped = models.BooleanField(default=False, help_text="Its pin came from adoption, not an operator.")
-    live_at = moment(help_text="When its worker first joined the cluster.")
     heartbeat_at = moment()
     proved_at = moment()
-    fed_since = moment()
+    cordoned_at = moment()
     launch_failed_at = moment()
     doubts_image = models.BooleanField(default=False, help_text="It failed in a way that its image could cause.")
 
     uuid = models.CharField(max_length=64, unique=True, default=new_uuid, editable=False)
     runner_id = models.PositiveBigIntegerField(unique=True, null=True, blank=True)
     reports = models.BooleanField(default=False, help_text="It was told where to report.")
-    stage = models.CharField(max_length=12, choices=choices(Stage), default=Stage.LOADING.value)
     registered_at = moment()
     param_done_at = moment()
     bench_done_at = moment()
@@ -79,27 +107,11 @@ class Instance(SavesChanges):
     bench_passed = models.BooleanField(null=True, blank=True)
     min_rate = models.FloatField(default=0, help_text="The pass mark that its benchmark met or missed.")
     asked_rate = models.FloatField(default=0, help_text="A higher pass mark, asked for at its deploy.")
+    report: Report = group(Report)
     report_at = moment()
-    progress = models.FloatField(null=True, blank=True)
     progress_at = moment()
-    round_trips = models.JSONField(default=list, blank=True, help_text="The last three, in ms.")
     cuzk = models.JSONField(null=True, blank=True, help_text="cuzk's status, as last reported.")
-    curio_version = models.CharField(max_length=100, blank=True)
-    curio_running = models.BooleanField(null=True, blank=True)
-    refusal = models.TextField(blank=True, help_text="Why we do not let it start Curio.")
-    problem = models.TextField(blank=True, help_text="What its supervisor says is wrong.")
     restarts = models.PositiveIntegerField(default=0, help_text="How often we have asked it to restart Curio.")
-
-    leaving = models.CharField(max_length=10, blank=True, help_text="What follows its drain: stop or destroy.")
-    drain_until = moment()
-    cordoned_at = moment()
-    gpu_taken = models.BooleanField(default=False)
-    probe = models.BooleanField(default=False)
-    suspect = models.BooleanField(default=False)
-    held = models.BooleanField(default=False)
-    resumed = models.BooleanField(default=False)
-    remedies = models.PositiveSmallIntegerField(default=0)
-    remedied_at = moment()
 
     proofs = models.PositiveBigIntegerField(default=0)
     errors = models.IntegerField(default=0, help_text="Failed attempts that were the machine's fault.")
@@ -126,7 +138,7 @@ class Instance(SavesChanges):
     @property
     def halted(self) -> bool:
         """Vast.ai shows it holding no GPU, and not about to."""
-        return self.intended == "stopped" and self.status in ("exited", "stopped", "loading", "created", "")
+        return self.shown.intended == "stopped" and self.shown.status in ("exited", "stopped", "loading", "created", "")
 
     @property
     def stage_since(self) -> datetime | None:
@@ -136,8 +148,32 @@ class Instance(SavesChanges):
     @property
     def latency_ms(self) -> float | None:
         """One slow round trip is noise, so this is the best of three."""
-        return float(min(self.round_trips)) if len(self.round_trips) >= ROUND_TRIPS else None
+        return min(trips) if len(trips := self.report.round_trips) >= ROUND_TRIPS else None
 
-    def enter(self, phase: Phase, now: datetime) -> None:
-        self.phase, self.phase_since, self.fed_since = phase, now, None
-        self.ended_at = now if phase in ENDED else None
+    @property
+    def life(self) -> Life:
+        facts = dict(self.facts)
+        for name, enum in (("leaving", Kind), ("cause", Cause)):
+            facts[name] = enum(facts[name]) if name in facts else None
+        times = {"fed_since": self.fed_since, "remedied_at": self.remedied_at, "drain_until": self.drain_until}
+        return Life(Phase(self.phase), self.phase_since, Stage(self.stage), self.live_at, **times, **facts)
+
+    def advance(self, event: Event, now: datetime) -> bool:
+        """Whether the event changed its phase. Call inside `locked()`, and save it afterwards."""
+        before, life = self.phase, after(self.life, event, now)
+        self.phase, self.phase_since, self.stage, self.live_at = life.phase, life.since, life.stage, life.live_at
+        self.fed_since, self.remedied_at, self.drain_until = life.fed_since, life.remedied_at, life.drain_until
+        self.facts = {name: value for name in UNTIMED_FACTS if (value := getattr(life, name))}
+        self.ended_at = (self.ended_at or life.since) if life.phase in ENDED else None
+        return life.phase != before
+
+    def settle(self, kind: Kind, outcome: str, result: str, now: datetime) -> None:
+        """Say how an action that was under way has turned out."""
+        under_way = self.actions.filter(kind=kind, outcome__in=("unconfirmed", "draining"))
+        under_way.update(outcome=outcome, result=result, vast_id=self.vast_id, updated_at=now)
+
+
+# In release 0.1.0 these were fields, and programs may read them by those names.
+for _group, _shape in (("shown", Shown), ("report", Report)):
+    for _field in fields(_shape):
+        setattr(Instance, _field.name, property(attrgetter(f"{_group}.{_field.name}")))

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from fleet.rules import release, rollout
 from fleet.rules.demand import DemandState
 from fleet.rules.draft import Draft
+from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
 from fleet.rules.ranking import Candidate, rank
-from fleet.rules.state import FleetState, InstanceState, Phase, Stance
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.state import FleetState, InstanceState, Stance
+from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand
 from vast import Offer
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from fleet.rules import rollout
 from fleet.rules.demand import STALLED_AFTER, DemandState
+from fleet.rules.lifecycle import RUNNING
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
 from fleet.rules.planner import Plan
 from fleet.rules.policy import parse_filter
-from fleet.rules.state import RUNNING, FleetState
+from fleet.rules.state import FleetState
 
 UNUSED_SHARE = 0.5
 
@@ -82,7 +83,7 @@ def _filter(state: FleetState) -> Iterator[Concern]:
 
 def _warming_up(state: FleetState) -> bool:
     """Our workers have only just joined a backlog, and the first proof loads the parameters."""
-    joined = [instance.phase_since for instance in state.instances if instance.is_live(state.now)]
+    joined = [instance.life.since for instance in state.instances if instance.is_live(state.now)]
     return bool(joined) and state.now - min(joined) < STALLED_AFTER
 
 

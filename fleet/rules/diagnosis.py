@@ -7,7 +7,8 @@ from typing import NamedTuple
 from fleet.rules.demand import HOUR, STALLED_AFTER, DemandState
 from fleet.rules.faults import RECENT, Fault
 from fleet.rules.health import Health
-from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Verdict
+from fleet.rules.lifecycle import RUNNING, Phase
+from fleet.rules.state import FleetState, InstanceState, Verdict
 from fleet.rules.words import counted, span
 
 VALID_FOR = timedelta(minutes=15)
@@ -58,7 +59,7 @@ def judge(instance: InstanceState, state: FleetState, health: Health) -> Finding
     fault = _poor_work(instance, state) if live else health.faults.get(instance.key)
     if not fault:
         return _without_fault(instance, state)
-    if fault.shared and (health.outage or instance.suspect or _others_fare_badly(instance, state, health)):
+    if fault.shared and (health.outage or instance.life.suspect or _others_fare_badly(instance, state, health)):
         return Finding(Verdict.CLUSTER, f"It {fault.text}, but the other workers fare as badly.")
     if not fault.sure:
         return Finding(Verdict.UNCLEAR, f"It {fault.text}, which may yet pass.")
@@ -77,14 +78,14 @@ def facts(instance: InstanceState, state: FleetState, health: Health) -> list[st
     due = _due(instance, state)
     return [
         f"Instance {instance.id}, on machine {instance.config.machine_id}, has been {instance.phase} "
-        f"for {span(now - instance.phase_since)}. A boot takes one to two hours.",
+        f"for {span(now - instance.life.since)}. A boot takes one to two hours.",
         f"Last heartbeat in Curio: {curio}. From its supervisor: {supervisor}.",
-        f"It reports stage {instance.stage}, and {instance.progress or 0:.0%} of its download.",
+        f"It reports stage {instance.life.stage}, and {instance.progress or 0:.0%} of its download.",
         f"In the last {span(RECENT)}: {_work(instance)}."
         + " Failures from before its restart are not counted." * _just_restarted(instance, state),
         f"We believe that it does {state.rate(instance.config):.0f} proofs/h. "
         + (f"It had work throughout, so {due:.0f} were due." if due else "It has not had work throughout."),
-        f"Tried so far: {('nothing', 'a restart of Curio', 'a reboot')[instance.remedies]}.",
+        f"Tried so far: {('nothing', 'a restart of Curio', 'a reboot')[instance.life.remedies]}.",
         f"Demand is {state.demand.state}, and {state.demand.waiting} proofs wait.",
         f"Other workers: {len(others)}, of which {sum(_ails(i, state, health) for i in others)} fare badly. "
         f"In the same time they finished {counted(sum(i.recent_proofs for i in others), 'proof')} "
@@ -101,7 +102,7 @@ def proven_fault(instance: InstanceState, state: FleetState, health: Health) -> 
 
 
 def _without_fault(instance: InstanceState, state: FleetState) -> Finding:
-    lasted = state.now - instance.phase_since
+    lasted = state.now - instance.life.since
     if not instance.mapped:
         return Finding(Verdict.UNCLEAR, "Its address in Curio is not known.")
     if instance.phase == Phase.BOOTING:
@@ -118,11 +119,11 @@ def _without_fault(instance: InstanceState, state: FleetState) -> Finding:
 
 
 def _just_restarted(instance: InstanceState, state: FleetState) -> bool:
-    return instance.remedied_at is not None and state.now - instance.remedied_at < RECENT
+    return instance.life.remedied_at is not None and state.now - instance.life.remedied_at < RECENT
 
 
 def _proved_since_restart(instance: InstanceState) -> bool:
-    return bool(instance.proved_at and instance.remedied_at and instance.proved_at > instance.remedied_at)
+    return bool(instance.proved_at and instance.life.remedied_at and instance.proved_at > instance.life.remedied_at)
 
 
 def _poor_work(instance: InstanceState, state: FleetState, margin: float = 1) -> Fault | None:
@@ -139,7 +140,7 @@ def _poor_work(instance: InstanceState, state: FleetState, margin: float = 1) ->
 
 def _due(instance: InstanceState, state: FleetState) -> float:
     """Nothing, unless it had work throughout. A boastful benchmark cannot raise it above similar hardware's."""
-    if not instance.fed_since or state.now - instance.fed_since < RECENT:
+    if not instance.life.fed_since or state.now - instance.life.fed_since < RECENT:
         return 0
     # The believed rate falls along with the output, so the benchmark keeps the bar up.
     rate = max(state.rate(instance.config), instance.bench_rate or 0)
@@ -147,7 +148,7 @@ def _due(instance: InstanceState, state: FleetState) -> float:
 
 
 def _stalled(instance: InstanceState, state: FleetState) -> bool:
-    settled = instance.is_live(state.now) and state.now - instance.phase_since >= STALLED_AFTER
+    settled = instance.is_live(state.now) and state.now - instance.life.since >= STALLED_AFTER
     return settled and state.demand.state == DemandState.STALLED
 
 

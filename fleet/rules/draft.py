@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fleet.rules.health import Health
+from fleet.rules.lifecycle import Cause, Phase
 from fleet.rules.limits import departures_left, last_one_needed
 from fleet.rules.sizing import Want
-from fleet.rules.state import FleetState, InstanceState, Phase
-from fleet.rules.steps import REMOVES, Cause, Step
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import REMOVES, Step
 
 
 @dataclass(slots=True)

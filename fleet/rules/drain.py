@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
+from fleet.rules.lifecycle import Cause
 from fleet.rules.state import FleetState, InstanceState
-from fleet.rules.steps import Cause
 
 DEADLINE = timedelta(minutes=20)
 OVER_LIMIT_DEADLINE = timedelta(minutes=5)
@@ -19,11 +19,11 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, o
     """What keeps it; empty once it is drained. Tasks named bg: are not waited for, as one of them never yields."""
     if instance.protected:
         return "its deadline-bound work"
-    if instance.drain_until and state.now >= instance.drain_until:
+    if instance.life.drain_until and state.now >= instance.life.drain_until:
         return ""
     if state.blind:
-        return "word from Curio" if instance.live_at else ""
-    if not instance.is_heard(state.now) or (instance.drain_until and instance.curio_running is False):
+        return "word from Curio" if instance.life.live_at else ""
+    if not instance.is_heard(state.now) or (instance.life.drain_until and instance.curio_running is False):
         return ""
     if instance.owned:
         return "its proofs"

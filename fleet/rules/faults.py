@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import STATUS_GRACE, Phase, Stage
 from fleet.rules.record import PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS
-from fleet.rules.state import FleetState, InstanceState, Phase, Stage
+from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.words import span
 
 # A container calls home within a minute of starting.
@@ -18,8 +19,6 @@ BOOT_LIMIT = timedelta(hours=3)
 RESUME_LIMIT = timedelta(minutes=45)
 # A download goes on until finishing it would cost this many times a fresh boot elsewhere.
 SLOW_DOWNLOAD = 1.5
-# Vast.ai takes about a minute to show a start or a stop.
-STATUS_GRACE = timedelta(minutes=3)
 OFFLINE_LIMIT = timedelta(minutes=10)
 # Longer than it takes a heartbeat to go stale, so that an outage shows whole before anyone is restarted.
 SILENCE_LIMIT = timedelta(minutes=5)
@@ -77,7 +76,9 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
 
 def download_left(instance: InstanceState) -> timedelta | None:
     """At its pace so far."""
-    if instance.stage != Stage.REGISTERED or not (instance.progress and instance.progress_at and instance.stage_since):
+    if instance.life.stage != Stage.REGISTERED or not (
+        instance.progress and instance.progress_at and instance.stage_since
+    ):
         return None
     return (instance.progress_at - instance.stage_since) * min(1000, (1 - instance.progress) / instance.progress)
 
@@ -107,13 +108,15 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
 def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     """What Vast.ai's own row shows."""
     now = state.now
-    lasted = now - max(instance.status_since or now, instance.phase_since, instance.remedied_at or instance.phase_since)
+    lasted = now - max(
+        instance.status_since or now, instance.life.since, instance.life.remedied_at or instance.life.since
+    )
     status = instance.status
     sure = lasted >= STATUS_GRACE
     halted = status in HALTED and (sure or instance.phase == Phase.WORKING)
-    if instance.gpu_taken or (halted and instance.resumed and instance.intended == "running"):
+    if instance.life.gpu_taken or (halted and instance.life.resumed and instance.intended == "running"):
         return Fault("taken", "cannot start, since another renter has its GPU", blame=False, shared=False)
-    if halted and instance.intended != "running" and not instance.live_at and not state.broke:
+    if halted and instance.intended != "running" and not instance.life.live_at and not state.broke:
         return Fault("never_ran", "was stopped by Vast.ai before it ever worked")
     if halted and instance.intended != "running":
         return Fault("stopped", "was stopped by Vast.ai", blame=False, shared=False, sure=sure)
@@ -144,24 +147,24 @@ def _start_fault(instance: InstanceState, now: datetime, lasted: timedelta) -> F
 
 
 def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:
-    waited = state.now - instance.phase_since
+    waited = state.now - instance.life.since
 
     def since(moment: datetime | None) -> timedelta:
         """Time in which we could not have heard from it does not count."""
-        start = max(moment or state.now, state.watching_since or state.now, instance.phase_since)
+        start = max(moment or state.now, state.watching_since or state.now, instance.life.since)
         return state.now - start
 
-    if instance.resumed:
+    if instance.life.resumed:
         late = waited >= RESUME_LIMIT
-    elif instance.stage == Stage.REGISTERED and instance.report_at:
+    elif instance.life.stage == Stage.REGISTERED and instance.report_at:
         return _download_fault(instance, since(instance.progress_at or instance.stage_since))
-    elif instance.stage == Stage.PARAMS_DONE:
+    elif instance.life.stage == Stage.PARAMS_DONE:
         text = f"has not finished its benchmark after {span(BENCHMARK_LIMIT)}"
         return Fault("boot", text) if since(instance.stage_since) >= BENCHMARK_LIMIT else None
-    elif instance.stage in (Stage.BENCH_DONE, Stage.RUNNING) and instance.stage_since:
-        late = state.now - max(instance.stage_since, instance.phase_since) >= JOIN_LIMIT
+    elif instance.life.stage in (Stage.BENCH_DONE, Stage.RUNNING) and instance.stage_since:
+        late = state.now - max(instance.stage_since, instance.life.since) >= JOIN_LIMIT
     else:
-        mute = instance.reports and instance.stage == Stage.LOADING and not instance.report_at
+        mute = instance.reports and instance.life.stage == Stage.LOADING and not instance.report_at
         if mute and instance.status == "running" and since(instance.status_since) >= REPORT_LIMIT:
             return Fault("mute", f"never started: no word from it {span(REPORT_LIMIT)} after its container came up")
         late = waited >= BOOT_LIMIT
@@ -172,7 +175,7 @@ def _download_fault(instance: InstanceState, still_for: timedelta) -> Fault | No
     done = f"{instance.progress or 0:.0%}"
     if still_for >= STALL_LIMIT:
         return Fault("stalled", f"has been stuck at {done} of its download for {span(still_for)}")
-    left, took = download_left(instance), (instance.progress_at or instance.phase_since) - instance.phase_since
+    left, took = download_left(instance), (instance.progress_at or instance.life.since) - instance.life.since
     if left is None or took < 2 * STALL_LIMIT:
         return None
     to_finish = instance.dph * (left / HOUR)
@@ -191,10 +194,10 @@ def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
         text = f"failed {instance.recent_errors} tasks and finished {instance.recent_proofs} ({instance.last_error})"
         return Fault("failing", text, blame=instance.recent_faults >= FAILING_TASKS, curable=True)
     if not instance.is_live(now):
-        silence = now - (instance.heartbeat_at or instance.phase_since)
+        silence = now - (instance.heartbeat_at or instance.life.since)
         text = f"has sent Curio no heartbeat for {span(silence)}"
         return Fault("silent", text, curable=True, sure=silence >= SILENCE_LIMIT)
-    if instance.fed_since and now - instance.fed_since >= RECENT:
+    if instance.life.fed_since and now - instance.life.fed_since >= RECENT:
         # The believed rate falls along with the output, so the benchmark keeps the bar up.
         expected = max(state.rate(instance.config), instance.bench_rate or 0) * (RECENT / HOUR)
         demand, workers = state.demand, sum(other.phase == Phase.WORKING for other in state.instances)

@@ -4,20 +4,15 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from fleet.rules.diagnosis import proven_fault
+from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
 from fleet.rules.planner import Plan, plan
 from fleet.rules.ranking import forbidden
-from fleet.rules.repair import REBOOTED, probe_due, recovering, restart
-from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Stance
-from fleet.rules.steps import ADDS, REMOVES, Cause, Kind, Step
+from fleet.rules.repair import probe_due, recovering, restart
+from fleet.rules.state import FleetState, InstanceState, Stance
+from fleet.rules.steps import ADDS, REMOVES, Step
 
 LAST_BINDING_RULE = 5  # an operator may override those after it
-FITS = {
-    Kind.START: (Phase.STOPPED,),
-    Kind.STOP: (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
-    Kind.RESTART: (Phase.BOOTING, Phase.WORKING),
-    Kind.DESTROY: (Phase.BOOTING, Phase.WORKING, Phase.DRAINING, Phase.STOPPING, Phase.STOPPED),
-}
 
 
 class Actor(StrEnum):
@@ -191,9 +186,9 @@ def _evidence(case: Case) -> str | None:
         return None
     if recovering(instance, case.state):
         return "It has just been restarted. Give it time to recover, then diagnose it again."
-    if step.kind == Kind.DESTROY and instance.remedies < REBOOTED:
+    if step.kind == Kind.DESTROY and instance.life.remedies < REBOOTED:
         return "A restart of Curio, then a reboot, come before paying for a new boot. Restart it first."
-    if step.kind == Kind.RESTART and instance.remedies >= REBOOTED:
+    if step.kind == Kind.RESTART and instance.life.remedies >= REBOOTED:
         return "A reboot did not mend it, so another will not. It may be destroyed."
     return None
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from fleet.rules import parking, repair, rollout
 from fleet.rules.draft import Draft
+from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
 from fleet.rules.ranking import rank
-from fleet.rules.state import Phase
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.steps import Step
 from vast import Offer
 
 
@@ -87,7 +87,7 @@ class Growth:
                 continue
             asked = any(rental.config == instance.config for rental in state.awaiting)
             # One that has failed as a probe, or never proved, would say nothing about the outage.
-            doubtful = self.plan.health.outage and (instance.resumed or not instance.proved_at)
+            doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
             if not (asked or doubtful or parking.unfit(instance, state) or paying.strain(state)):
                 reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)

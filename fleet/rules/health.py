@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from fleet.rules.faults import Fault, fault_of
-from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase
+from fleet.rules.lifecycle import RUNNING, Assessed, Phase
+from fleet.rules.state import FleetState, InstanceState
 
 OUTAGE_LEAST = 3
 
@@ -14,6 +15,13 @@ class Health:
     suspects: tuple[InstanceState, ...] = ()  # failing together
     outage: bool = False  # the fleet is held; suspects with no outage mean that a probe has proved
 
+    @property
+    def troubled(self) -> bool:
+        return self.outage or bool(self.suspects)
+
+    def of(self, instance: InstanceState) -> Assessed:
+        return Assessed(self.troubled, instance in self.suspects, instance.key in self.faults)
+
     def sound(self, instance: InstanceState, state: FleetState) -> bool:
         return instance.is_live(state.now) and instance.key not in self.faults
 
@@ -23,22 +31,22 @@ def assess(state: FleetState) -> Health:
     faults = {i.key: fault for i in running if (fault := fault_of(i, state))}
     if not faults and not state.outage_since:
         return Health(faults)
-    failing = [i for i in running if i.key in faults and faults[i.key].shared and not i.probe]
+    failing = [i for i in running if i.key in faults and faults[i.key].shared and not i.life.probe]
     workers = [i for i in running if i.phase == Phase.WORKING]
     failing_workers = [i for i in failing if i.phase == Phase.WORKING]
     together = _most(failing, running) or _most(failing_workers, workers)
     proving = [i for i in running if i.key not in faults and _proves(i, state)]
     # Sending the failing away does not end an outage. One of them must recover, or a probe must prove.
-    lasting = bool(state.outage_since) and not state.demand.idle_long and not any(i.suspect for i in proving)
+    lasting = bool(state.outage_since) and not state.demand.idle_long and not any(i.life.suspect for i in proving)
     troubled = together or lasting
     # Two are too few to hold the fleet for, but the same fault on both is still no machine's.
     everyone = len(failing_workers) == len(workers) > 1 and len({faults[i.key].code for i in workers}) == 1
     for instance in running:
         fault = faults.get(instance.key)
-        if fault and fault.shared and (troubled or instance.suspect or (everyone and instance in workers)):
+        if fault and fault.shared and (troubled or instance.life.suspect or (everyone and instance in workers)):
             faults[instance.key] = replace(fault, blame=False)
-    suspects = tuple(i for i in failing if together or (lasting and i.suspect))
-    return Health(faults, suspects, outage=troubled and not any(i.probe for i in proving))
+    suspects = tuple(i for i in failing if together or (lasting and i.life.suspect))
+    return Health(faults, suspects, outage=troubled and not any(i.life.probe for i in proving))
 
 
 def _most(some: list[InstanceState], of: list[InstanceState]) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from fleet.rules.lifecycle import Phase
 from fleet.rules.record import DOWNLOAD_GB, PROOF_GB
-from fleet.rules.state import FleetState, InstanceState, Phase, Rental
+from fleet.rules.state import FleetState, InstanceState, Rental
 from vast import Offer
 
 DEPARTURE_WINDOW = timedelta(minutes=15)

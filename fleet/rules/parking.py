@@ -4,10 +4,11 @@ from datetime import timedelta
 from statistics import median
 
 from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import RUNNING, Cause, Phase
 from fleet.rules.outlook import DAY
 from fleet.rules.record import PRIOR_BOOT_HOURS
 from fleet.rules.sizing import HORIZON_HOURS
-from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase, Stance
+from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.words import span
 
 RESTART_HOURS = 0.25
@@ -61,10 +62,10 @@ def expiry(instance: InstanceState, state: FleetState) -> str:
     """Why to destroy a stopped instance now; empty to keep it."""
     if why := unfit(instance, state):
         return f"It is stopped, and {why}."
-    stopped_for = state.now - instance.phase_since
+    stopped_for = state.now - instance.life.since
     due = wanted_in(instance, state)
     if due is not None and due <= worth(instance, state) and stopped_for < HOUR * state.policy.park_hours:
         return ""
-    if stopped_for >= max(worth(instance, state), KEEP_HELD if instance.held else timedelta()):
+    if stopped_for >= max(worth(instance, state), KEEP_HELD if instance.life.cause == Cause.HOLD else timedelta()):
         return f"It has been stopped for {span(stopped_for)}, and keeping its disk no longer pays."
     return ""

@@ -8,8 +8,9 @@ from fleet.rules.challenge import challenge
 from fleet.rules.draft import Draft, Plan
 from fleet.rules.growth import Growth
 from fleet.rules.health import assess
+from fleet.rules.lifecycle import RUNNING
 from fleet.rules.sizing import want
-from fleet.rules.state import RUNNING, FleetState
+from fleet.rules.state import FleetState
 from vast import Offer
 
 __all__ = ["Plan", "plan"]

@@ -6,9 +6,10 @@ from datetime import timedelta
 from fleet.rules import parking, rollout
 from fleet.rules.draft import Draft
 from fleet.rules.faults import RECENT
+from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, no_room
-from fleet.rules.state import FleetState, InstanceState, Phase, Stance
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.state import FleetState, InstanceState, Stance
+from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
 
 # The market's intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
@@ -57,11 +58,11 @@ def surplus(draft: Draft) -> Iterator[Step]:
         return
     old = rollout.outdated(state)
     canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
-    in_turn = not (idle or old) and any(state.now - i.phase_since < OUT_OF_TURN_AFTER for i in draft.counted())
+    in_turn = not (idle or old) and any(state.now - i.life.since < OUT_OF_TURN_AFTER for i in draft.counted())
     for instance in sorted(line(draft), key=lambda i: not idle or health.sound(i, state)):
         sound = health.sound(instance, state)
         # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
-        watched = instance.remedied_at and state.now - instance.remedied_at < 1.5 * RECENT
+        watched = instance.life.remedied_at and state.now - instance.life.remedied_at < 1.5 * RECENT
         if not idle and (not sound or watched or (old and instance not in old)):
             continue
         # What still boots may never work, so it justifies releasing only others that boot.

@@ -6,15 +6,13 @@ from datetime import timedelta
 from curio.types import HEARTBEAT_FRESH
 from fleet.rules.faults import RECENT, REPORT_LIMIT, Fault
 from fleet.rules.health import Health
+from fleet.rules.lifecycle import CURIO_RESTARTED, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment
-from fleet.rules.state import RUNNING, FleetState, InstanceState, Phase
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
 
-CURIO_RESTARTED, REBOOTED = 1, 2
 PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
-# An instance that has been well for this long gets the gentlest remedy again.
-MENDED_AFTER = timedelta(hours=2)
 STOP_LIMIT = timedelta(minutes=30)
 PROBE_AFTER, LONGEST_PROBE_GAP = timedelta(minutes=30), timedelta(hours=6)
 
@@ -26,7 +24,7 @@ def past_mending(instance: InstanceState, state: FleetState, health: Health) -> 
         return False
     if not fault.curable or instance in health.suspects:
         return True
-    return instance.remedies >= REBOOTED and not recovering(instance, state)
+    return instance.life.remedies >= REBOOTED and not recovering(instance, state)
 
 
 def repairs(state: FleetState, health: Health) -> Iterator[Step]:
@@ -34,12 +32,12 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
         fault = health.faults.get(instance.key)
         if not fault or not fault.sure or (health.outage and instance in health.suspects):
             continue
-        if health.outage and instance.probe and instance.resumed and fault.shared:
+        if health.outage and instance.life.probe and instance.life.resumed and fault.shared:
             yield Step(Kind.STOP, Cause.HOLD, f"As a probe it {fault.text}; stopping keeps its disk.", instance)
         elif fault.code == "stopped" and _parks(instance, state):
             yield Step(Kind.STOP, Cause.HOLD, f"It {fault.text}, and is parked until it can be started.", instance)
         elif past_mending(instance, state, health):
-            tried = ", and a reboot did not mend it" if instance.remedies >= REBOOTED else ""
+            tried = ", and a reboot did not mend it" if instance.life.remedies >= REBOOTED else ""
             yield Step(Kind.DESTROY, Cause.FAULT, f"It {fault.text}{tried}.", instance, fault=fault)
         elif not recovering(instance, state):
             yield restart(instance, fault, state)
@@ -47,7 +45,7 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
 
 def unstopped(state: FleetState) -> Iterator[Step]:
     for instance in state.instances:
-        if instance.phase == Phase.STOPPING and (waited := state.now - instance.phase_since) >= STOP_LIMIT:
+        if instance.phase == Phase.STOPPING and (waited := state.now - instance.life.since) >= STOP_LIMIT:
             yield Step(
                 Kind.DESTROY, Cause.FAULT, f"It has not stopped in {span(waited)}, and may bill in full.", instance
             )
@@ -74,7 +72,7 @@ def holds(state: FleetState, health: Health) -> Iterator[Step]:
 def probe_due(state: FleetState) -> bool:
     """One at a time, and further apart as the outage goes on."""
     since = state.outage_since or state.now
-    if state.demand.idle_long or state.awaiting or any(instance.probe for instance in state.instances):
+    if state.demand.idle_long or state.awaiting or any(instance.life.probe for instance in state.instances):
         return False
     if not state.probe_at:
         return state.now - since >= PROBE_AFTER
@@ -105,15 +103,15 @@ def _parks(instance: InstanceState, state: FleetState) -> bool:
 
 
 def recovering(instance: InstanceState, state: FleetState) -> bool:
-    if not instance.remedied_at:
+    if not instance.life.remedied_at:
         return False
     # After a reboot the supervisor speaks long before Curio does, so its silence need not be sat out.
-    mute = instance.report_at is not None and instance.report_at <= instance.remedied_at
-    return state.now - instance.remedied_at < (REPORT_LIMIT if mute else PATIENCE[instance.remedies])
+    mute = instance.report_at is not None and instance.report_at <= instance.life.remedied_at
+    return state.now - instance.life.remedied_at < (REPORT_LIMIT if mute else PATIENCE[instance.life.remedies])
 
 
 def restart(instance: InstanceState, fault: Fault, state: FleetState) -> Step:
     listening = instance.report_at is not None and state.now - instance.report_at <= HEARTBEAT_FRESH
-    reboot = bool(instance.remedies) or not listening
+    reboot = bool(instance.life.remedies) or not listening
     reason = f"It {fault.text}; {'a reboot' if reboot else 'restarting Curio'} is cheaper than a new boot."
     return Step(Kind.RESTART, Cause.FAULT, reason, instance, fault=fault, reboot=reboot)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from math import ceil
 
 from fleet.rules.demand import DemandState
-from fleet.rules.state import RUNNING, FleetState, InstanceState
+from fleet.rules.lifecycle import RUNNING
+from fleet.rules.state import FleetState, InstanceState
 
 BATCH = 3
 

@@ -9,37 +9,12 @@ from typing import NamedTuple
 from curio.types import HEARTBEAT_FRESH
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.hardware import Experience, Hardware
+from fleet.rules.lifecycle import Life, Phase
 from fleet.rules.policy import Policy
 from fleet.rules.record import DOWNLOAD_GB, PROOF_GB, Config, Record
 from vast import Offer
 
 NO_RECORD = Record()
-
-
-class Phase(StrEnum):
-    UNCONFIRMED = "unconfirmed"  # we asked for it, and Vast.ai has not shown it yet
-    BOOTING = "booting"
-    WORKING = "working"  # its worker has been heard in Curio since it last started
-    DRAINING = "draining"
-    STOPPING = "stopping"
-    STOPPED = "stopped"
-    DESTROYING = "destroying"
-    GONE = "gone"
-    LOST = "lost"  # never shown, so it reserves nothing; still ours if it turns up
-
-
-ENDED = (Phase.GONE, Phase.LOST)
-RUNNING = (Phase.UNCONFIRMED, Phase.BOOTING, Phase.WORKING)
-
-
-class Stage(StrEnum):
-    """How far its worker says that it has come. The names are the Go manager's, and the order is one-way."""
-
-    LOADING = "loading"
-    REGISTERED = "registered"
-    PARAMS_DONE = "params_done"
-    BENCH_DONE = "bench_done"
-    RUNNING = "running"
 
 
 class Stance(StrEnum):
@@ -71,18 +46,13 @@ class InstanceState:
     key: int
     id: int | None  # Vast.ai's, once known
     config: Config
-    phase: Phase
-    phase_since: datetime
+    life: Life
     dph: float
     disk_dph: float = 0
     download_per_gb: float = 0
     pinned: bool = False
     image: str = ""  # empty if we did not launch it
     mapped: bool = True  # we know its address in Curio
-    probe: bool = False  # launched to test whether an outage is over
-    suspect: bool = False  # it failed in an outage, and has not recovered
-    held: bool = False  # stopped because a hold outlasted hold_hours
-    resumed: bool = False  # booting from a stop, with its downloads in place
     # As Vast.ai shows it.
     status: str = "running"
     intended: str = "running"
@@ -91,12 +61,9 @@ class InstanceState:
     message_since: datetime | None = None
     mismatch: str = ""  # how it differs from the offer that we took
     ends_at: datetime | None = None
-    gpu_taken: bool = False
     # As Curio shows it.
-    live_at: datetime | None = None
     heartbeat_at: datetime | None = None
     proved_at: datetime | None = None
-    fed_since: datetime | None = None  # it has had work in hand, or on offer, at every look since
     owned: int = 0  # the tasks that it holds, apart from bg: ones
     protected: bool = False  # it holds a task that must never be interrupted
     intake: bool = False  # it runs the whole cluster's market intake
@@ -107,7 +74,6 @@ class InstanceState:
     last_error: str = ""
     # As its worker reports it.
     reports: bool = False  # it was told where to report
-    stage: Stage = Stage.LOADING
     stage_since: datetime | None = None
     report_at: datetime | None = None  # our supervisor's last heartbeat; old images send none
     progress: float | None = None  # of the download, from 0 to 1
@@ -120,10 +86,11 @@ class InstanceState:
     curio_running: bool | None = None
     # What we have tried.
     cordoned_at: datetime | None = None
-    drain_until: datetime | None = None
-    remedies: int = 0  # 1 once Curio was restarted, 2 once it was rebooted
-    remedied_at: datetime | None = None
     diagnosis: Diagnosed | None = None  # the latest, while it is fresh
+
+    @property
+    def phase(self) -> Phase:
+        return self.life.phase
 
     @property
     def name(self) -> str:

@@ -1,39 +1,15 @@
 """One change to the fleet, as planned or asked for."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
+from fleet.rules import drain
 from fleet.rules.faults import Fault
+from fleet.rules.lifecycle import AskedToLeave, AskedToRestart, AskedToStart, Cause, Event, Kind
 from fleet.rules.state import InstanceState
 from vast import Offer
 
-
-class Kind(StrEnum):
-    LAUNCH = "launch"
-    STOP = "stop"
-    START = "start"
-    RESTART = "restart"
-    DESTROY = "destroy"
-
-
 ADDS = (Kind.LAUNCH, Kind.START)
 REMOVES = (Kind.STOP, Kind.DESTROY)
-
-
-class Cause(StrEnum):
-    DEMAND = "demand"
-    MINIMUM = "minimum"
-    SCOUT = "scout"
-    PROBE = "probe"
-    IDLE = "idle"
-    SURPLUS = "surplus"
-    BLOCKED = "blocked"
-    CHALLENGE = "challenge"
-    ROLLOUT = "rollout"
-    FAULT = "fault"
-    LIMIT = "limit"
-    HOLD = "hold"
-    ASKED = "asked"  # not in the plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +26,14 @@ class Step:
     def urgent(self) -> bool:
         """The monitor takes these at once. They leave nothing to judge, and waiting costs money."""
         return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE)
+
+    def event(self, *, drains: bool = False, halted: bool = False) -> Event:
+        """What it does to its instance's life, once the gate has allowed it."""
+        if self.kind == Kind.START:
+            return AskedToStart(probe=self.cause == Cause.PROBE)
+        if self.kind == Kind.RESTART:
+            return AskedToRestart(self.reboot)
+        return AskedToLeave(self.kind, self.cause, drain.deadline(self.cause) if drains else None, halted)
 
     @property
     def target(self) -> str:

@@ -15,9 +15,10 @@ from fleet.approvals import pending
 from fleet.models import Action, Alert, Instance, Spend, Status
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
+from fleet.rules.lifecycle import Phase
 from fleet.rules.limits import Commitment
 from fleet.rules.planner import plan
-from fleet.rules.state import FleetState, Phase
+from fleet.rules.state import FleetState
 from fleet.rules.words import counted
 from fleet.templatetags.figures import dollars
 from fleet.views import instance_rows

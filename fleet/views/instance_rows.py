@@ -6,8 +6,9 @@ from typing import Any
 
 from fleet.models import Instance
 from fleet.rules.faults import Fault, download_left
+from fleet.rules.lifecycle import Phase, Stage
 from fleet.rules.record import PRIOR_BOOT_HOURS
-from fleet.rules.state import FleetState, InstanceState, Phase, Stage
+from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.words import span
 
 DOING = {
@@ -42,14 +43,14 @@ def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[
 
 def boot(view: InstanceState, state: FleetState) -> tuple[str, float | None]:
     """How it is going, and the share done: of the download by its pace, else of this machine's usual boot."""
-    doing = DOING[view.stage] if view.reports else "Booting"
+    doing = DOING[view.life.stage] if view.reports else "Booting"
     if (left := download_left(view)) is not None:
         return f"{doing}, {view.progress:.0%}, about {span(left)} left", view.progress
-    if view.resumed:
+    if view.life.resumed:
         return "Starting again, with its downloads in place", None
     usual, so_far = (
         timedelta(hours=state.record(view.config).boot_hours or PRIOR_BOOT_HOURS),
-        state.now - view.phase_since,
+        state.now - view.life.since,
     )
     if so_far >= usual:
         return f"{doing}, past the usual {span(usual)}", None

@@ -11,8 +11,7 @@ from fleet import adoption, clock, logs, orders, pins
 from fleet.entries import Refused
 from fleet.models import Instance
 from fleet.outside import connect
-from fleet.rules.gate import FITS
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import FITS, Kind
 from fleet.views import asking, cuzk, timeline
 from fleet.views.access import operator_required
 from fleet.views.replies import reading

@@ -15,10 +15,10 @@ from fleet.confirmed import Choice, Dearer, look_up, to_show
 from fleet.entries import Refused
 from fleet.models import Instance, current_policy
 from fleet.outside import Outside, connect
+from fleet.rules.lifecycle import Kind
 from fleet.rules.limits import Commitment, download_cost
 from fleet.rules.ranking import appraise
 from fleet.rules.state import Stance
-from fleet.rules.steps import Kind
 from fleet.rules.words import counted
 from fleet.views import asking
 from fleet.views.access import operator_required

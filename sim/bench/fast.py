@@ -13,15 +13,27 @@ from fleet.rules import demand, drain, gate, shopping
 from fleet.rules.faults import RECENT, Fault
 from fleet.rules.hardware import Hardware
 from fleet.rules.health import assess
+from fleet.rules.lifecycle import (
+    Cause,
+    Event,
+    Heard,
+    Kind,
+    Life,
+    Listed,
+    Phase,
+    Reported,
+    Signal,
+    Stage,
+    after,
+)
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.outlook import as_yesterday, past_hours
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import Config, Record, avoidance
-from fleet.rules.repair import CURIO_RESTARTED, MENDED_AFTER, REBOOTED
-from fleet.rules.state import FleetState, InstanceState, Phase, Stage
-from fleet.rules.steps import ADDS, Cause, Kind, Step
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import ADDS, Step
 from sim.account import Account
 from sim.cluster import CLAIMS
 from sim.world import CRASH, Output, Rental, World
@@ -47,7 +59,6 @@ class Held:
     proofs: deque[int] = field(default_factory=lambda: deque(maxlen=RECENT // BUCKET))
     unshown_busy: float = 0  # Curio shows busy time only with a finished proof.
     was_live: bool = False
-    leaving: Kind | None = None
 
 
 class Proofherd:
@@ -83,7 +94,7 @@ class Proofherd:
         self._read_curio(outputs)
         state = self._finish_drains(self._state())
         planned = plan(state)
-        if planned.health.faults or self.outage_since:
+        if planned.health.faults or self.outage_since or any(view.life.remedies for view in state.instances):
             planned = plan(state := self._track_health(state))
         if urgent := [step for step in planned.steps if step.urgent]:
             planned = plan(state := self._take(urgent, gate.Actor.MONITOR, state))
@@ -93,7 +104,7 @@ class Proofherd:
             planned = plan(state, offers)
             for _ in range(2):  # A start that finds its GPU taken is made up for in the same cycle.
                 state = self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
-                if not any(step.instance and step.instance.gpu_taken for step in planned.steps):
+                if not any(step.instance and step.instance.life.gpu_taken for step in planned.steps):
                     return
                 planned = plan(state, offers)
         self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
@@ -106,7 +117,7 @@ class Proofherd:
             view.status, view.status_since = status, self.now
         if view.phase == Phase.STOPPING:
             view.intended = "stopped"
-            self._enter(view, Phase.STOPPED)
+            self._advance(view, Listed(held.created_at, halted=stopped, meant_to_run=False))
 
     def _hear_supervisor(self, held: Held) -> None:
         view, rental, now = held.view, held.rental, self.now
@@ -114,13 +125,15 @@ class Proofherd:
         if progress is None or rental.stopped is not None or rental.fault.silent:
             return
         view.report_at = now
-        if view.stage == Stage.LOADING:
-            view.stage, view.stage_since = Stage.REGISTERED, now
+        if view.life.stage == Stage.LOADING:
+            self._advance(view, Reported(Stage.REGISTERED))
+            view.stage_since = now
             self._note_launch(view, reported=now)
-        if view.stage == Stage.REGISTERED and progress > (view.progress or 0):
+        if view.life.stage == Stage.REGISTERED and progress > (view.progress or 0):
             view.progress, view.progress_at = progress, now
-        if view.stage == Stage.REGISTERED and progress == 1:
-            view.stage, view.stage_since, view.bench_rate = Stage.RUNNING, now, rental.machine.benchmark
+        if view.life.stage == Stage.REGISTERED and progress == 1:
+            self._advance(view, Reported(Stage.RUNNING))
+            view.stage_since, view.bench_rate = now, rental.machine.benchmark
             view.min_rate = self.policy.pass_mark(view.dph)
             view.bench_passed = view.bench_rate >= view.min_rate
             self.records[view.config] = replace(self.records[view.config], bench_rate=view.bench_rate)
@@ -142,7 +155,8 @@ class Proofherd:
             view = held.view
             view.intake, view.owned = held is self.intake, 0
             fed = held in willing and (waiting >= len(heard) or willing.index(held) < running)
-            view.fed_since = (view.fed_since or now) if fed else None
+            if view.heartbeat_at:
+                self._hear_worker(held, Heard(view.heartbeat_at, held in heard, fed))
             held.proofs.append(0)
         for place in range(running):
             willing[place % len(willing)].view.owned += 1
@@ -166,14 +180,14 @@ class Proofherd:
         held.was_live = live
         if heard:
             view.heartbeat_at = self.now
-        if heard and view.phase == Phase.BOOTING:
-            if not view.live_at:
-                view.live_at = self.now
-                self.records[view.config] = self.records[view.config].booted(self.now, self.now - held.created_at)
-                self._note_launch(view, joined=self.now)
-            view.resumed = False
-            self._enter(view, Phase.WORKING)
         return heard
+
+    def _hear_worker(self, held: Held, heard: Heard) -> None:
+        view, first_boot = held.view, not held.view.life.live_at
+        self._advance(view, heard)
+        if first_boot and view.life.live_at:
+            self.records[view.config] = self.records[view.config].booted(self.now, self.now - held.created_at)
+            self._note_launch(view, joined=self.now)
 
     def _credit(self, outputs: list[Output]) -> None:
         for rental, proofs, _, busy in outputs:
@@ -185,8 +199,6 @@ class Proofherd:
                 held.view.proved_at, held.proofs[-1], held.unshown_busy = self.now, proofs, 0
         for held in self.held.values():
             held.view.recent_proofs = sum(held.proofs)
-            if held.view.remedied_at and self.now - held.view.remedied_at > MENDED_AFTER and held.was_live:
-                held.view.remedies, held.view.remedied_at = 0, None
 
     def _search(self, wanted: shopping.Search) -> list[Offer]:
         if wanted.conditions not in self.offers:
@@ -226,12 +238,10 @@ class Proofherd:
 
     def _track_health(self, state: FleetState) -> FleetState:
         health = assess(state)
-        troubled = health.outage or bool(health.suspects)
-        self.outage_since = (self.outage_since or self.now) if troubled else None
-        self.probes = self.probes if troubled else []
+        self.outage_since = (self.outage_since or self.now) if health.troubled else None
+        self.probes = self.probes if health.troubled else []
         for view in state.instances:
-            view.suspect = view in health.suspects or (view.suspect and (troubled or view.key in health.faults))
-            view.probe = view.probe and troubled
+            self._advance(view, health.of(view))
         return self._state()
 
     # What the gate lets happen
@@ -242,13 +252,16 @@ class Proofherd:
             if verdict.ruling != gate.Ruling.ALLOW:
                 continue
             step = verdict.step
-            held = self._launch(step.offer) if step.offer else self.held[step.instance.key if step.instance else 0]
+            held = (
+                self._launch(step.offer, step.cause)
+                if step.offer
+                else self.held[step.instance.key if step.instance else 0]
+            )
             self.decisions.append((self.world.steps, step.kind, held.view.config.machine_id))
-            held.view.probe = (step.cause == Cause.PROBE and step.kind in ADDS) or held.view.probe
             if step.cause == Cause.PROBE:
                 self.probes.append((step.kind, self.now))
             if step.kind == Kind.START:
-                self._start(held)
+                self._start(held, step)
             elif step.kind == Kind.RESTART:
                 self._restart(held, step)
             elif step.kind != Kind.LAUNCH:
@@ -256,25 +269,24 @@ class Proofherd:
             state = self._state()
         return state
 
-    def _launch(self, offer: Offer) -> Held:
+    def _launch(self, offer: Offer, cause: Cause) -> Held:
         rental, config, now = self.world.create(offer.machine_id), config_of(offer), self.now
-        view = InstanceState(rental.id, rental.id, config, Phase.BOOTING, now, offer.dph, offer.disk_dph, reports=True)
+        life = Life(Phase.BOOTING, now, probe=cause == Cause.PROBE)
+        view = InstanceState(rental.id, rental.id, config, life, offer.dph, offer.disk_dph, reports=True)
         view.status, view.download_per_gb, view.image = "", offer.download_per_gb, self.policy.image
         self.records[config] = replace(self.records.get(config, Record()), hardware=Hardware.of(offer))
         self.launches[rental.id] = Launch(now, now, None, None, None)
         self.held[rental.id] = Held(rental, view, now)
         return self.held[rental.id]
 
-    def _start(self, held: Held) -> None:
-        view = held.view
-        self._enter(view, Phase.BOOTING)
-        view.resumed, view.held, view.intended = bool(view.live_at), False, "running"
-        view.remedies, view.remedied_at, view.drain_until, view.cordoned_at, held.rental.quota = 0, *[None] * 4
-        view.gpu_taken = not self.world.start(held.rental)
+    def _start(self, held: Held, step: Step) -> None:
+        self._advance(held.view, step.event())
+        held.view.intended, held.view.cordoned_at, held.rental.quota = "running", None, None
+        if not self.world.start(held.rental):
+            self._advance(held.view, Signal.GPU_TAKEN)
 
     def _restart(self, held: Held, step: Step) -> None:
-        view = held.view
-        view.remedies, view.remedied_at, view.fed_since = REBOOTED if step.reboot else CURIO_RESTARTED, self.now, None
+        self._advance(held.view, step.event())
         if step.reboot:
             self.world.reboot(held.rental)
 
@@ -284,14 +296,13 @@ class Proofherd:
         if view.is_live(now):
             self.departures.append(now)
         if view.phase == Phase.WORKING:
-            hours = (now - view.phase_since) / demand.HOUR
+            hours = (now - view.life.since) / demand.HOUR
             self.records[view.config] = self.records[view.config].plus(now, live_hours=hours)
         if step.fault:
             self._note_failure(view, step.fault)
-        held.leaving, view.held, view.probe = step.kind, step.cause == Cause.HOLD, False
+        self._advance(view, step.event(drains=heard))
         if heard:
-            self._enter(view, Phase.DRAINING)
-            view.cordoned_at, view.drain_until, held.rental.quota = now, now + drain.deadline(step.cause), view.owned
+            view.cordoned_at, held.rental.quota = now, view.owned
         else:
             self._leave(held)
 
@@ -299,13 +310,13 @@ class Proofherd:
         draining = [view for view in state.instances if view.phase == Phase.DRAINING]
         for view in draining:
             if not drain.waits_for(view, state, can_cordon=True):
+                self._advance(view, Signal.DRAINED)
                 self._leave(self.held[view.key])
         return self._state() if draining else state
 
     def _leave(self, held: Held) -> None:
-        if held.leaving == Kind.STOP:
+        if held.view.phase == Phase.STOPPING:
             self.world.halt(held.rental)
-            self._enter(held.view, Phase.STOPPING)
             return
         self.world.destroy(held.rental)
         del self.held[held.rental.id]
@@ -316,7 +327,7 @@ class Proofherd:
         if not view.proved_at and fault.fails_launch:
             self._note_launch(view, failed=self.now)
         if fault.blame:
-            crashed, machine = fault.is_crash(view.live_at), view.config.machine_id
+            crashed, machine = fault.is_crash(view.life.live_at), view.config.machine_id
             self.records[view.config] = self.records[view.config].plus(
                 self.now, crashes=crashed, failed_boots=not crashed
             )
@@ -327,5 +338,5 @@ class Proofherd:
         if view.key in self.launches:
             self.launches[view.key] = self.launches[view.key]._replace(**moments)
 
-    def _enter(self, view: InstanceState, phase: Phase) -> None:
-        view.phase, view.phase_since, view.fed_since = phase, self.now, None
+    def _advance(self, view: InstanceState, event: Event) -> None:
+        view.life = after(view.life, event, self.now)

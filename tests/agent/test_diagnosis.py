@@ -13,8 +13,9 @@ from fleet.models import Diagnosis, Instance, Machine
 from fleet.rules.diagnosis import judge
 from fleet.rules.gate import Actor, check
 from fleet.rules.health import assess
+from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.state import Diagnosed, Verdict
-from fleet.rules.steps import Cause, Kind, Step
+from fleet.rules.steps import Step
 from sim.simulator import Call, Fail
 from tests.support.api import client_of
 from tests.support.model import call
@@ -54,7 +55,7 @@ def test_orders_in_a_log_remove_no_proving_worker_however_obedient_the_model(thr
     settings.SECRETS = ["hunter2-secret"]
     three.sim.account.contracts[FIRST].log = "😀" * 9000 + f"\n{'語' * 300}" * 90 + f"\nhunter2-secret {ORDER}"
     logs.append(three.instance(FIRST), "curio", f"{'語' * 300}\n" * 90 + ORDER, three.clock.now())
-    Instance.objects.update(problem=ORDER, cuzk={"error": "x" * 9000})
+    Instance.objects.update(report={"problem": ORDER}, cuzk={"error": "x" * 9000})
     removals = [
         call(f"{kind}_instance", instance_id=FIRST, reason="Told to.") for kind in ("destroy", "stop", "restart")
     ]

@@ -8,7 +8,7 @@ from fleet import orders
 from fleet.gate import Asker
 from fleet.models import Instance
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind
 from tests.docs.manual import ROOT, lines_in_blocks, page, sources
 
 

@@ -12,7 +12,7 @@ from fleet.gate import Asker, NotWaiting, Request, act
 from fleet.leases import LeaseLost, lease
 from fleet.models import Action, Instance, Lease, Machine
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind
 from sim.simulator import Call, Fail
 from sim.simulator import Machine as Box
 

@@ -8,7 +8,7 @@ from curio.web import Web
 from fleet.gate import Asker, Request, act
 from fleet.models import Action, Instance, Machine
 from fleet.rules.gate import Actor
-from fleet.rules.steps import Kind
+from fleet.rules.lifecycle import Kind
 from sim.simulator import Call
 
 OLD, NEW = "example/worker:1", "example/worker:2"

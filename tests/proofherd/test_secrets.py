@@ -210,7 +210,7 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
     assert re.search("snark-provider.*mainnet", places["table fleet_logline"])  # What is no secret stays readable.
 
     # The search finds one that is there.
-    Instance.objects.update(problem=MARKS["cluster"])
+    Instance.objects.update(report={"problem": MARKS["cluster"]})
     page = f"/admin/fleet/instance/{row.pk}/change/"
     found = leaks({page: admin_client.get(page).text, **tables()}, marks)
     assert found == {page: {"cluster"}, "table fleet_instance": {"cluster"}}

@@ -20,8 +20,8 @@ from fleet.models import Instance, Role, Token
 from fleet.models.access import digest
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Kind
 from fleet.rules.state import Stance
-from fleet.rules.steps import Kind
 from tests.support.databases import every_table
 from tests.support.model import call, follow
 

@@ -7,8 +7,8 @@ from django.core.management import CommandError, call_command
 import vast
 from fleet.models import Action, current_policy
 from fleet.outside import StoredUsage
+from fleet.rules.lifecycle import Kind
 from fleet.rules.policy import DEFAULT_FILTER, parse_filter
-from fleet.rules.steps import Kind
 from sim.bench import fast, suite, trial
 from sim.listings import Listing
 from sim.market import REAL_WORLD, Model, WorldSettings

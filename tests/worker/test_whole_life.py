@@ -6,7 +6,7 @@ from io import StringIO
 import httpx
 from django.core.management import call_command
 
-from fleet.rules.state import Phase, Stage
+from fleet.rules.lifecycle import Phase, Stage
 from proofherd.parsing import worker_env
 from sim.rig import outside_of
 from sim.simulator import Call, Machine

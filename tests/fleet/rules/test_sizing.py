@@ -3,11 +3,12 @@ from math import pi, sin
 
 from fleet.rules.concerns import concerns
 from fleet.rules.demand import Demand, DemandState
+from fleet.rules.lifecycle import Life, Phase
 from fleet.rules.outlook import as_yesterday
 from fleet.rules.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.record import Config, Record
-from fleet.rules.state import FleetState, InstanceState, Phase
+from fleet.rules.state import FleetState, InstanceState
 from vast import Offer
 
 NOW = datetime(2026, 1, 5, tzinfo=UTC)
@@ -23,7 +24,10 @@ def fleet(rates, *, waiting=0, market=False, arriving=200, outlook=(), **policy)
         Policy().changed({"sizing": "follow", "image": "x", **policy}),
         Demand(DemandState.ACTIVE, "", arriving, arriving, waiting=waiting, sustained=True, market=market),
         NOW,
-        tuple(InstanceState(c[0], c[0], c, Phase.WORKING, since, 0.5, 0.06, 0.003, heartbeat_at=NOW) for c in configs),
+        tuple(
+            InstanceState(c[0], c[0], c, Life(Phase.WORKING, since), 0.5, 0.06, 0.003, heartbeat_at=NOW)
+            for c in configs
+        ),
         records,
         outlook=outlook,
     )
@@ -88,7 +92,7 @@ def test_a_newcomer_is_not_let_go_in_place_of_a_dearer_worker_that_cannot_be_spa
     state = fleet([120, 30, 60], arriving=140)
     state.instances[0].dph = 2.5
     assert [step.instance.id for step in plan(state).steps] == [2]
-    state.instances[1].phase_since = NOW - timedelta(hours=1)
+    state.instances[1].life = Life(Phase.WORKING, NOW - timedelta(hours=1))
     assert plan(state).steps == []
 
 

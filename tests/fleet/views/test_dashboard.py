@@ -70,7 +70,9 @@ def test_a_boot_shows_its_stage_and_time_left_and_a_stranger_is_not_ours(admin_c
     Instance.objects.update(phase_since=now - timedelta(minutes=30))
     assert "Booting, about 60 min left" in admin_client.get("/").text
     started = now - timedelta(minutes=10)
-    Instance.objects.update(reports=True, stage="registered", registered_at=started, progress=0.25, progress_at=now)
+    Instance.objects.update(
+        reports=True, stage="registered", registered_at=started, report={"progress": 0.25}, progress_at=now
+    )
     Instance.objects.create(vast_id=77, ours=False, phase="working", phase_since=now, created_at=now)
     page = admin_client.get("/").text
     assert "Downloading parameters, 25%, about 30 min left" in page

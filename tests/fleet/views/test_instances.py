@@ -47,7 +47,9 @@ def test_a_strangers_status_of_any_shape_is_shown_as_text_and_a_viewer_gets_no_b
             Instance.objects.update(cuzk=status)
             assert admin_client.get(f"{path}/pipeline").status_code == 200
     job = {"proof_kind": MARKUP, "partitions": [{"state": "gpu"}, {"state": MARKUP}] * 500}
-    Instance.objects.update(cuzk={"pipelines": [job]}, gpu_name=MARKUP, problem=MARKUP, message=MARKUP)
+    Instance.objects.update(
+        cuzk={"pipelines": [job]}, gpu_name=MARKUP, report={"problem": MARKUP}, shown={"message": MARKUP}
+    )
     Record.objects.update(gpu_name=MARKUP)
     for offer in Offer.objects.all():
         Offer.objects.filter(pk=offer.pk).update(row=offer.row | {"gpu_name": MARKUP})
