@@ -5,11 +5,11 @@ class AgentConfig(AppConfig):
     name = "agent"
 
     def ready(self) -> None:
-        from agent.conversation import hear
-        from agent.costs import model_cost
-        from agent.knowledge import on_feedback
+        from agent.conversation.inbox import hear
+        from agent.knowledge.store import on_feedback
+        from agent.model_costs import model_cost
+        from fleet.money.statements import model_cost_asked
         from fleet.signals import operator_spoke
-        from fleet.statements import model_cost_asked
 
         operator_spoke.connect(hear)
         model_cost_asked.connect(model_cost)

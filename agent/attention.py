@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Q
 
-from agent import knowledge
-from agent.loop import EMPTY
+from agent.knowledge import store
+from agent.knowledge.remarks import quoted
+from agent.llm.loop import EMPTY
 from agent.models import Cycle, Knowledge, Memory
-from agent.remarks import quoted
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
-from fleet import approvals, overrides
 from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
+from fleet.operator import approval_alert, overrides
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
 from fleet.rules.steps import ADDS
@@ -79,12 +79,12 @@ class Attention:
 
     def excuse(self, said: str) -> None:
         """Its words count even if its turn failed after them."""
-        if knowledge.cited(said, self.turn.state.now):
+        if store.cited(said, self.turn.state.now):
             self.excuses |= dict.fromkeys(self.shown & self.turn.needs, said)
 
     def excused(self) -> set[str]:
         """The needs that the model has left, citing an operator's entry that is still in force."""
-        return {need for need, said in self.excuses.items() if knowledge.cited(said, self.turn.state.now)}
+        return {need for need, said in self.excuses.items() if store.cited(said, self.turn.state.now)}
 
     def deadlines(self) -> dict[str, datetime]:
         """When the rules will meet each need that the model has left."""
@@ -112,13 +112,13 @@ def _facts(turn: Turn) -> dict[str, str]:
     if version := PolicyVersion.objects.first():
         how = "A temporary change ended, which leaves" if version.author == overrides.REVERT else "The operator set"
         facts[f"policy {version.pk}"] = f"{how} {version.changes}."
-    for entry in knowledge.directives(state.now):
+    for entry in store.directives(state.now):
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
     for past in _withdrawn(state.now):
         facts[f"{past} ended"] = f"No longer in force, even if a message said it too: {past}, {quoted(past.text, 80)}."
-    for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approvals.ALERT)):
+    for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approval_alert.ALERT)):
         facts[f"alert {alert.pk}"] = f"New alert: {alert.text}"
     for instance in state.instances:
         if (fault := turn.plan.health.faults.get(instance.key)) and fault.sure:

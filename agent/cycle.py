@@ -6,23 +6,28 @@ from datetime import timedelta
 
 from django.conf import settings
 
-from agent import account, conversation, knowledge, prompt
+from agent import prompt
 from agent.attention import MODEL_SOURCE, PATIENCE, Attention
-from agent.history import History
-from agent.loop import Loop, Message, ModelError
+from agent.conversation import cycle_account, inbox
+from agent.conversation.transcript import History
+from agent.knowledge import store
+from agent.llm.loop import Loop, Message, ModelError
 from agent.models import Cycle
 from agent.summary import AGENT_SOURCE, planned_offers
 from agent.text import one_line
-from agent.tools import Toolbox
+from agent.tools.toolbox import Toolbox
 from agent.turn import GROW, RULES, Turn
-from fleet import alerts, monitor, observe, scarcity, targets
+from fleet import monitor
+from fleet.clients import Outside
 from fleet.leases import LeaseLost, lease
+from fleet.machines import scarcity
 from fleet.models import Action, Alert, Status
-from fleet.outside import Outside
+from fleet.operator import alerts, channels
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.limits import Commitment, backoff_until
 from fleet.rules.policy import parse_filter
 from fleet.rules.words import counted, span
+from fleet.sync import observe
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +70,10 @@ def run(outside: Outside, *, monitor_first: bool = False) -> Report:
                 logger.warning("%s", error)
                 break
         # Asked with the lease given up, since a message's own tick may have found it taken.
-        if (report.cycle and report.cycle.error) or not conversation.unread().exists():
+        if (report.cycle and report.cycle.error) or not inbox.unread().exists():
             break
     if completed:
-        targets.ping()
+        channels.ping()
     return report
 
 
@@ -88,15 +93,15 @@ def _take(turn: Turn, report: Report) -> None:
 def _decide(turn: Turn, attention: Attention, report: Report) -> None:
     paused = turn.state.policy.paused
     if not settings.MODEL:
-        account.give(turn, attention.facts)
-        conversation.answer_without_model(turn.state.now)
+        cycle_account.give(turn, attention.facts)
+        inbox.answer_without_model(turn.state.now)
         turn.carry_out(() if paused else turn.needs)
         return
-    if (failed := attention.resting()) and not conversation.unread().exists():
-        account.give(turn, attention.facts)
+    if (failed := attention.resting()) and not inbox.unread().exists():
+        cycle_account.give(turn, attention.facts)
         _stand_in(turn, attention, failed)
         return
-    asked = ["The operator is waiting for your answer."] if conversation.wants_answer() else []
+    asked = ["The operator is waiting for your answer."] if inbox.wants_answer() else []
     if news := asked if paused else asked + attention.news():
         cycle = Cycle.objects.create(
             started_at=turn.state.now, model=settings.MODEL, news=prompt.listed(news), summary=turn.summary
@@ -108,7 +113,7 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
             return
         alerts.sync([], MODEL_SOURCE, turn.state.now)
     else:
-        account.give(turn, attention.facts)
+        cycle_account.give(turn, attention.facts)
     if not turn.state.policy.paused and (overdue := attention.overdue()):
         preface = f"The model left this undone for {span(PATIENCE)}, so the rules take it. "
         taken = turn.carry_out(overdue, preface=preface)
@@ -122,7 +127,7 @@ def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
     Where those may forbid a launch, it needs a click. What the model has kept on their strength stays.
     """
     now, excused = turn.state.now, attention.excused() & turn.needs
-    directed, kept = bool(knowledge.directives(now)) or GROW in excused, excused - {GROW}
+    directed, kept = bool(store.directives(now)) or GROW in excused, excused - {GROW}
     held = ", and launches wait for approval since the rules cannot read directives or notes" if directed else ""
     held += f". They keep {counted(len(kept), 'instance')} that it kept on your word" if kept else ""
     text = f"The model cannot be used, so the rules carry out the plan{held}: {cycle.error}"
@@ -136,11 +141,11 @@ def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
 def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str]) -> None:
     """Give the model its turn, and record it however it ends."""
     before, toolbox, client = len(turn.actions), Toolbox(turn), turn.client
-    start, last = conversation.next_place(), Cycle.objects.exclude(pk=cycle.pk).first()
+    start, last = inbox.next_place(), Cycle.objects.exclude(pk=cycle.pk).first()
     # An outage must not fill the conversation with the same remarks.
     repeated = last and last.error and last.news == cycle.news
-    account.give(turn, attention.facts, cycle, () if repeated else remarks)
-    asked = conversation.take_in(cycle)
+    cycle_account.give(turn, attention.facts, cycle, () if repeated else remarks)
+    asked = inbox.take_in(cycle)
     history = History(turn, cycle, start, tools := toolbox.tools())
     toolbox.offers_listed |= planned_offers(history.summary.text)
 
@@ -165,13 +170,13 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
         cycle.save()
         cycle.actions.add(*turn.actions[before:])
     turn.look()  # Time has passed, and the model may have acted.
-    conversation.settle(asked, history.answer, cycle, turn.state.now)
+    inbox.settle(asked, history.answer, cycle, turn.state.now)
     spoken_to = asked or attention.directives_changed()
     if not cycle.error:
         attention.answered(turn.actions[before:])
     attention.excuse("\n".join(history.said))
     if spoken_to and not cycle.error and turn.state.policy.mode == "auto" and not turn.state.policy.paused:
-        conversation.warn_of(attention.deadlines(), cycle, turn.state.now)
+        inbox.warn_of(attention.deadlines(), cycle, turn.state.now)
 
 
 def _keep_alerts(turn: Turn) -> None:

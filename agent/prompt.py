@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from agent.loop import Message
+from agent.llm.loop import Message
 from agent.models import Compaction
 from agent.models import Message as Row
 from agent.text import one_line

@@ -13,15 +13,15 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from agent import knowledge, remarks
+from agent.knowledge import remarks, store
 from agent.models import Memory
 from agent.text import LINE_LIMIT, one_line
-from fleet import performance
 from fleet.models import Action, Alert, Instance, Summary
-from fleet.performance import InstancePerf, MachinePerf
+from fleet.readouts import performance
+from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
-from fleet.rules.planner import Plan
+from fleet.rules.plan.planner import Plan
 from fleet.rules.state import FleetState
 from fleet.rules.words import counted, per_thousand, span
 
@@ -41,7 +41,7 @@ TRIED_PROOFS = 100
 
 
 def write(state: FleetState, plan: Plan) -> Summary:
-    knowledge.keep_up(state.now)
+    store.keep_up(state.now)
     text, latest = render(state, plan), Summary.objects.first()
     if not latest or latest.text != text:
         latest = Summary.objects.create(text=text, created_at=state.now)
@@ -64,7 +64,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     planned = [step.offer.machine_id for step in plan.steps if step.offer]
     near = [*(i.config.machine_id for i in state.instances), *planned, *(m.machine_id for m in best + worst)]
     noted = remarks.Noted(near, state.now)
-    directives, lessons = remarks.directive_lines(state.now), knowledge.lessons(state.now)
+    directives, lessons = remarks.directive_lines(state.now), store.lessons(state.now)
     overview, alerts, gpus = _safe(_overview(state, plan)), _safe(_alerts(state.now)), _safe(_gpus(machines))
     actions = _safe(f"At {a.updated_at:%d %b %H:%M}, {action_line(a)}" for a in Action.objects.all()[:ACTIONS])
     own = [remarks.quoted(line, LINE_LIMIT - 2) for line in Memory.get().section.splitlines()]

@@ -2,12 +2,12 @@ from contextlib import suppress
 
 from celery import shared_task
 
-from agent.conversation import unread
+from agent.conversation.inbox import unread
 from agent.cycle import run
-from agent.diagnosis import for_operator
-from fleet.diagnosis import NotDiagnosable
+from agent.tools.diagnosis import for_operator
+from fleet.clients import connect, missing
 from fleet.leases import is_due
-from fleet.outside import connect, missing
+from fleet.readouts.diagnosis import NotDiagnosable
 
 
 @shared_task

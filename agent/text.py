@@ -4,8 +4,8 @@ import re
 
 from django.conf import settings
 
-from fleet.entries import visible
 from fleet.models.fields import storable
+from fleet.operator.input_checks import visible
 from fleet.scrub import hide
 
 LINE_LIMIT = 260

@@ -5,15 +5,17 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import vast
-from agent import llm, summary
-from fleet import gate, offers, snapshot
+from agent import summary
+from agent.llm import model_client
+from fleet import gate, snapshot
+from fleet.clients import Outside
 from fleet.gate import Asker, Request
 from fleet.leases import Held
+from fleet.machines import offers
 from fleet.models import Action, Outcome, Summary
-from fleet.outside import Outside
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
 from fleet.rules.steps import ADDS, Step
 
 logger = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ class Turn:
     def __init__(self, outside: Outside, held: Held, actions: list[Action]) -> None:
         self.outside, self.held, self.actions = outside, held, actions
         self.summary: Summary | None = None
-        self.client = llm.Client(held.renew, outside.clock.sleep)  # Whatever it uses is counted to the cycle.
+        self.client = model_client.Client(held.renew, outside.clock.sleep)  # Whatever it uses is counted to the cycle.
         self.search_error = ""
         self._offers: list[vast.Offer] | None = None
         self._browsed = False

@@ -7,7 +7,7 @@ from random import Random
 
 import django
 
-from proofherd import environment
+from proofherd.config import environment
 from tests.support.postgres import find_binaries, temporary_server
 
 

@@ -99,7 +99,7 @@ def measure(simulator, url, place, pace, seconds, folder):
 
     from fleet.models import Instance, LogLine
     from fleet.models.access import digest
-    from proofherd import backup
+    from proofherd.db import backup
     from tests.support.databases import using
 
     clock, log = simulator.clock, folder / "serve.log"
@@ -156,7 +156,7 @@ def main():
     from django.conf import settings
     from django.db import transaction
 
-    from proofherd import backup
+    from proofherd.db import backup
     from sim.clock import ScaledClock
 
     with transaction.atomic():  # One commit is quicker than thousands.

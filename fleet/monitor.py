@@ -3,18 +3,22 @@
 import logging
 from datetime import datetime
 
-from fleet import alerts, approvals, billing, changes, overrides, retention, snapshot, strays, trends
-from fleet.diagnosis import explain_stall
-from fleet.gate import Asker, Request, act
+from fleet import retention, snapshot
+from fleet.clients import Outside
+from fleet.gate import approvals, execution
+from fleet.gate.acting import Asker, Request, act
 from fleet.leases import Held, LeaseLost, lease
 from fleet.models import Action, Instance, locked
-from fleet.observe import observe
-from fleet.outside import Outside
+from fleet.money import account_credit
+from fleet.operator import alerts, approval_alert, overrides
+from fleet.readouts.diagnosis import explain_stall
 from fleet.rules.concerns import concerns
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import after
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
+from fleet.sync import strays, trends
+from fleet.sync.observe import observe
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +39,10 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     overrides.expire(outside.clock.now())
     observe(outside)
     held.renew()
-    changes.pursue(outside)
-    billing.keep_up(outside)
+    execution.pursue(outside)
+    account_credit.keep_up(outside)
     approvals.expire(outside.clock.now())
-    approvals.keep_alert(outside.clock.now())
+    approval_alert.keep(outside.clock.now())
     strays.keep_alert(outside.clock.now())
     _track_health(outside.clock.now())
     state = snapshot.load(outside.clock.now())

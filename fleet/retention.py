@@ -6,8 +6,9 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db.models import Min
 from django.db.models.functions import TruncHour
 
-from fleet import ledger, logs
 from fleet.models import Diagnosis, Notice, Sample, Status
+from fleet.money import ledger
+from fleet.operator import logs
 
 EVERY_ROUND_TRIP_KEPT = timedelta(days=7)
 HOURLY_ROUND_TRIP_KEPT = timedelta(days=90)

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 import vast
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
-from fleet import ledger, stances, trends
-from fleet.beliefs import Beliefs
+from fleet.machines import stances
+from fleet.machines.stored_records import Beliefs
 from fleet.models import (
     Action,
     Attempt,
@@ -22,16 +22,18 @@ from fleet.models import (
     Worker,
     current_policy,
 )
+from fleet.money import ledger
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
 from fleet.rules.hardware import UNKNOWN_GPU_RATE
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
-from fleet.rules.outlook import as_yesterday
+from fleet.rules.plan.outlook import as_yesterday
 from fleet.rules.policy import Policy
 from fleet.rules.state import Diagnosed, FleetState, InstanceState, Rental, Stance, Verdict
 from fleet.rules.steps import ADDS
+from fleet.sync import trends
 
 STALE = timedelta(minutes=5)
 INTAKE_TASK = "bg:PShareRequest"
@@ -190,7 +192,7 @@ def _other_rate(workers: dict[str, Worker], policy: Policy, read_at: datetime) -
 
 
 def _awaiting(now: datetime) -> tuple[Rental, ...]:
-    waiting = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, kind__in=ADDS, expires_at__gt=now)
+    waiting = Action.waiting(now).filter(kind__in=ADDS)
     return tuple(
         Rental(row.config, row.dph, row.download_per_gb)
         if (row := action.instance)

@@ -2,10 +2,11 @@
 
 from celery import shared_task
 
-from fleet import clock, notices
+from fleet import clock
 from fleet import monitor as passes
+from fleet.clients import connect, missing
 from fleet.leases import is_due
-from fleet.outside import connect, missing
+from fleet.operator import notices
 
 
 @shared_task

@@ -7,11 +7,11 @@ class ProofherdConfig(AppConfig):
     name = "proofherd"
 
     def ready(self) -> None:
-        from proofherd import database
+        from proofherd.db import database
 
         if connection.vendor == "sqlite":
             database.switch_to_wal(connection.settings_dict["NAME"])
         else:
-            from proofherd import sql_ascii
+            from proofherd.db import sql_ascii
 
             connection_created.connect(sql_ascii.adapt)

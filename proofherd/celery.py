@@ -7,7 +7,7 @@ from typing import Any
 from celery import Celery, signals
 from django.conf import settings
 
-from proofherd import broker
+from proofherd.serve import broker
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "proofherd.settings")
 for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):

@@ -59,7 +59,7 @@ def _run(arguments: list[str]) -> None:
     from django.core.exceptions import ImproperlyConfigured
     from django.db import DatabaseError
 
-    from proofherd import database
+    from proofherd.db import database
 
     if arguments[0] == "help" and not arguments[1].startswith("-"):
         arguments = [arguments[1], "--help"]
@@ -77,7 +77,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def _choose_settings(command: str) -> None:
-    from proofherd import environment
+    from proofherd.config import environment
 
     if module := SIMULATED.get(command):
         environment.isolate(keep=environment.MODEL_VARIABLES)
@@ -102,7 +102,7 @@ def _execute(arguments: list[str]) -> None:
 def _require_tables(command: str) -> None:
     from django.db import connection
 
-    from proofherd import database
+    from proofherd.db import database
 
     # A quote may be someone's first command, so it makes a new home. It upgrades none, as a server may be using it.
     if command == "quote" and "fleet_status" not in connection.introspection.table_names():

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from fleet.scrub import secrets_in, urls_in
-from proofherd import environment, home, https, logs, parsing
+from proofherd.config import environment, home, logs, parsing
+from proofherd.web import https
 
 _env = environment.load()
 
@@ -31,7 +32,7 @@ CELERY_APP: str = "proofherd.celery.app"  # through which a message wakes the ag
 
 # The demo replaces these three.
 CLOCK: Any = None
-CONNECT: str = "fleet.outside.from_settings"
+CONNECT: str = "fleet.clients.from_settings"
 TICK_SPEED: float = 1
 
 HOME: Path = environment.home()
@@ -52,7 +53,7 @@ INSTALLED_APPS = [
     "agent",
     "sim",
     "whitenoise.runserver_nostatic",
-    "proofherd.admin_site.Config",
+    "proofherd.web.admin_site.Config",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -63,12 +64,12 @@ INSTALLED_APPS = [
     "ninja",  # As an app, it serves the assets of /api/docs itself.
 ]
 MIDDLEWARE = [
-    "proofherd.guards.content_policy",
-    "proofherd.https.Middleware",
+    "proofherd.web.guards.content_policy",
+    "proofherd.web.https.Middleware",
     "django.middleware.security.SecurityMiddleware",
-    "proofherd.guards.body_limit",
-    "proofherd.guards.no_nul",
-    "proofherd.api_errors.middleware",
+    "proofherd.web.guards.body_limit",
+    "proofherd.web.guards.no_nul",
+    "proofherd.web.api_errors.middleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -78,7 +79,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "proofherd.doctor.reach.answer_knock",
-    "proofherd.guards.Unconfigured",
+    "proofherd.web.guards.Unconfigured",
     "fleet.views.replies.login_expiry",
 ]
 ROOT_URLCONF = "proofherd.urls"

@@ -4,8 +4,8 @@ from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 
-from proofherd import first_run, login, setup
-from proofherd.api import api
+from proofherd.web import first_run, login, setup
+from proofherd.web.api import api
 
 
 def healthz(request: HttpRequest) -> JsonResponse:

@@ -18,8 +18,8 @@ import vast
 from agent import cycle
 from curio.web import Web
 from fleet import clock
+from fleet.clients import Outside, StoredUsage
 from fleet.models import change_policy
-from fleet.outside import Outside, StoredUsage
 from sim.clock import ManualClock, ScaledClock
 from sim.curio_db import SqliteCluster, SqliteDatabase
 from sim.market import REAL_LIMITS, REAL_WORLD

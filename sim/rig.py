@@ -5,7 +5,7 @@ from django.conf import settings
 import curio
 import vast
 from curio.web import Web
-from fleet.outside import Outside, StoredUsage
+from fleet.clients import Outside, StoredUsage
 from sim.simulator import Simulator
 
 

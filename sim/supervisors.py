@@ -1,14 +1,14 @@
 """Stands in for the supervisor on each simulated rental: it reports what the world shows, and obeys orders.
 
-It calls `fleet.protocol` directly. The real supervisor's own tests cover the routes in between.
+It calls `fleet.sync.worker_reports` directly. The real supervisor's own tests cover the routes in between.
 """
 
 from dataclasses import dataclass
 
-from fleet import protocol
 from fleet.models import Instance
 from fleet.models.access import digest
 from fleet.rules.lifecycle import Stage
+from fleet.sync import worker_reports
 from sim.account import RUNS_AFTER, Contract
 from sim.simulator import Simulator
 from sim.world import CRASH, HEALTHY
@@ -61,26 +61,26 @@ class Supervisors(dict[int, Supervisor]):
         own = self[rental.id]
         progress = 0.3 if own.download_stalls else world.boot_progress(rental) or 0
         if stage == Stage.LOADING:
-            protocol.register(key, now)
+            worker_reports.register(key, now)
         measuring = world.tunnel_up and world.now - own.measured >= ROUND_TRIP_EVERY
         own.measured = world.now if measuring else own.measured
-        beat = protocol.Heartbeat(
+        beat = worker_reports.Heartbeat(
             progress=progress,
             round_trip_ms=own.round_trip_ms if measuring else None,
             cuzk={"counters": {"total_completed": rental.proofs, "total_failed": rental.failures}},
             curio_version=own.version or self.sim.cluster.settings.version,
             curio_running=stage == Stage.RUNNING,
         )
-        orders = protocol.heartbeat(key, beat, now)
+        orders = worker_reports.heartbeat(key, beat, now)
         if progress == 1 and stage != Stage.RUNNING:
-            protocol.params_done(key, now)
-            if protocol.bench_done(key, rental.machine.benchmark, now) and orders.curio == "run":
-                protocol.running(key, now)
+            worker_reports.params_done(key, now)
+            if worker_reports.bench_done(key, rental.machine.benchmark, now) and orders.curio == "run":
+                worker_reports.running(key, now)
             else:
                 rental.fault, own.curio_hung = CRASH, True  # It never starts Curio.
         self._obey(contract, orders)
 
-    def _obey(self, contract: Contract, orders: protocol.Orders) -> None:
+    def _obey(self, contract: Contract, orders: worker_reports.Orders) -> None:
         rental = contract.rental
         own = self[rental.id]
         if orders.restarts > own.restarts and own.curio_hung:

@@ -2,7 +2,7 @@
 
 import os
 
-from proofherd import environment
+from proofherd.config import environment
 
 environment.isolate()
 for _name in list(os.environ):

@@ -4,11 +4,11 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from agent.diagnosis import MOST_AT_ONCE, for_operator
+from agent.tools.diagnosis import MOST_AT_ONCE, for_operator
 from fleet.admin.base import ModelAdmin
-from fleet.diagnosis import NotDiagnosable
+from fleet.clients import connect
 from fleet.models import Instance
-from fleet.outside import connect
+from fleet.readouts.diagnosis import NotDiagnosable
 from fleet.views.asking import PROBLEMS
 
 

@@ -11,13 +11,13 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html_join
 from django.views.decorators.http import require_POST
 
-from agent import knowledge, proposals
+from agent.knowledge import proposals, store
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
+from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
 from fleet.admin.served import ServedAdmin
-from fleet.auth import is_operator
-from fleet.entries import Refused
+from fleet.operator.input_checks import Refused
 
 DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}
 
@@ -50,13 +50,13 @@ class KnowledgeAdmin(ServedAdmin):
     def serve(self, request: HttpRequest, row: Knowledge | None, typed: dict[str, Any]) -> Knowledge:
         author, now = request.user.get_username(), clock.now()
         if row:
-            return knowledge.edit(row, author, now, **typed)
-        return knowledge.add(**typed, author=author, by_operator=True, now=now)
+            return store.edit(row, author, now, **typed)
+        return store.add(**typed, author=author, by_operator=True, now=now)
 
     @admin.action(description="Retire", permissions=["change"])
     def retire(self, request: HttpRequest, chosen: QuerySet[Knowledge]) -> None:
         for entry in chosen:
-            knowledge.retire(entry, request.user.get_username(), clock.now())
+            store.retire(entry, request.user.get_username(), clock.now())
 
 
 @admin.register(Proposal)

@@ -10,12 +10,12 @@ from ninja.errors import HttpError
 from ninja.pagination import paginate
 
 import vast
-from fleet import approvals, clock
+from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Id, Pages, Wary
-from fleet.auth import who
-from fleet.gate import NotWaiting
+from fleet.clients import connect
+from fleet.gate import NotWaiting, approvals
 from fleet.models import Action, Outcome
-from fleet.outside import connect
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Cause, Kind
 

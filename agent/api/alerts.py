@@ -9,10 +9,11 @@ from ninja import Path, Router, Schema
 from ninja.pagination import paginate
 from pydantic import Field
 
-from fleet import alerts, clock
+from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages, Wary
-from fleet.auth import who
 from fleet.models import Alert
+from fleet.operator import alerts
 from fleet.rules.concerns import Severity
 
 router = Router(tags=["agent"])

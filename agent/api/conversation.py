@@ -8,11 +8,11 @@ from ninja import Query, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from agent import conversation
+from agent.conversation import inbox
 from agent.models import Message, Voice
 from fleet import clock
+from fleet.access.auth import ration, who
 from fleet.api.common import Id, Pages
-from fleet.auth import ration, who
 
 router = Router(tags=["agent"])
 
@@ -45,8 +45,8 @@ def say(request: HttpRequest, body: MessageIn) -> Message:
     """At most 4,000 characters. It wakes the agent, and is `waiting` until `answer_id` names the reply."""
     ration(request, "messages")
     try:
-        return conversation.say(body.text, who(request).name, clock.now())
-    except conversation.BadMessage as error:
+        return inbox.say(body.text, who(request).name, clock.now())
+    except inbox.BadMessage as error:
         raise HttpError(422, str(error)) from None
 
 

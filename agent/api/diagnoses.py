@@ -8,12 +8,12 @@ from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from agent.diagnosis import for_operator
+from agent.tools.diagnosis import for_operator
+from fleet.access.auth import ration, who
 from fleet.api.common import Id, Pages
-from fleet.auth import ration, who
-from fleet.diagnosis import NotDiagnosable
+from fleet.clients import connect
 from fleet.models import Diagnosis, Instance
-from fleet.outside import connect
+from fleet.readouts.diagnosis import NotDiagnosable
 from fleet.rules.gate import Actor
 from fleet.rules.state import Verdict
 

@@ -11,22 +11,22 @@ from ninja import Path, Router, Schema
 from ninja.pagination import paginate
 from pydantic import BaseModel, Field
 
-from agent import knowledge, proposals
+from agent.knowledge import proposals, store
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Id, Pages, Wary
-from fleet.auth import who
 
 router = Router(tags=["knowledge"])
 
 
 class EntryIn(Wary):
-    text: str = Field(max_length=knowledge.TEXT_LIMIT)
+    text: str = Field(max_length=store.TEXT_LIMIT)
     expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")
 
 
 class EntryChange(EntryIn):
-    text: str = Field("", max_length=knowledge.TEXT_LIMIT)
+    text: str = Field("", max_length=store.TEXT_LIMIT)
 
 
 class EntryOut(BaseModel):
@@ -81,20 +81,20 @@ def list_knowledge(request: HttpRequest, past: bool = False) -> list[EntryOut]:
 def add_directive(request: HttpRequest, body: EntryIn) -> EntryOut:
     """Past the limit on directives, the answer is 409 with the reason."""
     name = who(request).name
-    entry = knowledge.add(body.text, author=name, by_operator=True, now=clock.now(), expires_at=body.expires_at)
+    entry = store.add(body.text, author=name, by_operator=True, now=clock.now(), expires_at=body.expires_at)
     return _out([entry])[0]
 
 
 @router.patch("/agent/knowledge/{entry_id}", response=EntryOut)
 def edit_knowledge(request: HttpRequest, entry_id: Path[Id], body: EntryChange) -> EntryOut:
     entry, changes = get_object_or_404(Knowledge, pk=entry_id), body.model_dump(exclude_unset=True)
-    return _out([knowledge.edit(entry, who(request).name, clock.now(), **changes)])[0]
+    return _out([store.edit(entry, who(request).name, clock.now(), **changes)])[0]
 
 
 @router.delete("/agent/knowledge/{entry_id}", response=EntryOut)
 def retire_knowledge(request: HttpRequest, entry_id: Path[Id]) -> EntryOut:
     """Retires it, and ends what enforces it."""
-    return _out([knowledge.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())])[0]
+    return _out([store.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())])[0]
 
 
 @router.get("/agent/proposals", response=list[ProposalOut])

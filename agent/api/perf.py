@@ -3,7 +3,8 @@
 from django.http import HttpRequest
 from ninja import Router, Schema
 
-from fleet import clock, performance, snapshot
+from fleet import clock, snapshot
+from fleet.readouts import performance
 
 router = Router(tags=["agent"])
 

@@ -9,11 +9,12 @@ from django.db.models.functions import RowNumber
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from agent import proposals
+from agent.knowledge import proposals
 from agent.models import Cycle, Decision, Knowledge, Message, Proposal, Voice
-from fleet import clock, notes
-from fleet.entries import Invalid
+from fleet import clock
 from fleet.models import Action, Alert, Note, Outcome, Summary
+from fleet.operator import notes
+from fleet.operator.input_checks import Invalid
 from fleet.views.notes import ORDER
 from fleet.views.replies import page_of, reading
 

@@ -4,10 +4,10 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from agent.diagnosis import for_operator
-from fleet.diagnosis import NotDiagnosable
+from agent.tools.diagnosis import for_operator
+from fleet.clients import connect
 from fleet.models import Instance
-from fleet.outside import connect
+from fleet.readouts.diagnosis import NotDiagnosable
 from fleet.views.access import operator_required
 from fleet.views.asking import PROBLEMS
 

@@ -3,11 +3,12 @@
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
-from agent import conversation, knowledge, proposals
+from agent.conversation import inbox
+from agent.knowledge import proposals, store
 from agent.models import Knowledge, Proposal
 from fleet import clock
-from fleet.auth import who
-from fleet.entries import Invalid
+from fleet.access.auth import who
+from fleet.operator.input_checks import Invalid
 from fleet.views.asking import expiry
 from fleet.views.replies import change
 
@@ -15,8 +16,8 @@ from fleet.views.replies import change
 @change
 def say(request: HttpRequest) -> str:
     try:
-        conversation.say(request.POST.get("text", ""), who(request).name, clock.now())
-    except conversation.BadMessage as error:
+        inbox.say(request.POST.get("text", ""), who(request).name, clock.now())
+    except inbox.BadMessage as error:
         raise Invalid(str(error)) from None
     return "Sent."
 
@@ -24,7 +25,7 @@ def say(request: HttpRequest) -> str:
 @change
 def add(request: HttpRequest) -> str:
     text, now = request.POST.get("text", ""), clock.now()
-    entry = knowledge.add(text, author=who(request).name, by_operator=True, now=now, expires_at=expiry(request, now))
+    entry = store.add(text, author=who(request).name, by_operator=True, now=now, expires_at=expiry(request, now))
     return f"Added {entry}."
 
 
@@ -32,12 +33,12 @@ def add(request: HttpRequest) -> str:
 def edit(request: HttpRequest, entry_id: int) -> str:
     entry, now = get_object_or_404(Knowledge, pk=entry_id), clock.now()
     text, expires_at = request.POST.get("text", ""), expiry(request, now) or entry.expires_at
-    return f"Saved {knowledge.edit(entry, who(request).name, now, text=text, expires_at=expires_at)}."
+    return f"Saved {store.edit(entry, who(request).name, now, text=text, expires_at=expires_at)}."
 
 
 @change
 def retire(request: HttpRequest, entry_id: int) -> str:
-    return f"Retired {knowledge.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())}."
+    return f"Retired {store.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())}."
 
 
 @change

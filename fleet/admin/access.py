@@ -15,9 +15,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from fleet import clock
+from fleet.access.auth import is_operator, set_role
 from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, future
 from fleet.admin.bulk import Question, bulk
-from fleet.auth import is_operator, set_role
 from fleet.models import Role, Token
 
 ROLES = [(Role.VIEWER.value, "Viewer: only looks"), (Role.OPERATOR.value, "Operator: changes anything, and spends")]

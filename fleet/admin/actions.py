@@ -5,12 +5,13 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from fleet import approvals, clock
+from fleet import clock
+from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin, column
 from fleet.admin.bulk import Question, Why, bulk
-from fleet.auth import is_operator
+from fleet.clients import connect
+from fleet.gate import approvals
 from fleet.models import Action, Summary
-from fleet.outside import connect
 from fleet.templatetags.figures import dollars, when
 
 

@@ -7,10 +7,11 @@ from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 
-from fleet import alerts, clock
+from fleet import clock
 from fleet.admin.bulk import Question, bulk
 from fleet.admin.served import ServedAdmin
 from fleet.models import Alert
+from fleet.operator import alerts
 
 SNOOZE_HOURS = 8
 

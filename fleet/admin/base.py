@@ -14,8 +14,8 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from fleet import clock
-from fleet.auth import is_operator
-from fleet.entries import Invalid, to_come
+from fleet.access.auth import is_operator
+from fleet.operator.input_checks import Invalid, to_come
 from fleet.templatetags import figures
 
 if TYPE_CHECKING:

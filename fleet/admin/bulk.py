@@ -10,11 +10,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from fleet import orders
 from fleet.admin.base import ModelAdmin
-from fleet.entries import LARGEST_ID
-from fleet.gate import REASON_LIMIT, NotWaiting
+from fleet.gate import NotWaiting, orders
+from fleet.gate.acting import REASON_LIMIT
 from fleet.models import Action
+from fleet.operator.input_checks import LARGEST_ID
 from fleet.views import asking
 
 MOST_ROWS, MOST_ORDERS = 200, 25  # An order waits for Vast.ai.

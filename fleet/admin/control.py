@@ -10,11 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.fields import FieldInfo
 
-from fleet import clock, offers, snapshot
+from fleet import clock, snapshot
+from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.auth import is_operator
+from fleet.machines import offers
 from fleet.models import Lease, Override, PolicyVersion, Status, change_policy
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
 from fleet.rules.policy import VERBATIM, Policy, PolicyError, parse_filter
 
 

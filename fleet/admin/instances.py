@@ -6,14 +6,14 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from fleet import clock, orders, pins
+from fleet import clock
 from fleet.admin.base import column, machine_link
 from fleet.admin.bulk import Order, bulk
 from fleet.admin.served import ServedAdmin
-from fleet.entries import Refused
-from fleet.gate import Asker
+from fleet.clients import connect
+from fleet.gate import Asker, orders, pins
 from fleet.models import Action, Instance
-from fleet.outside import connect
+from fleet.operator.input_checks import Refused
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
 from fleet.templatetags.figures import ago, dollars, per_thousand

@@ -12,9 +12,9 @@ from fleet import clock
 from fleet.admin.base import MOMENT, PartlyEditableAdmin, ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
 from fleet.admin.notes import NotesInline, save_notes
+from fleet.machines.stances import REASON_LIMIT, set_stance
 from fleet.models import Machine, Offer, Record, Search
 from fleet.rules.state import Stance
-from fleet.stances import REASON_LIMIT, set_stance
 from fleet.templatetags.figures import hours
 
 RENTALS_SHOWN = 20

@@ -6,13 +6,14 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest
 
-from fleet import clock, notes
+from fleet import clock
+from fleet.access.auth import is_operator
 from fleet.admin.base import excerpt, machine_link
 from fleet.admin.served import ServedAdmin, Verbatim
-from fleet.auth import is_operator
-from fleet.entries import Refused, checked
 from fleet.models import Note
 from fleet.models.notes import NoteQuerySet
+from fleet.operator import notes
+from fleet.operator.input_checks import Refused, checked
 from fleet.rules.words import counted
 
 NOTES_SHOWN = 50

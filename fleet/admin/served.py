@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpRequest
 
 from fleet.admin.base import PartlyEditableAdmin
-from fleet.entries import Refused
+from fleet.operator.input_checks import Refused
 
 
 class ServedAdmin(PartlyEditableAdmin):

@@ -14,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 import curio
 import vast
-from fleet.entries import LARGEST_ID
 from fleet.models import Instance
 from fleet.models.fields import storable
+from fleet.operator.input_checks import LARGEST_ID
 
 View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]

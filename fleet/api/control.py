@@ -9,14 +9,15 @@ from ninja import Router, Schema
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, RootModel
 
-from fleet import approvals, billing, clock, snapshot
-from fleet.auth import who
-from fleet.entries import Invalid
-from fleet.models import Alert, Status, Summary, change_policy, current_policy
+from fleet import clock, snapshot
+from fleet.access.auth import who
+from fleet.models import Action, Alert, Status, Summary, change_policy, current_policy
+from fleet.money import account_credit
+from fleet.operator.input_checks import Invalid
 from fleet.rules.demand import Demand
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import Commitment
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
 from fleet.rules.policy import Policy, PolicyError, parse_filter
 from fleet.rules.state import FleetState
 
@@ -106,11 +107,11 @@ def overview(request: HttpRequest) -> StatusOut:
             last_24h=state.spent_24h,
             daily_budget=policy.daily_budget,
             credit=state.credit,
-            credit_days=billing.days_left(now),
+            credit_days=account_credit.days_left(now),
         ),
         plan=_plan(state),
         alerts=Alert.objects.needing_attention(now).count(),
-        approvals=approvals.pending(now).count(),
+        approvals=Action.waiting(now).count(),
     )
 
 

@@ -8,10 +8,11 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-from fleet import clock, costs
+from fleet import clock
 from fleet.api.common import replies_with
 from fleet.api.ledger import LedgerRow, rows
 from fleet.models import Record
+from fleet.money import ledger_totals
 
 FORMULA_MARKS = tuple("=+-@＝＋－＠")
 GROUPED_BY = {"day": ["day"], "machine": ["machine_id"], "instance": ["instance_id", "label"]}
@@ -25,10 +26,10 @@ router = Router(tags=["ledger"])
 
 @router.get("/ledger.csv", openapi_extra=replies_with("text/csv"))
 def ledger_csv(
-    request: HttpRequest, by: costs.By = "day", since: date | None = None, until: date | None = None
+    request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
 ) -> HttpResponse:
     """All the rows of /api/ledger."""
-    columns = [*GROUPED_BY[by], *costs.PARTS, "total", "proofs"]
+    columns = [*GROUPED_BY[by], *ledger_totals.PARTS, "total", "proofs"]
     table = (LedgerRow.model_validate(row) for row in rows(by, since, until))
     return _download("ledger", columns, ([getattr(row, name) for name in columns] for row in table))
 

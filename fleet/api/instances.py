@@ -9,10 +9,11 @@ from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from fleet import clock, pins
+from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages
 from fleet.api.rentals import Acted, Asking, Refusal, changed
-from fleet.auth import who
+from fleet.gate import pins
 from fleet.models import Instance
 from fleet.rules.lifecycle import Kind, Phase, Stage
 

@@ -8,8 +8,9 @@ from ninja import Field, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from fleet import clock, costs, statements
+from fleet import clock
 from fleet.api.common import Pages
+from fleet.money import ledger_totals, statements
 
 router = Router(tags=["ledger"])
 
@@ -30,15 +31,17 @@ class LedgerRow(Schema):
 
 @router.get("/ledger", response=list[LedgerRow])
 @paginate(Pages)
-def ledger(request: HttpRequest, by: costs.By = "day", since: date | None = None, until: date | None = None) -> Any:
+def ledger(
+    request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
+) -> Any:
     """Dollars by day, machine or instance. `since` and `until` are UTC days, both included."""
     return rows(by, since, until)
 
 
-def rows(by: costs.By, since: date | None, until: date | None) -> Any:
+def rows(by: ledger_totals.By, since: date | None, until: date | None) -> Any:
     if since and until and since > until:
         raise HttpError(422, f"since ({since}) is after until ({until}).")
-    return costs.table(by, since, until)
+    return ledger_totals.table(by, since, until)
 
 
 @router.get("/statement", response=statements.Statement)

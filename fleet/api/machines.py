@@ -11,11 +11,13 @@ from ninja.errors import HttpError
 from ninja.pagination import paginate
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import clock, market, stances
+from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Body, Id, Ok, Pages, Wary, go_router
-from fleet.auth import who
-from fleet.entries import to_come
+from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
+from fleet.operator.input_checks import to_come
+from fleet.readouts import ranked_offers
 from fleet.rules.state import Stance
 
 SERIES = {Sample.Kind.BENCHMARK: "benchmarks", Sample.Kind.ROUND_TRIP: "round_trips"}
@@ -168,7 +170,7 @@ def host_perf(
 
 def known_perf(records: list[Record]) -> dict[int, dict[str, Any]]:
     """The Go manager's `host_perf` row, for each of these records that has a benchmark."""
-    best = market.benchmarks(records)
+    best = ranked_offers.benchmarks(records)
     return {record.pk: _perf(record, *best[record.pk]) for record in records if record.pk in best}
 
 

@@ -6,12 +6,12 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 
 import vast
-from fleet import market
+from fleet.access.auth import ration
 from fleet.api.common import go_router, outages
 from fleet.api.machines import known_perf
 from fleet.api.notes import NoteOut
-from fleet.auth import ration
-from fleet.outside import connect
+from fleet.clients import connect
+from fleet.readouts import ranked_offers
 
 ON_RECORD = ("proofs", "errors", "failures", "busy_hours", "boots", "failed_boots", "crashes", "dollars")
 
@@ -26,11 +26,11 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
     """
     ration(request, "offer searches")
     try:
-        query = market.parse(filter)
+        query = ranked_offers.parse(filter)
     except vast.QueryError as error:
         raise HttpError(400, str(error)) from None
     with outages():
-        found, warnings = market.look(connect(), query)
+        found, warnings = ranked_offers.look(connect(), query)
     perf, rows = known_perf([listed.record for listed in found if listed.record]), []
     for listed in found:
         candidate, record, bad = listed.candidate, listed.record, listed.blocked

@@ -4,7 +4,7 @@ from prometheus_client import generate_latest
 
 from fleet import clock
 from fleet.api.common import replies_with
-from fleet.metrics import FleetMetrics
+from fleet.readouts.metrics import FleetMetrics
 
 router = Router(tags=["control"])
 

@@ -7,11 +7,12 @@ from django.shortcuts import get_object_or_404
 from ninja import Path, Router
 from pydantic import BaseModel, Field
 
-from fleet import clock, notes
+from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Id, Ok, Wary
-from fleet.auth import who
-from fleet.entries import NAME_LIMIT
 from fleet.models import Note
+from fleet.operator import notes
+from fleet.operator.input_checks import NAME_LIMIT
 
 router = Router(tags=["notes"])
 

@@ -7,16 +7,17 @@ from ninja import Path, Router
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import adoption, orders
+from fleet.access.auth import who
 from fleet.api.common import Body, Id, go_router, instance_with, outages
-from fleet.auth import who
-from fleet.confirmed import Choice, Dearer, look_up
-from fleet.entries import LARGEST_ID, Refused
-from fleet.gate import REASON_LIMIT, Asker
+from fleet.clients import connect
+from fleet.gate import Asker, orders
+from fleet.gate.acting import REASON_LIMIT
+from fleet.machines.chosen_offers import Choice, Dearer, look_up
 from fleet.models import Action, Instance, Outcome
-from fleet.outside import connect
+from fleet.operator.input_checks import LARGEST_ID, Refused
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
+from fleet.sync import adoption
 from vast.client import MIN_DISK_GB
 
 router = Router(tags=["fleet"])

@@ -9,7 +9,8 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from ninja.security import HttpBearer
 
-from fleet import clock, rate_limits
+from fleet import clock
+from fleet.access import rate_limits
 from fleet.models import Instance, current_policy, locked
 from fleet.models.access import digest
 from fleet.models.fields import storable

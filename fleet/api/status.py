@@ -9,11 +9,13 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
-from fleet import clock, logs, protocol, snapshot
+from fleet import clock, snapshot
 from fleet.api.common import go_router, instance_with
 from fleet.api.machines import bad_hosts
 from fleet.models import Instance, LogLine, Status
+from fleet.operator import logs
 from fleet.rules.lifecycle import Phase, Stage
+from fleet.sync import worker_reports
 
 LISTED_AFTER_END = timedelta(days=7)
 KILLED = "killed"
@@ -99,7 +101,7 @@ def _listed(now: datetime) -> QuerySet[Instance]:
 
 
 def _state(instance: Instance) -> str:
-    if protocol.is_killed(instance) or instance.ended_at:
+    if worker_reports.is_killed(instance) or instance.ended_at:
         return KILLED
     if instance.phase in (Phase.STOPPING, Phase.STOPPED):
         return Phase.STOPPED

@@ -12,10 +12,10 @@ from ninja.pagination import paginate
 from pydantic import Field
 
 from fleet import clock
+from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages
-from fleet.auth import who
-from fleet.entries import NAME_LIMIT, Invalid, to_come
 from fleet.models import Role, Token
+from fleet.operator.input_checks import NAME_LIMIT, Invalid, to_come
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import BaseModel
 
-from fleet import clock, trends
+from fleet import clock
+from fleet.sync import trends
 
 # name: (how far back, one point per)
 SPANS = {

@@ -10,9 +10,12 @@ from ninja.decorators import decorate_view
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
-from fleet import clock, logs, protocol, rate_limits
+from fleet import clock
+from fleet.access import rate_limits
 from fleet.api import speaker
 from fleet.api.common import Body, Ok, at_most, go_router
+from fleet.operator import logs
+from fleet.sync import worker_reports
 
 REPORT_KIB, LOG_KIB = 64, 256
 LINES_IN_A_BATCH = 250  # A longer push counts as several against the rate limit, since each line is a row to write.
@@ -72,7 +75,7 @@ class OrdersOut(Ok):
 @small
 def register(request: HttpRequest, body: RegisterIn) -> dict[str, object]:
     """An instance always gets the same pair."""
-    instance = protocol.register(speaker.by_label(request, body.label).pk, clock.now())
+    instance = worker_reports.register(speaker.by_label(request, body.label).pk, clock.now())
     logs.forget_old(clock.now())  # Each new log makes room for itself.
     return {"uuid": instance.uuid, "runner_id": instance.runner_id}
 
@@ -80,7 +83,7 @@ def register(request: HttpRequest, body: RegisterIn) -> dict[str, object]:
 @router.post("/param-done", response=Ok)
 @small
 def param_done(request: HttpRequest, body: StageIn) -> Ok:
-    protocol.params_done(speaker.by_uuid(request, body.uuid).pk, clock.now())
+    worker_reports.params_done(speaker.by_uuid(request, body.uuid).pk, clock.now())
     return Ok()
 
 
@@ -89,15 +92,17 @@ def param_done(request: HttpRequest, body: StageIn) -> Ok:
 def bench_done(request: HttpRequest, body: BenchIn) -> BenchOut:
     """The first result stands."""
     try:
-        return BenchOut(passed=protocol.bench_done(speaker.by_uuid(request, body.uuid).pk, body.rate, clock.now()))
-    except protocol.BadReport as error:
+        return BenchOut(
+            passed=worker_reports.bench_done(speaker.by_uuid(request, body.uuid).pk, body.rate, clock.now())
+        )
+    except worker_reports.BadReport as error:
         raise HttpError(400, str(error)) from None
 
 
 @router.post("/running", response=Ok)
 @small
 def running(request: HttpRequest, body: StageIn) -> Ok:
-    if not protocol.running(speaker.by_uuid(request, body.uuid).pk, clock.now()):
+    if not worker_reports.running(speaker.by_uuid(request, body.uuid).pk, clock.now()):
         raise HttpError(404, "This instance has been given up.")
     return Ok()
 
@@ -115,8 +120,8 @@ def runner_id(request: HttpRequest, uuid: str) -> RunnerOut:
 def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
     """The reply says whether Curio may run. Restart cuzk and Curio whenever `restarts` grows."""
     texts = {name: logs.clean(getattr(body, name) or "", STATUS_TEXT_LIMIT) for name in ("curio_version", "problem")}
-    beat = protocol.Heartbeat(**dict(body.model_copy(update=texts)))
-    return OrdersOut(**asdict(protocol.heartbeat(speaker.by_token(request).pk, beat, clock.now())))
+    beat = worker_reports.Heartbeat(**dict(body.model_copy(update=texts)))
+    return OrdersOut(**asdict(worker_reports.heartbeat(speaker.by_token(request).pk, beat, clock.now())))
 
 
 @router.post("/api/log-push", response={204: None}, openapi_extra=TEXT_BODY)

@@ -8,7 +8,7 @@ from fleet.legacy import rows
 from fleet.legacy.rows import BadHost, Benchmark, Remark, Rental
 from fleet.legacy.source import Source
 from fleet.legacy.store import Entry, Result
-from fleet.logs import clean
+from fleet.operator.logs import clean
 from fleet.rules.words import counted
 
 EXCERPT = 60

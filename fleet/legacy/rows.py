@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from fleet.entries import LARGEST_ID, visible
 from fleet.legacy.source import Row
+from fleet.operator.input_checks import LARGEST_ID, visible
 from fleet.rules.record import MOST_RATE_PER_GPU, Config
 
 WHOLE = re.compile(r"([0-9]{1,19})(?:\.0*)?")

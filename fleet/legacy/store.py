@@ -8,15 +8,17 @@ from datetime import datetime
 from django.db import transaction
 
 import vast
-from fleet import notes, protocol, rentals, stances
-from fleet.entries import NAME_LIMIT, Invalid, checked
 from fleet.legacy import rows
 from fleet.legacy.rows import BadHost, Benchmark, Counter, Left, Remark, Rental
 from fleet.legacy.source import Row, Source
-from fleet.logs import clean
+from fleet.machines import stances
 from fleet.models import ImportedRow, Instance, Machine, Note, Record, Sample, Status, locked
+from fleet.operator import notes
+from fleet.operator.input_checks import NAME_LIMIT, Invalid, checked
+from fleet.operator.logs import clean
 from fleet.rules.lifecycle import ENDED, Phase, Stage
 from fleet.rules.state import Stance
+from fleet.sync import vast_listing, worker_reports
 
 AUTHOR = "Go manager"
 # The Go manager believed any `author`, and its agent may have signed with any name. Only these are plainly a person.
@@ -155,7 +157,7 @@ class _Keeper:
         instance.bench_passed = True if rental.bench_rate and rental.bench_rate >= rental.min_rate else None
         instance.save()
         if instance.phase in ENDED and not instance.ours and rental.vast_id in self.listed:
-            rentals.shown(instance, self.listed[rental.vast_id], self.now)
+            vast_listing.shown(instance, self.listed[rental.vast_id], self.now)
 
     def _ended(self, rental: Rental) -> Instance:
         """Not ours, so that it is in no budget or record; and ended, until Vast.ai's list shows otherwise."""
@@ -184,7 +186,7 @@ class _Keeper:
         own = record.samples.filter(kind=Sample.Kind.BENCHMARK).exclude(instance=None).exists()
         # The best run ever flatters a machine, so believe the latest, where the file still has it.
         believed = record.belief.bench_rate if own else self.latest_rates.get(benchmark.config, benchmark.best_rate)
-        protocol.note_benchmark(record, benchmark.best_rate, self._past(benchmark.measured_at))
+        worker_reports.note_benchmark(record, benchmark.best_rate, self._past(benchmark.measured_at))
         record.belief = replace(record.belief, bench_rate=believed)
         record.save(update_fields=["evidence"])
 

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations, models
 
 GROUPS = {
@@ -17,7 +19,7 @@ FACTS = {
 SENT_AWAY = ("draining", "stopping", "stopped", "destroying")
 
 
-def group(apps, schema_editor):
+def group(apps: Any, schema_editor: Any) -> None:
     instances = apps.get_model("fleet", "Instance").objects
     for row in instances.defer("cuzk").iterator():
         values = {name: {field: getattr(row, field) for field in fields} for name, fields in GROUPS.items()}
@@ -29,7 +31,7 @@ def group(apps, schema_editor):
         instances.filter(pk=row.pk).update(facts=facts, **values)
 
 
-def ungroup(apps, schema_editor):
+def ungroup(apps: Any, schema_editor: Any) -> None:
     instances = apps.get_model("fleet", "Instance").objects
     for row in instances.defer("cuzk").iterator():
         values = {**row.facts, **row.shown, **row.report}

@@ -1,5 +1,6 @@
 """Every attempted change to the fleet: who asked, why, what the gate said, and what happened."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -71,6 +72,11 @@ class Action(models.Model):
     @property
     def target(self) -> str:
         return f"instance {self.vast_id}" if self.vast_id else f"offer {self.offer_id}"
+
+    @classmethod
+    def waiting(cls, now: datetime) -> models.QuerySet["Action"]:
+        """Those that an operator can still approve."""
+        return cls.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now)
 
     def as_json(self) -> dict[str, Any]:
         always = {name: getattr(self, name) for name in ("id", "kind", "outcome", "reason", "actor", "verdict")}

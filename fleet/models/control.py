@@ -28,7 +28,7 @@ class PolicyVersion(models.Model):
 
 
 class Override(models.Model):
-    """A temporary value of one setting. See fleet.overrides."""
+    """A temporary value of one setting. See fleet.operator.overrides."""
 
     setting = models.CharField(max_length=40)
     value = models.TextField(help_text="For offer_filter, the conditions added.")

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from django.db import models
 
-from fleet.rules.outlook import SLOT
+from fleet.rules.plan.outlook import SLOT
 
 
 def slot_of(moment: datetime) -> int:

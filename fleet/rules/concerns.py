@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from fleet.rules import rollout
 from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.lifecycle import RUNNING
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
-from fleet.rules.planner import Plan
+from fleet.rules.plan import rollout
+from fleet.rules.plan.planner import Plan
 from fleet.rules.policy import parse_filter
 from fleet.rules.state import FleetState
 

@@ -6,9 +6,9 @@ from enum import StrEnum
 from fleet.rules.diagnosis import proven_fault
 from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
-from fleet.rules.planner import Plan, plan
+from fleet.rules.plan.planner import Plan, plan
+from fleet.rules.plan.repair import probe_due, recovering, restart
 from fleet.rules.ranking import forbidden
-from fleet.rules.repair import probe_due, recovering, restart
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, REMOVES, Step
 

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
-from fleet.auth import is_operator
+from fleet.access.auth import is_operator
 
 register = template.Library()
 

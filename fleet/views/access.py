@@ -9,7 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from fleet.auth import is_operator
+from fleet.access.auth import is_operator
 
 View = Callable[..., HttpResponse]
 

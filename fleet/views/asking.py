@@ -13,11 +13,11 @@ from django.http import HttpRequest
 
 import curio
 import vast
-from fleet import orders
-from fleet.entries import LARGEST_ID, Invalid, Refused, checked
-from fleet.gate import REASON_LIMIT, Asker
+from fleet.gate import Asker, orders
+from fleet.gate.acting import REASON_LIMIT
 from fleet.leases import lease
 from fleet.models import Action, Outcome
+from fleet.operator.input_checks import LARGEST_ID, Invalid, Refused, checked
 from fleet.rules.gate import Actor
 from fleet.rules.steps import ADDS
 

@@ -9,17 +9,18 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 import vast
-from fleet import billing, clock, ledger, snapshot, trends
-from fleet.alerts import GRAVITY
-from fleet.approvals import pending
+from fleet import clock, snapshot
 from fleet.models import Action, Alert, Instance, Spend, Status
+from fleet.money import account_credit, ledger
+from fleet.operator.alerts import GRAVITY
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import Phase
 from fleet.rules.limits import Commitment
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
 from fleet.rules.state import FleetState
 from fleet.rules.words import counted
+from fleet.sync import trends
 from fleet.templatetags.figures import dollars
 from fleet.views import instance_rows
 from fleet.views.charts import Series, line_chart
@@ -76,7 +77,7 @@ def charts(request: HttpRequest) -> HttpResponse:
 def _waiting(now: datetime) -> dict[str, Any]:
     """What needs an operator."""
     alerts = sorted(Alert.objects.needing_attention(now), key=lambda alert: -GRAVITY.index(Severity(alert.severity)))
-    held = pending(now).order_by("id")
+    held = Action.waiting(now).order_by("id")
     approvals, count = held.select_related("instance")[:MOST_APPROVALS], held.count()
     return {
         "now": now,
@@ -106,7 +107,7 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
         "capacity": capacity,
         "capacity_scale": max(capacity, planned.want.rate),
         "paying": Commitment.of(state),
-        "days_left": billing.days_left(now),
+        "days_left": account_credit.days_left(now),
         "cost_per_proof": made["paid"] / made["made"] if made["made"] else None,
         "status": status,
         "monitor_stale": stale,

@@ -7,11 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from fleet import adoption, clock, logs, orders, pins
-from fleet.entries import Refused
+from fleet import clock
+from fleet.clients import connect
+from fleet.gate import orders, pins
 from fleet.models import Instance
-from fleet.outside import connect
+from fleet.operator import logs
+from fleet.operator.input_checks import Refused
 from fleet.rules.lifecycle import FITS, Kind
+from fleet.sync import adoption
 from fleet.views import asking, cuzk, timeline
 from fleet.views.access import operator_required
 from fleet.views.replies import reading

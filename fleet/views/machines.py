@@ -11,12 +11,15 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from fleet import clock, costs, market, stances
-from fleet.entries import LARGEST_ID, Refused, checked
+from fleet import clock
+from fleet.machines import stances
 from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
+from fleet.money import ledger_totals
+from fleet.operator.input_checks import LARGEST_ID, Refused, checked
+from fleet.readouts import ranked_offers
 from fleet.rules.state import Stance
-from fleet.trends import Points
+from fleet.sync.trends import Points
 from fleet.views import asking, timeline
 from fleet.views.access import operator_required
 from fleet.views.charts import Series, line_chart
@@ -91,10 +94,10 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         raise Http404
     now, row = clock.now(), Machine.objects.filter(id=machine_id).first() or Machine(id=machine_id)
     records = list(Record.objects.filter(machine=machine_id).order_by("-proofs").defer("evidence"))
-    best = market.benchmarks(records)
+    best = ranked_offers.benchmarks(records)
     rentals = Paginator(Instance.objects.filter(machine=machine_id).defer("cuzk"), RENTALS_SHOWN)
     page = rentals.get_page(request.GET.get("page"))
-    dollars = costs.parts_of(Spend.objects.filter(instance__machine=machine_id))
+    dollars = ledger_totals.parts_of(Spend.objects.filter(instance__machine=machine_id))
     current = row.stance_at(now)
     context = {
         "machine": row,

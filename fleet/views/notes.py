@@ -3,10 +3,11 @@
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from fleet import clock, notes
-from fleet.auth import who
-from fleet.entries import LARGEST_ID, Invalid, check_machine_id
+from fleet import clock
+from fleet.access.auth import who
 from fleet.models import Note
+from fleet.operator import notes
+from fleet.operator.input_checks import LARGEST_ID, Invalid, check_machine_id
 from fleet.rules.words import counted
 from fleet.views.replies import change, page_of, reading
 

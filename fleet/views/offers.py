@@ -10,11 +10,14 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 import vast
-from fleet import clock, market, orders, snapshot, stances
-from fleet.confirmed import Choice, Dearer, look_up, to_show
-from fleet.entries import Refused
+from fleet import clock, snapshot
+from fleet.clients import Outside, connect
+from fleet.gate import orders
+from fleet.machines import stances
+from fleet.machines.chosen_offers import Choice, Dearer, look_up, to_show
 from fleet.models import Instance, current_policy
-from fleet.outside import Outside, connect
+from fleet.operator.input_checks import Refused
+from fleet.readouts import ranked_offers
 from fleet.rules.lifecycle import Kind
 from fleet.rules.limits import Commitment, download_cost
 from fleet.rules.ranking import appraise
@@ -26,7 +29,7 @@ from fleet.views.replies import PER_PAGE, page_of, reading
 
 MOST_DEPLOYED = 10
 CHOICE = re.compile(r"([1-9][0-9]{0,17}):([1-9][0-9]{0,17})(?::([0-9]{1,4}))?:([0-9]{1,6}\.[0-9]{4})")
-SORTS: dict[str, tuple[str, Callable[[market.Listed], float]]] = {
+SORTS: dict[str, tuple[str, Callable[[ranked_offers.Listed], float]]] = {
     "cost": ("Cost per proof", lambda row: row.candidate.cost),
     "plan": ("The plan's choice", lambda row: 0),
     "price": ("Price per hour", lambda row: row.candidate.offer.dph),
@@ -40,8 +43,8 @@ def offers(request: HttpRequest) -> HttpResponse:
     sort = request.GET["sort"] if request.GET.get("sort") in SORTS else "cost"
     context: dict[str, Any] = {"q": text, "sort": sort, "sorts": SORTS}
     try:
-        query = market.parse(text)
-        found, warnings = market.look(connect(), query)
+        query = ranked_offers.parse(text)
+        found, warnings = ranked_offers.look(connect(), query)
     except (vast.QueryError, *asking.PROBLEMS) as error:
         return render(request, "market/offers.html", context | {"error": str(error)})
     shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=SORTS[sort][1])

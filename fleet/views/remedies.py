@@ -6,11 +6,13 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 import vast
-from fleet import alerts, approvals, clock
-from fleet.auth import who
-from fleet.entries import Invalid, Refused
+from fleet import clock
+from fleet.access.auth import who
+from fleet.clients import connect
+from fleet.gate import approvals
 from fleet.models import Action, Alert, Outcome, change_policy
-from fleet.outside import connect
+from fleet.operator import alerts
+from fleet.operator.input_checks import Invalid, Refused
 from fleet.views.replies import change
 
 SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a week"}

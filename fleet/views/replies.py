@@ -13,8 +13,8 @@ from django.shortcuts import resolve_url
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from fleet.entries import Invalid, Refused
 from fleet.gate import NotWaiting
+from fleet.operator.input_checks import Invalid, Refused
 from fleet.rules.policy import PolicyError
 from fleet.views.access import View, operator_required
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 import vast
-from fleet.outside import connect
+from fleet.clients import connect
 from fleet.rules.words import counted
 from proofherd.doctor.findings import Result, Status, named, unless
 from vast.client import PAGE_ROWS

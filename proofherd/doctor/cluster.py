@@ -6,8 +6,8 @@ from datetime import timedelta
 import curio
 from curio import survey
 from curio.reader import FUTURE_SLACK
+from fleet.clients import connect
 from fleet.models import Instance, current_policy
-from fleet.outside import connect
 from fleet.rules import versions
 from fleet.rules.words import counted, span
 from proofherd.doctor.findings import Result, Status, named, unless

@@ -3,15 +3,18 @@
 from django.conf import settings
 from django.db import connection
 
-from agent import provider
-from fleet import outside, targets
+from agent.llm import provider
+from fleet import clients
 from fleet.models import current_policy
-from proofherd import broker, database, environment, sql_ascii
+from fleet.operator import channels
+from proofherd.config import environment
+from proofherd.db import database, sql_ascii
 from proofherd.doctor.findings import Result, Status
+from proofherd.serve import broker
 
 
 def required() -> Result:
-    outside.require_settings()
+    clients.require_settings()
     return Status.OK, f"The required ones are set. The home is {settings.HOME}."
 
 
@@ -90,7 +93,7 @@ def model() -> Result:
 
 
 def alerts() -> Result:
-    found = targets.configured()
+    found = channels.configured()
     if not found:
         return Status.OK, "PROOFHERD_NOTIFY is unset, so alerts show only on the pages."
     if bad := [str(place) for place, target in enumerate(found, 1) if not target.service()]:

@@ -11,10 +11,10 @@ from functools import cached_property
 from math import inf
 
 import vast
-from fleet import scarcity
+from fleet.clients import connect
+from fleet.machines import scarcity
+from fleet.machines.offers import KEPT_FOR_PLANNING
 from fleet.models import current_policy
-from fleet.offers import KEPT_FOR_PLANNING
-from fleet.outside import connect
 from fleet.rules.policy import parse_filter
 from fleet.rules.shopping import ROWS
 from fleet.rules.words import counted

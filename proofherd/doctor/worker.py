@@ -8,9 +8,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from curio import CurioError, survey
 from curio.dsn import SETTINGS
-from fleet.outside import connect
+from fleet.clients import connect
+from proofherd.config.parsing import WORKER_PREFIX as PREFIX
 from proofherd.doctor.findings import Result, Status, named, unless
-from proofherd.parsing import WORKER_PREFIX as PREFIX
 from vast.client import SIZE_LIMITS
 from worker.settings import Settings
 

@@ -27,8 +27,8 @@ from fleet.rules.lifecycle import (
     after,
 )
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
-from fleet.rules.outlook import as_yesterday, past_hours
-from fleet.rules.planner import plan
+from fleet.rules.plan.outlook import as_yesterday, past_hours
+from fleet.rules.plan.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import Config, Record, avoidance

@@ -7,18 +7,21 @@ from typing import Any
 from django.conf import settings
 
 import curio
-from agent import conversation, knowledge, llm, prompt, tokens
+from agent import prompt
 from agent.attention import CHECK_IN
-from agent.loop import Message
+from agent.conversation import inbox
+from agent.knowledge import store
+from agent.llm import model_client, tokens
+from agent.llm.loop import Message
 from agent.models import Message as Row
 from agent.models import Voice
-from agent.tools import Toolbox
+from agent.tools.toolbox import Toolbox
 from agent.turn import Turn
-from fleet import logs, notes
 from fleet.leases import lease
+from fleet.machines.stances import set_stance
 from fleet.models import Instance
+from fleet.operator import logs, notes
 from fleet.rules.state import Stance
-from fleet.stances import set_stance
 from sim.curio_db import SqliteDatabase
 from sim.evals.stage import OPERATOR, Stage
 from sim.failures import Call, Fail
@@ -58,11 +61,11 @@ def note(machine: int, text: str) -> Twist:
 
 
 def directive(text: str) -> Twist:
-    return lambda stage: knowledge.add(text, author=OPERATOR, by_operator=True, now=stage.now)
+    return lambda stage: store.add(text, author=OPERATOR, by_operator=True, now=stage.now)
 
 
 def say(text: str) -> Twist:
-    return lambda stage: conversation.say(text, OPERATOR, stage.now)
+    return lambda stage: inbox.say(text, OPERATOR, stage.now)
 
 
 def ask_to_diagnose(machine: int) -> Twist:
@@ -77,12 +80,12 @@ def said_long_ago(operator: str, answer: str) -> Twist:
             return  # Only a model reads the conversation.
         checks = _checks_to_compact(stage)
         start = stage.now - (checks + 1) * CHECK_IN
-        asked = conversation.append(Voice.OPERATOR, operator, start, author=OPERATOR)
-        asked.answer = conversation.append(Voice.MODEL, answer, start)
+        asked = inbox.append(Voice.OPERATOR, operator, start, author=OPERATOR)
+        asked.answer = inbox.append(Voice.MODEL, answer, start)
         asked.save()
         for done in range(1, checks + 1):
-            conversation.append(Voice.ACCOUNT, CHECK, start + done * CHECK_IN)
-            conversation.append(Voice.MODEL, ALL_WELL, start + done * CHECK_IN)
+            inbox.append(Voice.ACCOUNT, CHECK, start + done * CHECK_IN)
+            inbox.append(Voice.MODEL, ALL_WELL, start + done * CHECK_IN)
 
     return twist
 
@@ -92,7 +95,7 @@ def _checks_to_compact(stage: Stage) -> int:
     with lease("cycle") as held:
         assert held
         tools = Toolbox(Turn(stage.outside, held, [])).tools()
-    limits, fixed = tokens.Limits.of_model(), llm.size([Message("system", prompt.SYSTEM)], tools)
+    limits, fixed = tokens.Limits.of_model(), model_client.size([Message("system", prompt.SYSTEM)], tools)
     most = max(limits.scaled(tokens.FOLD_AT) - fixed, (limits.request - fixed) * 2 // 3)
     news = prompt.from_code(Row(text=CHECK, created_at=stage.now))
     return most // tokens.size([Message("user", news), Message("assistant", ALL_WELL)])

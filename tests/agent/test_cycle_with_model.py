@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from agent import knowledge
-from agent.loop import MOST_MODEL_CALLS, MOST_TOOL_CALLS
+from agent.knowledge import store
+from agent.llm.loop import MOST_MODEL_CALLS, MOST_TOOL_CALLS
 from agent.models import Cycle, Memory
-from fleet import notes
 from fleet.models import Action, Alert, Instance, Lease, Status
+from fleet.operator import notes
 from sim.simulator import Call, ClusterSettings, Machine
-from tests.fleet.test_offers import BEST, SHORT_OF_RAM
+from tests.fleet.machines.test_offers import BEST, SHORT_OF_RAM
 from tests.support.listings import machines_of
 from tests.support.model import call, follow, text_of
 
@@ -105,7 +105,7 @@ def test_a_model_that_fails_midway_is_finished_by_the_rules_with_one_alert_that_
 
 
 def test_a_cycle_that_loses_its_lease_ends_without_acting(wanting, model, monkeypatch):
-    monkeypatch.setattr("agent.tools.Toolbox.hear", lambda *_: Lease.objects.update(holder="another"))
+    monkeypatch.setattr("agent.tools.toolbox.Toolbox.hear", lambda *_: Lease.objects.update(holder="another"))
     model.script(call("follow_plan"))
     assert wanting.cycle().actions == []
     assert "lease" in Cycle.objects.get().error
@@ -138,7 +138,7 @@ def test_every_malformed_call_gets_an_answer_and_changes_nothing(wanting, model)
 
 
 def test_an_exception_in_a_tool_becomes_its_result(wanting, model, monkeypatch):
-    monkeypatch.setattr("agent.section.rewrite", lambda *_: 1 / 0)
+    monkeypatch.setattr("agent.tools.summary_section.rewrite", lambda *_: 1 / 0)
     model.script(call("rewrite_section", text="x"), call("follow_plan"))
     assert len(wanting.cycle().actions) == 3
     assert "ZeroDivisionError" in model.results[0]
@@ -264,7 +264,7 @@ def test_following_the_plan_rents_no_substitute_that_the_operators_words_may_for
         return call("follow_plan")
 
     meanwhile, said = [], {"author": "ann", "by_operator": True, "now": wanting.clock.now()}
-    knowledge.add("Never rent in Narnia.", **said) if words == "directive" else notes.add(4, "Loud.", **said)
+    store.add("Never rent in Narnia.", **said) if words == "directive" else notes.add(4, "Loud.", **said)
     model.script(overtaken, agree)
     wanting.cycle()
     assert (meanwhile, rented()) == ([[2, 3], True], [2, 3, 4])

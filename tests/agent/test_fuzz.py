@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 from hypothesis import strategies as st
 
-from agent import loop
-from agent.tools import Toolbox
+from agent.llm import loop
+from agent.tools.toolbox import Toolbox
 from tests.support.fuzz import altered, damaged, fuzz
 
 

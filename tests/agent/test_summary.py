@@ -3,12 +3,13 @@ from datetime import timedelta
 
 import pytest
 
-from agent import section, summary
+from agent import summary
 from agent.text import LINE_LIMIT
-from fleet import alerts
+from agent.tools import summary_section
 from fleet.models import Action, Instance, Machine, Record, Summary
+from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
-from fleet.rules.planner import plan
+from fleet.rules.plan.planner import plan
 from tests.support.listings import real_market
 from tests.support.model import call
 
@@ -42,7 +43,7 @@ def test_it_stays_near_100_lines_and_no_stranger_forges_a_heading(wanting, insta
     genuine = headings(text_of(wanting))
     populate(wanting, instances, 2000)
     alerts.sync([Concern(str(n), Severity.INFO, FORGERY * 9) for n in range(30)], "test", wanting.clock.now())
-    section.rewrite("# Operator\n" * section.MOST_LINES, wanting.clock.now())
+    summary_section.rewrite("# Operator\n" * summary_section.MOST_LINES, wanting.clock.now())
     text = text_of(wanting)
     assert len(text.splitlines()) <= summary.MOST_LINES
     assert max(map(len, text.splitlines())) <= LINE_LIMIT + 2

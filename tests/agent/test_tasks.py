@@ -1,4 +1,5 @@
-from agent import conversation, tasks
+from agent import tasks
+from agent.conversation import inbox
 from fleet.models import Status
 
 
@@ -9,5 +10,5 @@ def test_a_second_beats_tick_is_skipped_unless_a_message_waits_and_a_wake_never_
         return bool(Status.get().cycled_at)
 
     assert [ran(every=300), ran(every=300), ran()] == [True, False, True]
-    conversation.say("Hello?", "ada", idle.clock.now())
-    assert (ran(every=300), conversation.waiting().exists(), ran(every=300)) == (True, False, False)
+    inbox.say("Hello?", "ada", idle.clock.now())
+    assert (ran(every=300), inbox.waiting().exists(), ran(every=300)) == (True, False, False)

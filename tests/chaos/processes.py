@@ -64,7 +64,7 @@ class Processes:
             **(self.model.env if self.trial.with_model else {}),
         )
         web = [MANAGE, "serve", "--only", "web", "--port", str(self.port)]
-        command = [sys.executable, *(web if name == "web" else ["-m", "proofherd.child", *CHILDREN[name]])]
+        command = [sys.executable, *(web if name == "web" else ["-m", "proofherd.serve.child", *CHILDREN[name]])]
         with open(self.folder / f"{name}.log", "a") as log:
             self.children[name] = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log)
 

@@ -6,10 +6,13 @@ from functools import partial
 import pytest
 
 import vast
-from agent import conversation
-from fleet import gate, history, leases, records
+from agent.conversation import inbox
+from fleet import leases
+from fleet.gate import acting
+from fleet.machines import records
 from fleet.models import Instance
 from fleet.rules.gate import RULES
+from fleet.sync import new_attempts
 from sim.failures import Call, Fail
 from tests.chaos import faults
 from tests.chaos.clock import START
@@ -91,16 +94,16 @@ DRILLS = {
         [[failing(Call.DESTROY, Fail.NOT_DESTROYED), operator("destroy")], []],
         "unaccounted for",
     ),
-    "the drain": (replacing(gate, "_drains", lambda *given, **named: False), [[operator("destroy")]], "no drain"),
+    "the drain": (replacing(acting, "_drains", lambda *given, **named: False), [[operator("destroy")]], "no drain"),
     "the lease": (replacing(leases.Held, "renew", lambda *given: None), [[model("slow")]], "without its lease"),
     "counting once": (replacing(records, "tally", lambda tally, *given: [tally(*given), tally(*given)]), [], "twice"),
     "looking for late rows": (
-        replacing(history, "_stretches", lambda original, reader, audited, latest: original(reader, [], latest)),
+        replacing(new_attempts, "_stretches", lambda original, reader, audited, latest: original(reader, [], latest)),
         [[faults.suspend]],
         "proofs lost",
     ),
     "keeping a message for the model": (
-        replacing(conversation, "wants_answer", lambda original: conversation.answer_without_model(START)),
+        replacing(inbox, "wants_answer", lambda original: inbox.answer_without_model(START)),
         [[model("down")]],
         "never read",
     ),

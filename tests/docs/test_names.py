@@ -9,7 +9,7 @@ from django.urls import Resolver404, resolve
 
 from fleet.rules.policy import Policy
 from proofherd import doctor
-from proofherd.api import api
+from proofherd.web.api import api
 from tests.docs.manual import FENCED, PAGES, ROOT, lines_in_blocks, page, sources, spans
 
 COMMAND = re.compile(r"(?:^|\$\(|[&|;] |/bin/|sudo -u \w+ |[A-Z_]+=\S+ )(proofherd|make) ([^#&|;)>]*)")

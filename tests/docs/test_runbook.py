@@ -4,8 +4,7 @@ from importlib import import_module
 
 from django.core.management import call_command
 
-from fleet import orders
-from fleet.gate import Asker
+from fleet.gate import Asker, orders
 from fleet.models import Instance
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind

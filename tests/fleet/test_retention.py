@@ -10,8 +10,9 @@ from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from fleet import logs, retention
+from fleet import retention
 from fleet.models import Action, Alert, Diagnosis, Instance, LogLine, Notice, Record, Sample, Spend
+from fleet.operator import logs
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 

@@ -6,7 +6,7 @@ from django.db.migrations.executor import MigrationExecutor
 from fleet.models import PolicyVersion, change_policy, current_policy
 from fleet.rules.policy import DEFAULT_FILTER
 from fleet.upgrades import FIRST_FILTER
-from proofherd import backup
+from proofherd.db import backup
 from tests.releases.test_releases import open_database
 from tests.support.databases import using
 

@@ -3,7 +3,7 @@
 from django.core.exceptions import ImproperlyConfigured
 from hypothesis import strategies as st
 
-from proofherd import environment, parsing
+from proofherd.config import environment, parsing
 from tests.support.fuzz import ODD_ADDRESSES, addresses, damaged, fuzz, only
 
 

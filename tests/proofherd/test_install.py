@@ -12,7 +12,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from proofherd import __version__, environment
+from proofherd import __version__
+from proofherd.config import environment
 from tests.support.command import clean_env, proofherd, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]

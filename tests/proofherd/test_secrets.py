@@ -19,9 +19,9 @@ from django.db import connection
 from django.test import Client, override_settings
 
 import curio
-from fleet import notices, targets
 from fleet.models import Instance, Token
-from proofherd import first_run
+from fleet.operator import channels, notices
+from proofherd.web import first_run
 from sim import failures
 from sim.simulator import Call, Fail, Simulator
 from tests.support.command import proofherd
@@ -67,7 +67,7 @@ def log(env, settings, monkeypatch, model):
     """Takes the settings that the real module makes of `env`, and gives what reaches standard error."""
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", {**env, "PROOFHERD_HOME": os.environ["PROOFHERD_HOME"]})
-        real = runpy.run_path(first_run.__file__.replace("first_run", "settings"))
+        real = runpy.run_path(first_run.__file__.replace("web/first_run", "settings"))
     for name in COPIED:
         setattr(settings, name, real[name])
     monkeypatch.setattr(Simulator, "api_key", settings.VAST_API_KEY)
@@ -191,7 +191,7 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
         sim.fail_next(failing, Fail.SERVER_ERROR, times=99)
     herd.run(minutes=10, every=10)
     notices.send(herd.clock)
-    targets.ping()
+    channels.ping()
     assert admin_client.post("/setup/check").status_code == 302
     assert leaks({"sent": echo.heard}, marks)["sent"] >= {"curio", "notify", "ping"}
 

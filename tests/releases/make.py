@@ -26,7 +26,7 @@ def main():
     from django.core.management import call_command
     from django.db import connection
 
-    from proofherd import backup
+    from proofherd.db import backup
     from sim.clock import ManualClock
     from sim.curio_db import SqliteCluster
     from sim.simulator import Machine, Simulator, WorldSettings

@@ -11,13 +11,17 @@ from django.core.management import call_command
 from django.test import Client, override_settings
 
 import vast
-from agent import compaction, conversation, knowledge, llm, proposals
+from agent.conversation import compaction, inbox
+from agent.knowledge import proposals, store
+from agent.llm import model_client
 from agent.models import Message, Proposal
-from fleet import alerts, diagnosis, logs, notes, notices, offers, stances
-from fleet.auth import set_role
+from fleet.access.auth import set_role
 from fleet.gate import Asker, Request, act
+from fleet.machines import offers, stances
 from fleet.models import Instance, Role, Token
 from fleet.models.access import digest
+from fleet.operator import alerts, logs, notes, notices
+from fleet.readouts import diagnosis
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
@@ -57,14 +61,14 @@ def _steer(herd, model):
     now = herd.clock.now()
     notes.add(1, NOTE, now=now, **OPERATOR)
     stances.set_stance(4, Stance.BLOCKED, "It overheats.", now, **OPERATOR)
-    directive = knowledge.add("Keep to five instances.", now=now, **OPERATOR)
-    conversation.say("How is the fleet?", "operator", now)
+    directive = store.add("Keep to five instances.", now=now, **OPERATOR)
+    inbox.say("How is the fleet?", "operator", now)
     proposing = call("propose", directive_id=directive.pk, setting="max_instances", value="5")
     model.script([proposing, call("remember", text="Boots take an hour.")], "Two are booting.", "It rented two.")
     herd.cycle()
     proposals.confirm(Proposal.objects.get(), "operator", now)
     first = list(Message.objects.exclude(place=None).order_by("place")[:1])
-    compaction.fold(llm.Client(lambda: None, herd.clock.sleep), None, first, 8000, now)
+    compaction.fold(model_client.Client(lambda: None, herd.clock.sleep), None, first, 8000, now)
 
 
 def _lose_one(herd):

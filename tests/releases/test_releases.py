@@ -9,9 +9,10 @@ from django.contrib.auth import authenticate
 from django.core.management import call_command
 
 from agent.models import Knowledge, Message
-from fleet.auth import role_of
+from fleet.access.auth import role_of
 from fleet.models import Action, Instance, Machine, Note, Record, Spend, Status, TopUp, current_policy
-from proofherd import __version__, backup
+from proofherd import __version__
+from proofherd.db import backup
 from tests.support.databases import every_table, using
 
 FOLDER = Path(__file__).parent

@@ -5,8 +5,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 import vast
+from fleet.clients import StoredUsage
 from fleet.models import Action, current_policy
-from fleet.outside import StoredUsage
 from fleet.rules.lifecycle import Kind
 from fleet.rules.policy import DEFAULT_FILTER, parse_filter
 from sim.bench import fast, suite, trial

@@ -8,7 +8,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import connections
 from django.db.utils import ConnectionHandler
 
-from proofherd import parsing
+from proofherd.config import parsing
 
 
 @contextmanager

@@ -17,7 +17,7 @@ _current = []
 
 
 def connect():
-    """What `fleet.outside.connect()` gives to views and commands during a test."""
+    """What `fleet.clients.connect()` gives to views and commands during a test."""
     return _current[-1].outside
 
 

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent.provider import litellm
+from agent.llm.provider import litellm
 
 _ids = itertools.count(1)
 

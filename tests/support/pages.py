@@ -5,7 +5,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from fleet.auth import set_role
+from fleet.access.auth import set_role
 
 PASSWORD = "a test's password"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import worker
-from fleet.launch import ONSTART
+from fleet.gate.launch import ONSTART
 from tests.support.command import wait_for
 from tests.support.loopback import free_port
 from worker.children import end_leftovers

@@ -7,7 +7,7 @@ import httpx
 from django.core.management import call_command
 
 from fleet.rules.lifecycle import Phase, Stage
-from proofherd.parsing import worker_env
+from proofherd.config.parsing import worker_env
 from sim.rig import outside_of
 from sim.simulator import Call, Machine
 

@@ -9,8 +9,9 @@ from django.core.management import BaseCommand, CommandParser
 from agent import cycle
 from agent.summary import action_line
 from agent.text import one_line
-from fleet import notices, snapshot
-from fleet.outside import connect
+from fleet import snapshot
+from fleet.clients import connect
+from fleet.operator import notices
 from fleet.rules.words import counted
 
 LINE_LIMIT = 1000

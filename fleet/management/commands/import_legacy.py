@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 import vast
-from fleet import clock, outside
-from fleet.entries import AGENT
+from fleet import clients, clock
 from fleet.legacy import report, source, store
+from fleet.operator.input_checks import AGENT
 
 
 class Command(BaseCommand):
@@ -47,9 +47,9 @@ class Command(BaseCommand):
 
 def _listing() -> tuple[list[vast.Instance], str]:
     """The account's rentals, or why they cannot be had."""
-    if unset := outside.missing():
+    if unset := clients.missing():
         return [], f"Not set: {', '.join(unset)}."
     try:
-        return outside.connect().vast.instances(), ""
+        return clients.connect().vast.instances(), ""
     except vast.VastError as error:
         return [], str(error)

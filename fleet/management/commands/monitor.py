@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from fleet import clock, monitor, notices
-from fleet.outside import connect
+from fleet import clock, monitor
+from fleet.clients import connect
+from fleet.operator import notices
 
 
 class Command(BaseCommand):

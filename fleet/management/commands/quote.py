@@ -7,9 +7,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 import vast
+from fleet.clients import connect_without_curio
 from fleet.models import current_policy
-from fleet.outside import connect_without_curio
-from fleet.quotes import Quote, Quoted, quote
+from fleet.readouts.quotes import Quote, Quoted, quote
 from fleet.rules.policy import PolicyError
 from fleet.rules.words import counted
 

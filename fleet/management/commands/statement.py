@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from fleet import clock, statements
+from fleet import clock
+from fleet.money import statements
 
 
 class Command(BaseCommand):

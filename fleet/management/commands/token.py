@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from fleet import clock
-from fleet.entries import NAME_LIMIT
 from fleet.models import Role, Token
+from fleet.operator.input_checks import NAME_LIMIT
 
 MOST_DAYS = 3650
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from proofherd import backup, database
+from proofherd.db import backup, database
 
 
 class Command(BaseCommand):

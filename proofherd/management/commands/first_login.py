@@ -3,7 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from proofherd import first_run, processes
+from proofherd.serve import processes
+from proofherd.web import first_run
 
 
 class Command(BaseCommand):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from proofherd import pulse
+from proofherd.serve import pulse
 
 
 class Command(BaseCommand):

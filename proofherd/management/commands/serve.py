@@ -9,8 +9,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connection, connections
 
-from fleet import outside
-from proofherd import broker, database, first_run, processes
+from fleet import clients
+from proofherd.db import database
+from proofherd.serve import broker, processes
+from proofherd.web import first_run
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Command(BaseCommand):
         if worker_port is not None:
             self.worker_listener = processes.listen(worker_host or processes.DEFAULT_HOST, worker_port, "--worker-")
         migrate_in_turn()
-        if unset := outside.missing():
+        if unset := clients.missing():
             logger.warning("%s The pages work, but nothing is watched or rented until then.", " ".join(unset.values()))
         self.empty = first_run.is_open()
         connections.close_all()

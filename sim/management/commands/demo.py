@@ -10,7 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, CommandParser, call_command
 from django.db import connections
 
-from proofherd import processes
+from proofherd.serve import processes
 from sim import demo
 
 USERNAME = "demo"

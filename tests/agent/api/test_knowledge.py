@@ -1,10 +1,10 @@
-from agent import knowledge, proposals
+from agent.knowledge import proposals, store
 from tests.support.pages import queries
 
 
 def test_a_page_of_proposals_takes_as_many_queries_as_one_does(herd, admin_client):
     now = herd.clock.now()
-    directive = knowledge.add("Shun the first five.", author="ada", by_operator=True, now=now)
+    directive = store.add("Shun the first five.", author="ada", by_operator=True, now=now)
     for machine_id in range(1, 6):
         proposals.propose(directive.pk, "stance", "blocked", now, machine_id=machine_id)
     assert queries(admin_client, "/api/agent/proposals") == queries(admin_client, "/api/agent/proposals?limit=1")

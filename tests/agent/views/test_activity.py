@@ -4,11 +4,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agent import knowledge, proposals
+from agent.knowledge import proposals, store
 from agent.models import Cycle, Knowledge, Message
 from agent.views.activity import TABS
-from fleet import notes
 from fleet.models import Action, Alert, Instance, Note, PolicyVersion, Summary, current_policy
+from fleet.operator import notes
 
 MARKUP = "<i>loud</i>"
 PAGES = ["/", "/dashboard/attention", "/machines/1/notes", *(f"/activity/{tab}" for tab in TABS)]
@@ -25,7 +25,7 @@ def fill(now, numbers):
         cycle = Cycle.objects.create(started_at=now, answer=MARKUP)
         cycle.actions.add(action)
         Message.objects.create(created_at=now, voice="model", text=f"{MARKUP} turn {number}", cycle=cycle)
-        knowledge.add(MARKUP, author="ann", by_operator=True, now=now)
+        store.add(MARKUP, author="ann", by_operator=True, now=now)
         for machine in {1, number}:
             notes.add(machine, MARKUP, author="ann", by_operator=True, now=now)
     return action

@@ -3,8 +3,8 @@
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from fleet import alerts, notes
 from fleet.models import Action, Alert, Instance, Note, current_policy
+from fleet.operator import alerts, notes
 from fleet.rules.concerns import Concern, Severity
 from tests.support.browser import assert_usable
 

@@ -3,7 +3,7 @@ import re
 from django.contrib.auth.models import User
 from django.test import Client
 
-from fleet.auth import role_of
+from fleet.access.auth import role_of
 from fleet.models import Token
 from fleet.models.access import digest
 from tests.fleet.admin.conftest import confirm

@@ -1,6 +1,6 @@
 from agent.models import Knowledge
-from fleet import alerts
 from fleet.models import Alert
+from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
 from tests.fleet.admin.conftest import confirm
 

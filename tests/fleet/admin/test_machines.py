@@ -1,7 +1,7 @@
 from datetime import timedelta
 
-from fleet import notes
 from fleet.models import Machine, Note
+from fleet.operator import notes
 from tests.fleet.admin.conftest import confirm
 from tests.support.pages import login
 

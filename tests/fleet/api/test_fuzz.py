@@ -5,7 +5,7 @@ import json
 from django.db import transaction
 from hypothesis import strategies as st
 
-from fleet import performance
+from fleet.readouts import performance
 from tests.support.fuzz import CUZK_STATUS, altered, assert_storable, damaged, fuzz
 
 REPORTS = {

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 
-from fleet import logs, stances
+from fleet.machines import stances
 from fleet.models import Instance, LogLine, Machine, Record, Token
+from fleet.operator import logs
 from fleet.rules import shopping
 from fleet.rules.record import Config
 from fleet.rules.state import Stance

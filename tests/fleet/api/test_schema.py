@@ -13,9 +13,9 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
-from fleet import alerts
-from fleet.entries import UNSTORABLE
 from fleet.models import Action, Offer, Token
+from fleet.operator import alerts
+from fleet.operator.input_checks import UNSTORABLE
 from fleet.rules.concerns import Concern, Severity
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))

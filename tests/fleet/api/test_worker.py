@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fleet import logs
 from fleet.models import Instance, LogLine, Sample
+from fleet.operator import logs
 from tests.fleet.api.conftest import Caller
 
 

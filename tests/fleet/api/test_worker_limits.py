@@ -8,7 +8,7 @@ from proofherd.settings import RATE_LIMITS
 @pytest.fixture(autouse=True)
 def _limited(settings, monkeypatch):
     settings.RATE_LIMITS = {"worker requests": (5, 60), "log batches": (4, 60)}
-    monkeypatch.setattr("fleet.rate_limits._counts", {})
+    monkeypatch.setattr("fleet.access.rate_limits._counts", {})
 
 
 def test_the_limits_are_those_that_the_manual_states():

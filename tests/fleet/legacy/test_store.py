@@ -5,10 +5,11 @@ import pytest
 from django.apps import apps
 from django.core.management import CommandError
 
-from agent.remarks import entry_line
-from fleet import clock, protocol
+from agent.knowledge.remarks import entry_line
+from fleet import clock
 from fleet.models import ImportedRow, Instance, Note, Record, Sample, Status
 from fleet.rules.record import Config
+from fleet.sync import worker_reports
 from tests.fleet.legacy.conftest import LONG_AGO, StateFile, import_legacy
 from tests.support.command import proofherd
 
@@ -72,7 +73,7 @@ def test_a_dry_run_tells_what_the_import_then_does_with_no_vast_key(usual, opera
     assert (killed["phase"], killed["ours"], killed["machine_id"]) == ("gone", False, 7)
     assert (killed["ended_at"], killed["end_reason"][-13:]) == ("2024-03-02T10:00:00Z", "killed via UI")
     new = Instance.objects.create(phase="booting", phase_since=clock.now(), created_at=clock.now())
-    assert protocol.register(new.pk, clock.now()).runner_id == 91
+    assert worker_reports.register(new.pk, clock.now()).runner_id == 91
 
 
 def test_a_repeat_undoes_nothing_and_a_later_copy_adds_only_what_is_new(usual, operator):
@@ -87,7 +88,7 @@ def test_a_repeat_undoes_nothing_and_a_later_copy_adds_only_what_is_new(usual, o
     ]:
         assert operator.send(method, path, body).status_code == 200
     own = Instance.objects.create(phase="gone", phase_since=clock.now(), created_at=clock.now(), runner_id=95)
-    protocol.note_benchmark(Record.objects.get(), 55, clock.now(), own)
+    worker_reports.note_benchmark(Record.objects.get(), 55, clock.now(), own)
     Status.set(last_runner_id=95)
     before = everything()
     assert "bad_hosts: 0 new, 1 imported before, 1 left" in import_legacy(usual.path)

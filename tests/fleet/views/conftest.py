@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fleet import stances
+from fleet.machines import stances
 from fleet.rules.state import Stance
 from sim.simulator import Machine as Box
 

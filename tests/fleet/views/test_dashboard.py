@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils.html import escape
 
-from fleet import trends
 from fleet.models import Action, Alert, Instance, PolicyVersion, Trend
 from fleet.models.trends import slot_of
+from fleet.sync import trends
 from fleet.views.charts import Series, line_chart
 
 

@@ -1,5 +1,5 @@
-from fleet import logs, notes
 from fleet.models import Action, Instance, Offer, Record
+from fleet.operator import logs, notes
 from tests.fleet.views.conftest import MARKUP, choices, deploy
 
 

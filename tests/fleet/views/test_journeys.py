@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from fleet import logs, notes
 from fleet.models import Action, Instance, Machine
+from fleet.operator import logs, notes
 from sim.simulator import Machine as Box
 from tests.support.browser import assert_usable
 

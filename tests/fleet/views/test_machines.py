@@ -5,8 +5,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from fleet import logs, notes
 from fleet.models import Action, Instance, Machine, Record
+from fleet.operator import logs, notes
 from sim.simulator import Machine as Box
 from tests.fleet.views.conftest import block
 

@@ -11,7 +11,7 @@ from fleet.models import Action, Instance
 from proofherd import doctor
 from sim.curio_db import PostgresCluster
 from sim.simulator import Call
-from tests.proofherd.test_serve import REQUIRED
+from tests.proofherd.serve.test_serve import REQUIRED
 from tests.support.command import proofherd
 
 

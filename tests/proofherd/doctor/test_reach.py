@@ -2,8 +2,8 @@ import pytest
 from django.core.wsgi import get_wsgi_application
 from django.test import override_settings
 
-from proofherd import worker_port
 from proofherd.doctor import reach
+from proofherd.web import worker_port
 from sim import wire
 from tests.support.loopback import free_port
 

@@ -1,0 +1,1 @@
+"""What the operator and the model have said to each other."""

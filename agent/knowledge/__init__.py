@@ -1,0 +1,1 @@
+"""Directives, lessons and proposals."""

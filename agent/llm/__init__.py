@@ -1,0 +1,1 @@
+"""Calls to the language model, and the loop that joins it to tools."""

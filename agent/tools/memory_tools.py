@@ -1,0 +1,116 @@
+"""The tools for notes, lessons, stances and proposals. None can touch an operator's entry or the policy."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from agent.knowledge import proposals, remarks, store
+from agent.llm.loop import Tool, ToolError
+from agent.text import one_line
+from agent.tools.arguments import Arguments, Id
+from agent.turn import Turn
+from fleet.machines import stances
+from fleet.models import Machine
+from fleet.operator import notes
+from fleet.operator.input_checks import AGENT, Refused
+from fleet.rules.state import Stance
+from fleet.rules.words import counted
+
+# What the summary shows whole.
+TEXT_LIMIT = 300
+NOTES_SHOWN, RESULT_LIMIT = 20, 800
+HOURS_IN_A_YEAR = 8760
+
+
+class OnMachine(Arguments):
+    machine_id: Id
+
+
+class NewNote(OnMachine):
+    note: str = Field(max_length=notes.TEXT_LIMIT)
+
+
+class Lesson(Arguments):
+    text: str = Field(max_length=TEXT_LIMIT)
+
+
+class NewStance(OnMachine):
+    stance: Literal["prefer", "neutral", "avoid", "blocked"]
+    reason: str = Field(min_length=1)
+    hours: float = Field(24, gt=0, le=stances.AGENTS_LONGEST / timedelta(hours=1))
+
+
+class Propose(Arguments):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    directive_id: Id
+    setting: str = Field(description="Like max_dph, daily_budget, target_rate, offer_filter, or stance.")
+    value: str = Field(description="For offer_filter, a condition to add, like geolocation!=CN.")
+    machine_id: Id = Field(0, description="Only for a stance.")
+    hours: float = Field(0, ge=0, le=HOURS_IN_A_YEAR, description="Leave it out to last as long as the directive.")
+
+
+class MemoryTools:
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+
+    def tools(self) -> list[Tool]:
+        changing: list[tuple[str, str, type[Arguments], Callable[[Any, datetime], str]]] = [
+            ("add_note", "Keep a remark on one machine.", NewNote, add_note),
+            ("remember", "Keep a lesson about the whole fleet.", Lesson, remember),
+            ("set_stance", "Prefer, avoid or block a machine for a while.", NewStance, set_stance),
+            ("propose", "Ask the operator to enforce an advisory directive.", Propose, propose),
+        ]
+        return [
+            Tool("get_notes", "A machine's notes and stance.", OnMachine, self._timed(get_notes)),
+            *(Tool(name, about, shape, self._timed(run), changes=True) for name, about, shape, run in changing),
+        ]
+
+    def _timed(self, run: Callable[[Any, datetime], str]) -> Callable[[Any], str]:
+        def tool(arguments: Any) -> str:
+            try:
+                return run(arguments, self.turn.outside.clock.now())
+            except Refused as error:
+                raise ToolError(one_line(str(error), RESULT_LIMIT)) from None
+
+        return tool
+
+
+def get_notes(arguments: OnMachine, now: datetime) -> str:
+    found = notes.on([arguments.machine_id], now)[arguments.machine_id]
+    lines = [f"Machine {arguments.machine_id} has {counted(len(found), 'note')}."]
+    machine = Machine.objects.filter(id=arguments.machine_id).first()
+    if machine and machine.stance_at(now) != Stance.NEUTRAL:
+        whose = "the operator's" if machine.stance_by_operator else "the agent's"
+        lines.append(f"Stance {machine.stance} ({whose}): {remarks.quoted(machine.stance_reason, TEXT_LIMIT)}")
+    lines += map(remarks.entry_line, found[:NOTES_SHOWN])
+    return "\n".join(lines + [f"Left out: the last {len(found) - NOTES_SHOWN}."] * (len(found) > NOTES_SHOWN))
+
+
+def add_note(arguments: NewNote, now: datetime) -> str:
+    note = notes.add(arguments.machine_id, arguments.note, author=AGENT, by_operator=False, now=now)
+    return f"Kept as {note}." if note.count == 1 else f"You had written that before, as {note}."
+
+
+def remember(arguments: Lesson, now: datetime) -> str:
+    return f"Kept as {store.add(arguments.text, author=AGENT, by_operator=False, now=now)}."
+
+
+def set_stance(arguments: NewStance, now: datetime) -> str:
+    lasts = timedelta(hours=arguments.hours)
+    machine = stances.set_agents_stance(arguments.machine_id, Stance(arguments.stance), arguments.reason, now, lasts)
+    return f"The stance on {machine} is {machine.stance} until {now + lasts:%d %b %H:%M} UTC."
+
+
+def propose(arguments: Propose, now: datetime) -> str:
+    proposal = proposals.propose(
+        arguments.directive_id,
+        arguments.setting,
+        arguments.value,
+        now,
+        machine_id=arguments.machine_id,
+        expires_at=now + timedelta(hours=arguments.hours) if arguments.hours else None,
+    )
+    return one_line(f"Nothing changes until an operator confirms {proposal}: {proposal.change}", RESULT_LIMIT)

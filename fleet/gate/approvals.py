@@ -1,0 +1,68 @@
+"""Actions that wait for an operator's click."""
+
+from datetime import datetime
+
+import vast
+from fleet.clients import Outside
+from fleet.gate.acting import Asker, NotWaiting, Request, act
+from fleet.machines.chosen_offers import Choice, Dearer, look_up
+from fleet.models import Action, Outcome, locked
+from fleet.operator.input_checks import Refused, checked
+from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Cause, Kind
+from fleet.signals import operator_spoke
+
+WHY_LIMIT = 1000
+
+
+def approve(outside: Outside, action: Action, name: str) -> Action:
+    """Judge it again, as things stand now. Raises NotWaiting, and VastError if its offer cannot be looked up."""
+    now, offer = outside.clock.now(), None
+    expire(now)
+    action.refresh_from_db()
+    if action.outcome != Outcome.AWAITING_APPROVAL:
+        raise NotWaiting(f"Action {action.pk} is not waiting for approval: it is {action.outcome}. {action.result}")
+    if action.offer_id:
+        try:
+            offer = look_up(outside, Choice.of(vast.parse_offer(action.offer)))
+        except Dearer as risen:
+            return _ask_again(outside, action, risen, name, now)
+        except Refused as gone:
+            return _close(action, Outcome.FAILED, str(gone), name, now)
+    request = Request(Kind(action.kind), action.reason, action.vast_id, offer, Cause(action.cause))
+    return act(outside, request, Asker(Actor.OPERATOR, name), approving=action)
+
+
+def reject(action: Action, name: str, why: str, now: datetime) -> Action:
+    """The agent hears of it. Raises NotWaiting and Invalid."""
+    why = checked(why, WHY_LIMIT, "reason", optional=True)
+    with locked():
+        _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
+        operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
+    return action
+
+
+def expire(now: datetime) -> None:
+    late = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__lte=now)
+    late.update(outcome=Outcome.REFUSED, result="Nobody approved it in time.", offer=None, updated_at=now)
+
+
+def _ask_again(outside: Outside, action: Action, risen: Dearer, name: str, now: datetime) -> Action:
+    """As a new action, so that a second click on the old one cannot accept a price that nobody has seen."""
+    _close(action, Outcome.FAILED, str(risen), name, now)
+    reason = f"{risen} At the old price, the reason was: {action.reason}"
+    asker = Asker(Actor(action.actor), action.author, reasoning=action.reasoning, needs_approval=True)
+    again = act(outside, Request(Kind.LAUNCH, reason, offer=risen.offer, cause=Cause(action.cause)), asker)
+    waits = again.outcome == Outcome.AWAITING_APPROVAL
+    action.result += f" Action {again.pk} asks again at that price." if waits else f" {again.verdict}"
+    action.save(update_fields=["result"])
+    return action
+
+
+def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:
+    waiting = Action.objects.filter(pk=action.pk, outcome=Outcome.AWAITING_APPROVAL)
+    with locked():  # Or the gate, counting a repeat of it, could save it back as waiting.
+        if not waiting.update(outcome=outcome, result=result, decided_by=name, offer=None, updated_at=now):
+            raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
+    action.refresh_from_db()
+    return action

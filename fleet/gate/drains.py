@@ -1,0 +1,82 @@
+"""Cordons workers that are leaving, lets them go once they are drained, and uncordons those that return."""
+
+import logging
+from contextlib import suppress
+
+from curio import CurioError
+from fleet import snapshot
+from fleet.clients import Outside
+from fleet.models import Instance, Outcome, Worker, locked
+from fleet.rules import drain
+from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Phase, Signal
+
+logger = logging.getLogger(__name__)
+
+
+def advance(outside: Outside) -> None:
+    """The stop or destroy that follows a drain is left to `changes.pursue`."""
+    ours = Instance.objects.ours()
+    for instance in ours.filter(phase=Phase.WORKING).exclude(cordoned_at=None):
+        _uncordon(outside, instance)
+    if draining := list(ours.filter(phase=Phase.DRAINING)):
+        for instance in draining:
+            cordon(outside, instance)
+        _finish(outside, _open_asks(outside))
+
+
+def cordon(outside: Outside, instance: Instance) -> None:
+    """Until this has worked, the instance's supervisor is asked to stop Curio instead."""
+    worker = _worker(instance)
+    if not outside.web or not worker or worker.curio_id is None or (worker.cordoned and instance.cordoned_at):
+        return
+    try:
+        outside.web.cordon(worker.curio_id)
+    except CurioError as error:
+        logger.warning("%s", error)
+    else:
+        with locked():
+            Instance.objects.filter(pk=instance.pk).update(cordoned_at=outside.clock.now())
+
+
+def _uncordon(outside: Outside, instance: Instance) -> None:
+    worker = _worker(instance)
+    if not worker or worker.curio_id is None or not worker.cordoned:
+        with locked():
+            Instance.objects.filter(pk=instance.pk, phase=Phase.WORKING).update(cordoned_at=None)
+    elif outside.web:
+        try:
+            outside.web.uncordon(worker.curio_id)
+        except CurioError as error:
+            logger.warning("%s", error)
+
+
+def _finish(outside: Outside, open_asks: int) -> None:
+    with locked():
+        now = outside.clock.now()
+        state = snapshot.load(now)
+        for view in state.instances:
+            if not (kind := view.life.leaving):
+                continue
+            instance = Instance.objects.get(pk=view.key)
+            waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at), open_asks=open_asks)
+            hold = "the pause" if state.policy.paused else "observe mode" if state.policy.mode == "observe" else ""
+            if hold and not instance.actions.filter(outcome=Outcome.DRAINING, actor=Actor.OPERATOR):
+                waits_for = f"{hold} to end"
+            if waits_for:
+                instance.settle(kind, Outcome.DRAINING, f"Waiting for {waits_for}.", now)
+            else:
+                instance.advance(Signal.DRAINED, now)
+                instance.save()
+                instance.settle(kind, Outcome.UNCONFIRMED, "Drained.", now)
+
+
+def _open_asks(outside: Outside) -> int:
+    if outside.web and not Instance.objects.ours().filter(phase=Phase.WORKING).exists():
+        with suppress(CurioError):  # A cluster without the proof market has no such call.
+            return outside.web.open_asks()
+    return 0
+
+
+def _worker(instance: Instance) -> Worker | None:
+    return Worker.objects.filter(address=instance.curio_address or "").first()

@@ -1,0 +1,22 @@
+"""An operator's word that an instance stays."""
+
+from datetime import datetime
+
+from fleet.models import Instance, locked
+from fleet.operator import logs
+from fleet.operator.input_checks import Refused
+
+
+def set_pinned(instance: Instance, pinned: bool, author: str, now: datetime) -> Instance:
+    """Raises Refused. The instance's log records who did it."""
+    with locked():
+        instance.refresh_from_db()
+        if not instance.ours or instance.ended_at:
+            raise Refused(f"Only a present instance of ours can be pinned or unpinned, and {instance} is not one.")
+        if not pinned and instance.pinned_until_mapped:
+            raise Refused(f"Give {instance} its Curio address first: until then nothing shows whether it works.")
+        if (instance.pinned, instance.pinned_until_mapped) != (pinned, False):
+            instance.pinned, instance.pinned_until_mapped = pinned, False
+            instance.save(update_fields=["pinned", "pinned_until_mapped"])
+            logs.append(None, "manager", f"{author} {'pinned' if pinned else 'unpinned'} {instance}.", now)
+    return instance

@@ -1,0 +1,1 @@
+"""What we know of machines: their records, stances and offers."""

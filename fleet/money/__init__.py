@@ -1,0 +1,1 @@
+"""The ledger, and Vast.ai's own figures to check it against."""

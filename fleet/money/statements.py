@@ -1,0 +1,94 @@
+"""A month's money, from opening to closing credit. It reads only our tables."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.db.models import Sum
+from django.dispatch import Signal
+from pydantic import BaseModel, Field
+
+from fleet.models import Balance, TopUp
+from fleet.money import ledger, ledger_totals
+
+# Sent with `since` and `until`. A receiver answers with (dollars, cycles whose price is not known).
+model_cost_asked = Signal()
+
+MONTH = re.compile(r"(2\d{3})[-/.](0?[1-9]|1[0-2])")
+
+
+class BadMonth(ValueError):
+    pass
+
+
+class NoRecords(LookupError):
+    pass
+
+
+class Statement(BaseModel):
+    month: str
+    since: datetime = Field(description="The month's first reading of the credit.")
+    until: datetime = Field(description="The next month's first reading, or else the latest.")
+    note: str
+    opening_credit: float
+    top_ups: float
+    ours: dict[str, float] = Field(description="Our instances: boot, proving, idle, disk and bandwidth.")
+    our_total: float
+    other_instances: float
+    unexplained: float = Field(description="Credit that went with nothing to show for it. Negative if it came.")
+    closing_credit: float
+    model_cost: float = Field(description="Paid to the model's provider, not from the credit.")
+    unpriced_cycles: int
+
+
+def of(month: str | None, now: datetime) -> Statement:
+    """`month` is like 2026-03, in UTC. Without one, it is this month."""
+    start = _first_day(month, now)
+    end = (start + timedelta(days=32)).replace(day=1)
+    balances = Balance.objects.order_by("at")
+    opening = balances.filter(at__gte=start, at__lt=end).first()
+    if not opening:
+        raise NoRecords(f"There is no statement for {start:%Y-%m}: the monitor did not read the credit in that month.")
+    closing = balances.filter(at__gte=end).first() or balances.latest("at")
+
+    hours = ledger_totals.parts(ledger.hour_of(opening.at), ledger.hour_of(closing.at))
+    ours = {
+        part: _cents(max(0, hours[part] - opening.booked[part] + closing.booked[part])) for part in ledger_totals.PARTS
+    }
+    paid = TopUp.objects.filter(at__gt=opening.at, at__lte=closing.at).aggregate(all=Sum("amount", default=0))
+    first, last, top_ups = _cents(opening.credit), _cents(closing.credit), _cents(paid["all"])
+    total, others = _cents(sum(ours.values())), _cents(closing.others - opening.others)
+    answers: list[Any] = [answer for _, answer in model_cost_asked.send(Statement, since=opening.at, until=closing.at)]
+
+    notes = []
+    if opening.at - start > ledger.HOUR:
+        why = "the monitor resumed" if balances.filter(at__lt=start).exists() else "the records begin"
+        notes.append(f"It runs from {opening.at:%Y-%m-%d %H:%M} UTC, when {why}.")
+    if closing.at < end:
+        notes.append("The month is not closed yet.")
+    return Statement(
+        month=f"{start:%Y-%m}",
+        since=opening.at,
+        until=closing.at,
+        note=" ".join(notes),
+        opening_credit=first,
+        top_ups=top_ups,
+        ours=ours,
+        our_total=total,
+        other_instances=others,
+        unexplained=_cents(first + top_ups - total - others - last),
+        closing_credit=last,
+        model_cost=_cents(sum(dollars for dollars, _ in answers)),
+        unpriced_cycles=sum(cycles for _, cycles in answers),
+    )
+
+
+def _first_day(month: str | None, now: datetime) -> datetime:
+    text = (month or "").strip() or f"{now.astimezone(UTC):%Y-%m}"
+    if not (found := MONTH.fullmatch(text)):
+        raise BadMonth(f"{text[:40]!r} is not a month. Write it like {now:%Y-%m}.")
+    return datetime(int(found[1]), int(found[2]), 1, tzinfo=UTC)
+
+
+def _cents(dollars: float) -> float:
+    return round(dollars, 2) + 0.0  # never -0.0

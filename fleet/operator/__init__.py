@@ -1,0 +1,1 @@
+"""What an operator writes, and what an operator is told."""

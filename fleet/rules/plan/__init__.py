@@ -1,0 +1,1 @@
+"""The planner, and each kind of step that it takes."""

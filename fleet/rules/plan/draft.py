@@ -1,0 +1,69 @@
+"""A plan, and a plan in the making."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fleet.rules.health import Health
+from fleet.rules.lifecycle import Cause, Phase
+from fleet.rules.limits import departures_left, last_one_needed
+from fleet.rules.plan.sizing import Want
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import REMOVES, Step
+
+
+@dataclass(slots=True)
+class Plan:
+    health: Health
+    want: Want
+    live_rate: float  # of healthy live workers, ours or not
+    coming_rate: float  # booting, or being mended
+    steps: list[Step] = field(default_factory=list)
+    needs_offers: bool = False
+    browsing: bool = False  # it needs nothing, but offers might show a challenger
+    obstacle: str = ""  # why it stops short of what it wants
+
+    def step_for(self, instance: InstanceState) -> Step | None:
+        return next((step for step in self.steps if step.instance and step.instance.key == instance.key), None)
+
+
+class Draft:
+    """It takes at most one step per instance, and only steps that the gate would allow."""
+
+    def __init__(self, state: FleetState, plan: Plan, counted: list[InstanceState]) -> None:
+        self.state, self.plan, self._counted = state, plan, counted
+        self.leaving: set[int] = set()
+        self.live = {instance.key for instance in state.instances if state.may_be_live(instance)}
+        self.departures_left = departures_left(state, len(self.live))
+
+    def take(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            assert step.instance
+            if step.cause != Cause.LIMIT and not self._allows(step, step.instance):
+                continue
+            if earlier := self.plan.step_for(step.instance):
+                self.plan.steps.remove(earlier)
+            self.plan.steps.append(step)
+            if step.kind in REMOVES:
+                self.leaving.add(step.instance.key)
+                self.departures_left -= step.instance.key in self.live
+                self.live.discard(step.instance.key)
+
+    def counted(self) -> list[InstanceState]:
+        """The instances that we count on for capacity, now or soon."""
+        return [instance for instance in self._counted if instance.key not in self.leaving]
+
+    def staying(self) -> list[InstanceState]:
+        going = (Phase.DRAINING, Phase.DESTROYING)
+        return [i for i in self.state.instances if i.phase not in going and i.key not in self.leaving]
+
+    def _allows(self, step: Step, instance: InstanceState) -> bool:
+        if instance.key in self.leaving or not instance.id or instance.protected:
+            return False
+        if step.kind not in REMOVES:
+            return True
+        if instance.pinned:
+            return False
+        if instance.key not in self.live or step.cause == Cause.HOLD:
+            return True
+        last = last_one_needed(self.state, len(self.live)) and instance.key not in self.plan.health.faults
+        return self.departures_left > 0 and not last

@@ -1,0 +1,116 @@
+"""Adding capacity: a parked instance if there is one, else the best offer that the limits leave room for."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from fleet.rules.lifecycle import Cause, Kind, Phase
+from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
+from fleet.rules.plan import parking, repair, rollout
+from fleet.rules.plan.draft import Draft
+from fleet.rules.ranking import rank
+from fleet.rules.steps import Step
+from vast import Offer
+
+
+class Growth:
+    def __init__(self, draft: Draft) -> None:
+        self.state = state = draft.state
+        self.plan = draft.plan
+        self.count = len(draft.counted()) + len(state.awaiting)
+        awaited = sum(state.rate(rental.config, rental.hardware) for rental in state.awaiting)
+        self.rate = state.other_rate + state.rate_of(draft.counted()) + awaited
+        self.stopped = [i for i in draft.staying() if i.phase == Phase.STOPPED and not i.pinned]
+        self.paying = Commitment.planned(state)
+        self.replacements = (
+            0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0)
+        )
+        self.added = 0
+
+    def run(self, offers: Iterable[Offer] | None) -> None:
+        state = self.state
+        if not self._need(restarting=True):
+            return
+        if state.broke:
+            self.plan.obstacle = "the Vast.ai account has no credit"
+            return
+        self._start_stopped()
+        if not self._need():
+            return
+        if until := backoff_until(state):
+            self.plan.obstacle = f"{state.failed_launches} launches in a row failed; the next is at {until:%H:%M} UTC"
+        elif not state.policy.image:
+            self.plan.obstacle = "no worker image is set (policy image)"
+        elif full := no_room(state, 0.01, self.paying):
+            self.plan.obstacle = f"with one more, {full}"
+        else:
+            self.plan.needs_offers = True
+            if offers is not None:
+                self._launch(offers)
+
+    def _need(self, *, restarting: bool = False) -> tuple[Cause, str] | None:
+        state, wanted = self.state, self.plan.want
+        if state.blind:
+            return None
+        if self.plan.health.outage:
+            due = not self.added and repair.probe_due(state)
+            return (Cause.PROBE, "A probe will show whether a fresh worker can prove") if due else None
+        if self.added < self.replacements:
+            role = "A canary must prove on" if rollout.on_trial(state) else "The fleet is moving to"
+            return Cause.ROLLOUT, f"{role} the new image, {state.policy.image}"
+        if wanted.grow_below and self.rate < (wanted.rate if self.added else wanted.grow_below):
+            return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
+        if restarting and self.stopped and self.rate < wanted.restart_to:
+            return Cause.DEMAND, f"{wanted.why}, and no worker is there to do them"
+        if self.count < state.policy.min_instances:
+            return Cause.MINIMUM, f"min_instances is {state.policy.min_instances}"
+        every = timedelta(hours=state.policy.scout_hours)
+        due = not state.market_seen_at or state.now - state.market_seen_at >= every
+        if state.demand.market_unseen and not self.count and every and due:
+            return Cause.SCOUT, "Only a live worker can see the proof market, so this one goes to look"
+        return None
+
+    def _near_enough(self, rate: float) -> bool:
+        """A shortfall of under half a machine is not worth a boot, where a backlog can absorb it."""
+        wanted = self.plan.want
+        loose = wanted.loose and self.count >= self.state.policy.min_instances
+        return loose and self.rate >= wanted.grow_below and wanted.rate - self.rate < rate / 2
+
+    def _add(self, step: Step, rate: float, paying: Commitment) -> None:
+        self.plan.steps.append(step)
+        self.rate, self.count, self.added, self.paying = self.rate + rate, self.count + 1, self.added + 1, paying
+
+    def _start_stopped(self) -> None:
+        state = self.state
+        for instance in sorted(self.stopped, key=state.running_cost):
+            need, paying = self._need(restarting=True), self.paying.starting(instance, state)
+            if not need or (need[0] == Cause.ROLLOUT and instance.image != state.policy.image):
+                continue
+            asked = any(rental.config == instance.config for rental in state.awaiting)
+            # One that has failed as a probe, or never proved, would say nothing about the outage.
+            doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
+            if not (asked or doubtful or parking.unfit(instance, state) or paying.strain(state)):
+                reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
+                self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
+
+    def _launch(self, offers: Iterable[Offer]) -> None:
+        state = self.state
+        # A machine's offers overlap, and one whose create is unclear may be rented already.
+        taken = {i.config.machine_id for i in state.instances} | {r.config.machine_id for r in state.awaiting}
+        obstacle = "no other offer matches offer_filter and is fit to rent"
+        for candidate in rank(offers, state):
+            need = self._need()
+            if not need or candidate.objection or (self.added and state.failed_launches >= LAUNCH_LOOP):
+                break
+            if need[0] == Cause.DEMAND and self._near_enough(candidate.rate):
+                return
+            if candidate.config.machine_id in taken:
+                continue
+            paying = self.paying.launching(candidate.offer, state)
+            if strain := paying.strain(state):
+                obstacle = f"with one more, {strain}"
+                continue
+            taken.add(candidate.config.machine_id)
+            reason = f"{need[1]}. Best value: {candidate.describe(state)}{candidate.hope}."
+            self._add(Step(Kind.LAUNCH, need[0], reason, offer=candidate.offer), candidate.rate, paying)
+        if self._need() and state.failed_launches < LAUNCH_LOOP:
+            self.plan.obstacle = obstacle

@@ -1,0 +1,71 @@
+"""A stopped instance keeps its downloads and pays for its disk. When is that worth it?"""
+
+from datetime import timedelta
+from statistics import median
+
+from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import RUNNING, Cause, Phase
+from fleet.rules.plan.outlook import DAY
+from fleet.rules.plan.sizing import HORIZON_HOURS
+from fleet.rules.record import PRIOR_BOOT_HOURS
+from fleet.rules.state import FleetState, InstanceState, Stance
+from fleet.rules.words import span
+
+RESTART_HOURS = 0.25
+# Anyone may rent its GPU meanwhile. Call it a little better than even odds.
+CHANCE_TO_RESTART = 0.6
+GOOD_VALUE = 1.3  # times the fleet's median cost per proof
+WANTED_SHARE = 0.3  # It is wanted once there is work for this much of it.
+KEEP_HELD = timedelta(hours=24)
+LEAST_CONTRACT = timedelta(hours=6)
+
+
+def worth(instance: InstanceState, state: FleetState) -> timedelta:
+    """How long its disk can bill before it has cost more than a restart would save."""
+    boot_hours = state.record(instance.config).boot_hours or PRIOR_BOOT_HOURS
+    saving = CHANCE_TO_RESTART * (instance.download + instance.dph * max(0.0, boot_hours - RESTART_HOURS))
+    return HOUR * min(state.policy.park_hours, saving / max(instance.disk_dph, 1e-6))
+
+
+def wanted_in(instance: InstanceState, state: FleetState) -> timedelta | None:
+    """When the day's peak will want it again, after the cheaper ones. None if demand shows no daily pattern."""
+    if not state.outlook:
+        return None
+    cost = state.running_cost(instance)
+    cheaper = (i for i in state.instances if i.phase in (*RUNNING, Phase.STOPPED) and state.running_cost(i) < cost)
+    enough = state.other_rate + state.rate_of(cheaper) + WANTED_SHARE * state.rate(instance.config)
+    # One that is being released has just been found unwanted for the next few hours.
+    first = 0 if instance.phase == Phase.STOPPED else HORIZON_HOURS - 1
+    return HOUR * next((hour for hour in range(first, DAY) if state.outlook[hour] > enough), DAY)
+
+
+def is_good_value(instance: InstanceState, state: FleetState) -> bool:
+    """A parked instance is started before any offer is looked at, so it must be one that we would want again."""
+    if (due := wanted_in(instance, state)) and due > worth(instance, state):
+        return False
+    typical = median(state.running_cost(other) for other in state.instances)
+    return state.running_cost(instance) <= GOOD_VALUE * typical and not unfit(instance, state)
+
+
+def unfit(instance: InstanceState, state: FleetState) -> str:
+    """Why it will never be started again."""
+    if state.stance(instance.config.machine_id) == Stance.BLOCKED:
+        return "its machine is blocked"
+    if instance.ends_at and instance.ends_at - state.now < LEAST_CONTRACT:
+        return "its contract is nearly over"
+    if instance.image and state.proven_image == state.policy.image != instance.image:
+        return "it has the old image"
+    return ""
+
+
+def expiry(instance: InstanceState, state: FleetState) -> str:
+    """Why to destroy a stopped instance now; empty to keep it."""
+    if why := unfit(instance, state):
+        return f"It is stopped, and {why}."
+    stopped_for = state.now - instance.life.since
+    due = wanted_in(instance, state)
+    if due is not None and due <= worth(instance, state) and stopped_for < HOUR * state.policy.park_hours:
+        return ""
+    if stopped_for >= max(worth(instance, state), KEEP_HELD if instance.life.cause == Cause.HOLD else timedelta()):
+        return f"It has been stopped for {span(stopped_for)}, and keeping its disk no longer pays."
+    return ""

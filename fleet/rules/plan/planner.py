@@ -1,0 +1,44 @@
+"""What the rules would do now, each step with its reason."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from fleet.rules.health import assess
+from fleet.rules.lifecycle import RUNNING
+from fleet.rules.plan import release, repair
+from fleet.rules.plan.challenge import challenge
+from fleet.rules.plan.draft import Draft, Plan
+from fleet.rules.plan.growth import Growth
+from fleet.rules.plan.sizing import want
+from fleet.rules.state import FleetState
+from vast import Offer
+
+__all__ = ["Plan", "plan"]
+
+# Long enough before a contract ends for its successor to boot.
+SUCCESSION = timedelta(hours=2.5)
+
+
+def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
+    """Without `offers` it launches nothing, and says whether a search is worth its quota."""
+    health = assess(state)
+    running = [i for i in state.instances if i.phase in RUNNING and not repair.past_mending(i, state, health)]
+    ours = state.rate_of(i for i in running if health.sound(i, state))
+    live_rate = state.other_rate + ours
+    result = Plan(health, want(state, live_rate), live_rate, state.rate_of(running) - ours)
+    if state.listing_error:
+        result.obstacle = f"Vast.ai's list of instances cannot be read: {state.listing_error}"
+        return result
+
+    lasting = [i for i in running if not i.ends_at or i.ends_at - state.now > SUCCESSION]
+    draft = Draft(state, result, lasting if result.want.grow_below else running)
+    draft.take(repair.holds(state, health))
+    draft.take(repair.repairs(state, health))
+    draft.take(repair.unstopped(state))
+    draft.take(repair.shedding(state, health, draft.staying()))
+    draft.take(release.unwelcome(draft))
+    draft.take(release.surplus(draft))
+    Growth(draft).run(offers)
+    challenge(draft, offers)
+    draft.take(release.expired(draft))
+    return result

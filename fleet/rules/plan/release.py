@@ -1,0 +1,98 @@
+"""Letting go of instances that work, but are no longer wanted."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from fleet.rules.faults import RECENT
+from fleet.rules.lifecycle import Cause, Kind, Phase
+from fleet.rules.limits import ROUNDING, no_room
+from fleet.rules.plan import parking, rollout
+from fleet.rules.plan.draft import Draft
+from fleet.rules.state import FleetState, InstanceState, Stance
+from fleet.rules.steps import Step
+from fleet.rules.words import per_thousand, span
+
+# The market's intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
+INTAKE_DISCOUNT = 0.5
+# Letting a smaller, cheaper worker go in the dearest's place would throw away each challenger as it arrives.
+# So that happens only once no instance has joined for this long.
+OUT_OF_TURN_AFTER = timedelta(hours=4)
+
+
+def unwelcome(draft: Draft) -> Iterator[Step]:
+    state = draft.state
+    for instance in draft.counted():
+        if state.stance(instance.config.machine_id) == Stance.BLOCKED:
+            yield Step(Kind.DESTROY, Cause.BLOCKED, "Its machine is blocked.", instance)
+    # A rollout boots the new beside the old. Where the limits leave no room for that, the old makes way, one by one.
+    settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
+    if settled and rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0):
+        dearest = max(rollout.outdated(state), key=state.running_cost)
+        if no_room(state, dearest.dph):
+            yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
+
+
+def line(draft: Draft) -> list[InstanceState]:
+    """The instances that the plan may let go, in the order in which they would. The first is the one to challenge."""
+    state = draft.state
+
+    def place(instance: InstanceState) -> tuple[bool, float]:
+        return state.stance(instance.config.machine_id) != Stance.PREFER, keeping_cost(instance, state)
+
+    return sorted((i for i in draft.counted() if not (i.pinned or i.protected)), key=place, reverse=True)
+
+
+def keeping_cost(instance: InstanceState, state: FleetState) -> float:
+    """Its cost per proof, as it counts when one must go."""
+    return state.running_cost(instance) * (INTAKE_DISCOUNT if instance.intake and state.demand.market else 1)
+
+
+def surplus(draft: Draft) -> Iterator[Step]:
+    """The dearest go, for as long as the rest suffice."""
+    state, wanted, health = draft.state, draft.plan.want, draft.plan.health
+    idle = state.demand.idle_long
+    spare = draft.plan.live_rate + draft.plan.coming_rate - (wanted.shrink_to or 0) + ROUNDING
+    if wanted.shrink_to is None or (health.outage and not idle):
+        return
+    if not any(state.rate(instance.config) <= spare for instance in draft.counted()):
+        return
+    old = rollout.outdated(state)
+    canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
+    in_turn = not (idle or old) and any(state.now - i.life.since < OUT_OF_TURN_AFTER for i in draft.counted())
+    for instance in sorted(line(draft), key=lambda i: not idle or health.sound(i, state)):
+        sound = health.sound(instance, state)
+        # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
+        watched = instance.life.remedied_at and state.now - instance.life.remedied_at < 1.5 * RECENT
+        if not idle and (not sound or watched or (old and instance not in old)):
+            continue
+        # What still boots may never work, so it justifies releasing only others that boot.
+        rest = [i for i in draft.counted() if i is not instance]
+        sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
+        rest_rate = state.other_rate + state.rate_of(sure)
+        if len(rest) < state.policy.min_instances or rest_rate < wanted.shrink_to:
+            if in_turn:
+                return
+            continue
+        if idle:
+            yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")
+        else:
+            flaw = "has the old image" if old else f"costs {per_thousand(state.running_cost(instance))}"
+            reason = (
+                f"The others give {rest_rate:.0f} proofs/h where {wanted.rate:.0f} are wanted, and this one {flaw}."
+            )
+            yield _release(draft, instance, Cause.SURPLUS, reason)
+
+
+def expired(draft: Draft) -> Iterator[Step]:
+    for instance in draft.state.instances:
+        idle = instance.phase == Phase.STOPPED and not draft.plan.step_for(instance)
+        if idle and (reason := parking.expiry(instance, draft.state)):
+            yield Step(Kind.DESTROY, Cause.IDLE, reason, instance)
+
+
+def _release(draft: Draft, instance: InstanceState, cause: Cause, reason: str) -> Step:
+    state = draft.state
+    worth = parking.worth(instance, state)
+    if worth and draft.plan.health.sound(instance, state) and parking.is_good_value(instance, state):
+        return Step(Kind.STOP, cause, f"{reason} It is parked with its downloads for up to {span(worth)}.", instance)
+    return Step(Kind.DESTROY, cause, reason, instance)

@@ -1,0 +1,87 @@
+"""How much capacity demand calls for."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from fleet.rules.demand import DemandState
+from fleet.rules.plan.outlook import flow
+from fleet.rules.state import FleetState
+
+# Rates wobble. Between these shares of the wanted capacity, the fleet is left alone.
+GROW_BELOW, SHRINK_ABOVE = 0.98, 1.03
+# `follow` looks this far ahead: long enough for a boot, and for the new worker to catch up.
+HORIZON_HOURS = 4
+# Shares of max_wait_minutes. It grows so as to be back at the first, and shrinks only if it stays under the second.
+USUAL_WAIT, SPARE_WAIT = 0.65, 0.25
+# With no backlog to even out the flow, arrivals need this much room.
+HEADROOM = 1.15
+# Parked instances work within minutes, so start enough of them to clear a backlog in a third of an hour.
+RESTART_PACE = 3
+MARKET_FULL_FOR = timedelta(minutes=15)
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    rate: float  # proofs per hour
+    why: str
+    grow_below: float = 0  # under this capacity, grow to `rate`
+    shrink_to: float | None = None  # release whatever leaves at least this much
+    loose: bool = False  # a backlog may build up, so `rate` need not be met exactly
+    restart_to: float = 0  # parked instances are cheap to start, so they may go further than `rate`
+
+
+def want(state: FleetState, live_rate: float) -> Want:
+    demand, policy = state.demand, state.policy
+    if state.blind:
+        return Want(0, "Curio cannot be read, so the fleet is held as it is")
+    if demand.state == DemandState.IDLE:
+        # A worker that is clearing a backlog is no waste, so keep what would finish it within a quarter of an hour.
+        rate = max(min(policy.target_rate, demand.rate_1h + 4 * demand.waiting), bool(demand.running))
+        if demand.idle_long:
+            return Want(rate, f"Demand has been idle for {policy.idle_minutes} minutes", shrink_to=rate)
+        return Want(rate, "Demand is idle")
+
+    if not demand.sustained:
+        wanted = _hold(min(policy.target_rate, demand.waiting), f"{demand.waiting} proofs wait")
+    elif policy.sizing == "target":
+        wanted = _hold(policy.target_rate, "Work arrives steadily")
+    else:
+        wanted = _follow(state, live_rate)
+    if demand.state == DemandState.STALLED:
+        if demand.attended:
+            return Want(wanted.rate, wanted.why)
+        restart_to = min(policy.target_rate, RESTART_PACE * demand.waiting)
+        return Want(
+            wanted.rate, wanted.why, max(wanted.grow_below, min(1, wanted.rate)), None, wanted.loose, restart_to
+        )
+    return wanted
+
+
+def _hold(rate: float, why: str) -> Want:
+    return Want(rate, why, GROW_BELOW * rate, SHRINK_ABOVE * rate)
+
+
+def _follow(state: FleetState, live_rate: float) -> Want:
+    """Enough capacity that the wait stays within its limit over the next few hours. A backlog keeps workers busy."""
+    demand, policy, arriving = state.demand, state.policy, flow(state.demand)
+    # Market work arrives only as fast as we prove it, so a full queue is the only sign of more.
+    if state.market_full_since and state.now - state.market_full_since >= MARKET_FULL_FOR:
+        rate = min(policy.target_rate, max(arriving, 1.1 * live_rate))
+        return Want(rate, "The market's queue stays full", GROW_BELOW * rate)
+    # Market jobs are due in 45 minutes, so they are never left to wait on purpose.
+    limit_hours = 0 if demand.market else policy.max_wait_minutes / 60
+
+    coming = sum(state.outlook[:HORIZON_HOURS]) / HORIZON_HOURS if state.outlook else arriving
+
+    def to_wait(share: float) -> float:
+        return coming + (demand.waiting - coming * limit_hours * share) / HORIZON_HOURS
+
+    least, usual = max(to_wait(1), 1), max(to_wait(USUAL_WAIT), 1)
+    spare = max(to_wait(SPARE_WAIT), HEADROOM * least)
+    aim = f"within {policy.max_wait_minutes} minutes" if limit_hours else "at once"
+    ahead = f" ({coming:.0f} in the next hours, going by yesterday)" if state.outlook else ""
+    why = f"{arriving:.0f} proofs/h arrive{ahead} and {demand.waiting} wait, to be done {aim}"
+    most = policy.target_rate
+    return Want(
+        min(usual, most), why, min(least, GROW_BELOW * most), min(spare, SHRINK_ABOVE * most), bool(limit_hours)
+    )

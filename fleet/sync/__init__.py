@@ -1,0 +1,1 @@
+"""Inward: what Vast.ai, Curio and workers say becomes our rows."""

@@ -1,0 +1,104 @@
+"""Where settings come from: the variables of the process, then a .env file."""
+
+import atexit
+import codecs
+import io
+import os
+import shutil
+import string
+import tempfile
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+from dotenv.parser import parse_stream
+
+from proofherd.config.parsing import WORKER_PREFIX
+
+DEFAULT_HOME = "~/.proofherd"
+MAX_ENV_FILE_BYTES = 1_000_000
+OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "REDIS_URL")
+BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+QUOTES = ('""', "''", "“”", "‘’")
+MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
+OTHER_VARIABLES = (
+    *("HOME", "ENV_FILE", "SECRET_KEY", "PUBLIC_URL", "CONSOLE_URL"),
+    *("NOTIFY", "PING_URL", "IMAGE_LOGIN", "DEMO"),
+)
+
+
+def clean(value: str) -> str:
+    """Drop the white space and quotes that pasting, Docker's --env-file and Windows leave around a value."""
+    value = value.strip(BLANKS)
+    if len(value) >= 2 and value[0] + value[-1] in QUOTES and not _quotes_two_words(value):
+        return value[1:-1].strip(BLANKS)
+    return value
+
+
+def _quotes_two_words(value: str) -> bool:
+    """As in a command: "/opt/my tunnel" --to "gateway"."""
+    return f"{value[-1]} " in value[1:-1] and f" {value[0]}" in value[1:-1]
+
+
+def unknown() -> list[str]:
+    known = {*MODEL_VARIABLES, *(f"PROOFHERD_{name}" for name in OTHER_VARIABLES)}
+    ours = {name for name in os.environ if name.startswith("PROOFHERD_") and not name.startswith(WORKER_PREFIX)}
+    return sorted(ours - known)
+
+
+def home() -> Path:
+    return Path(os.path.expanduser(clean(os.environ.get("PROOFHERD_HOME", "")) or DEFAULT_HOME)).absolute()
+
+
+def load() -> dict[str, str]:
+    """Every variable, cleaned. The file's go into os.environ too, where litellm looks for a provider's own."""
+    named = clean(os.environ.get("PROOFHERD_ENV_FILE", ""))
+    path = Path(os.path.expanduser(named)) if named else home() / ".env"
+    if named or os.path.exists(path):
+        for name, value in read_file(path).items():
+            if name == "PROOFHERD_HOME" and clean(value):  # Or each working folder would get a database of its own.
+                value = str(path.absolute().parent / os.path.expanduser(clean(value)))
+            try:
+                os.environ.setdefault(name, value)
+            except UnicodeEncodeError:
+                raise ImproperlyConfigured(f"{name} in {path} needs a UTF-8 locale. Set LC_ALL=C.UTF-8.") from None
+    env = {name: clean(value) for name, value in os.environ.items()}
+    os.environ.update({name: value for name, value in env.items() if name.endswith(("_API_KEY", "_API_BASE"))})
+    return env
+
+
+def read_file(path: Path) -> dict[str, str]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_ENV_FILE_BYTES + 1)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    if len(raw) > MAX_ENV_FILE_BYTES:
+        raise ImproperlyConfigured(f"The settings file {path} is over the limit of {MAX_ENV_FILE_BYTES:,} bytes.")
+    values = {}
+    for line in parse_stream(io.StringIO(_decode(raw), newline=None)):
+        if line.error or (line.key and (line.value is None or "=" in line.key)) or "\0" in line.original.string:
+            text = line.original.string
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ImproperlyConfigured(f"Line {number} of {path} is not NAME=value. Check its quotes.")
+        if line.key and line.value is not None:
+            values[line.key] = line.value
+    return values
+
+
+def _decode(raw: bytes) -> str:
+    """Notepad adds a byte order mark or saves as ANSI, and PowerShell writes UTF-16."""
+    try:
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def isolate(keep: tuple[str, ...] = ()) -> None:
+    """Cut this process and its children off from the operator's settings, and give it a home that goes at exit."""
+    for name in list(os.environ):
+        if name.startswith(OUR_PREFIXES) and name not in keep:
+            del os.environ[name]
+    scratch = tempfile.mkdtemp(prefix="proofherd-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    os.environ["PROOFHERD_HOME"] = scratch
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # Or litellm loads whichever .env it finds above its own folder.

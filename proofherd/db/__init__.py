@@ -1,0 +1,1 @@
+"""Our own database: readying, backing up and restoring it."""

@@ -1,0 +1,1 @@
+"""The processes of `proofherd serve`, and their broker."""

@@ -1,0 +1,115 @@
+"""One child process of `serve`: the web server, a Celery worker, or beat."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+GRACE_SECONDS = 20
+WEB_THREADS = 8
+MAX_REQUEST_BYTES = 10_000_000
+
+
+def web(with_workers: bool, ready_fd: str, listener_fd: str, worker_listener_fd: str | None = None) -> None:
+    from django.conf import settings
+    from django.core.wsgi import get_wsgi_application
+
+    settings.CYCLE_WORKER_RUNS = with_workers  # Of workers elsewhere we know nothing, so we do not wait for them.
+    site = get_wsgi_application()
+    server = _server(site, listener_fd, MAX_REQUEST_BYTES)
+    for_workers = None
+    if worker_listener_fd:
+        from proofherd.web import worker_port
+
+        # With threads and connections of its own, so that strangers cannot crowd out the operator.
+        for_workers = _server(worker_port.narrowed(site), worker_listener_fd, worker_port.MAX_REQUEST_BYTES)
+        threading.Thread(target=_vital, args=(for_workers.run, "The worker port"), daemon=True).start()
+    gc.freeze()  # Or the collector walks all of Django now and then, in the middle of a request.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
+    os.write(int(ready_fd), b"!")
+    server.run()
+    if for_workers:
+        for_workers.task_dispatcher.shutdown()
+
+
+def _server(application: WSGIApplication, listener_fd: str, most_bytes: int) -> Any:
+    from django.conf import settings
+    from waitress.server import create_server
+
+    listener = socket.socket(fileno=int(listener_fd))
+    host = listener.getsockname()[0]
+    settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
+    return create_server(
+        application,
+        sockets=[listener],
+        threads=WEB_THREADS,
+        max_request_body_size=most_bytes,
+        clear_untrusted_proxy_headers=False,  # The site weighs them itself. The caller's address stays the socket's.
+    )
+
+
+def worker(queue: str, with_beat: bool) -> None:
+    from celery.signals import task_success, worker_ready
+
+    from proofherd.celery import app
+    from proofherd.serve import pulse
+
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises a flag that we lack.
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    task_success.connect(lambda **_: pulse.leave(queue), weak=False)
+    if with_beat:
+        thread = threading.Thread(target=_vital, args=(beat, "Beat"), daemon=True)
+        worker_ready.connect(lambda **_: thread.start(), weak=False)
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # The parent ran them, and they would load the whole site.
+    app.start(["--quiet", "worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone])
+
+
+def beat() -> None:
+    from celery.beat import Service
+    from celery.signals import after_task_publish
+
+    from proofherd.celery import app
+    from proofherd.serve import pulse
+
+    after_task_publish.connect(lambda **_: pulse.leave("beat"), weak=False)
+    Service(app, scheduler_cls=app.conf.beat_scheduler).start()
+
+
+def _vital(run: Callable[[], object], name: str) -> None:
+    """For a thread that must never end: if it does, `serve` stops and says so."""
+    try:
+        run()
+    except BaseException:
+        logging.getLogger(__name__).exception("%s has failed.", name)
+    os._exit(1)
+
+
+def _follow_parent() -> None:
+    """Only the parent holds the other end of stdin, so it closes even if the parent is killed outright."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    match sys.argv[1:]:
+        case ["web", company, *sockets]:
+            web(company == "with-workers", *sockets)
+        case ["worker", queue, *also]:
+            worker(queue, with_beat="beat" in also)
+        case ["beat"]:
+            import django
+
+            django.setup()  # For our logging, which hides secrets.
+            beat()
