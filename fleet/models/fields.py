@@ -46,7 +46,8 @@ class _Group(models.JSONField):
         super().__init__(default=shape, encoder=_DataclassEncoder, **options)
 
     def from_db_value(self, *args: Any) -> Any:
-        return self.default(**super().from_db_value(*args))
+        values = super().from_db_value(*args)
+        return None if values is None else self.default(**values)  # An outer join may have found no row.
 
     def clone(self) -> Any:
         """Migrations work on clones. They get plain JSON, so that they do not depend on today's dataclass."""
