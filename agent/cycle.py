@@ -27,6 +27,7 @@ from fleet.rules.concerns import Concern, Severity
 from fleet.rules.limits import Commitment, backoff_until
 from fleet.rules.policy import parse_filter
 from fleet.rules.words import counted, span
+from fleet.stages import CYCLE, resolve_passed, stage
 from fleet.sync import observe
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ MOST_ROUNDS = 3  # A message sent during a cycle starts another at once.
 class Report:
     actions: list[Action] = field(default_factory=list)
     ran: bool = False  # False if another cycle was under way
+    failed_to_start: bool = True  # Even the lease could not be stored.
     cycles: list[Cycle] = field(default_factory=list)  # those that called the model
 
     @property
@@ -52,29 +54,36 @@ class Report:
 
 
 def run(outside: Outside, *, monitor_first: bool = False) -> Report:
-    report, completed = Report(), False
+    """No failure comes out of it."""
+    report, began = Report(), outside.clock.now()
+    try:
+        with stage("the agent's turn", CYCLE):
+            _rounds(outside, report, monitor_first)
+            if report.ran:
+                resolve_passed(CYCLE, began)
+                channels.ping()
+    except LeaseLost as error:
+        logger.warning("%s", error)
+    if monitor_first and report.failed_to_start:
+        report.actions += monitor.run(outside)
+    return report
+
+
+def _rounds(outside: Outside, report: Report, monitor_first: bool) -> None:
     for _ in range(MOST_ROUNDS):
         with lease("cycle") as held:
+            report.failed_to_start = False
             if not held:
-                break
+                return
+            if monitor_first and not report.ran:
+                report.actions += monitor.run(outside)
             report.ran = True
-            try:
-                if monitor_first:
-                    report.actions += monitor.run(outside)
-                    monitor_first = False
-                observe.refresh(outside)
-                _take(Turn(outside, held, report.actions), report)
-                Status.set(cycled_at=outside.clock.now())
-                completed = True
-            except LeaseLost as error:
-                logger.warning("%s", error)
-                break
+            observe.refresh(outside)
+            _take(Turn(outside, held, report.actions), report)
+            Status.set(cycled_at=outside.clock.now())
         # Asked with the lease given up, since a message's own tick may have found it taken.
         if (report.cycle and report.cycle.error) or not inbox.unread().exists():
-            break
-    if completed:
-        channels.ping()
-    return report
+            return
 
 
 def _take(turn: Turn, report: Report) -> None:

@@ -3,10 +3,11 @@
 import logging
 from datetime import datetime
 
-from fleet import retention, snapshot
+from django.db import DatabaseError
+
+from fleet import retention, snapshot, stages
 from fleet.clients import Outside
-from fleet.gate import approvals, execution
-from fleet.gate.acting import Asker, Request, act
+from fleet.gate import Asker, Request, act, approvals, drains, execution, halts, last_resort
 from fleet.leases import Held, LeaseLost, lease
 from fleet.models import Action, Instance, locked
 from fleet.money import account_credit
@@ -15,8 +16,11 @@ from fleet.readouts.diagnosis import explain_stall
 from fleet.rules.concerns import concerns
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
-from fleet.rules.lifecycle import after
-from fleet.rules.plan.planner import plan
+from fleet.rules.lifecycle import Cause, after
+from fleet.rules.limits import disks_breach
+from fleet.rules.plan.planner import Plan, plan
+from fleet.rules.state import FleetState
+from fleet.stages import stage
 from fleet.sync import strays, trends
 from fleet.sync.observe import observe
 
@@ -24,50 +28,76 @@ logger = logging.getLogger(__name__)
 
 
 def run(outside: Outside) -> list[Action]:
-    """One pass, unless another is under way."""
+    """One pass, unless another is under way. No failure comes out of it."""
     actions: list[Action] = []
-    with lease("monitor") as held:
-        try:
+    try:
+        with lease("monitor") as held:
             if held:
                 _pass(outside, held, actions)
-        except LeaseLost as error:
-            logger.warning("%s", error)
+    except LeaseLost as error:
+        logger.warning("%s", error)
+    except DatabaseError as error:
+        last_resort.take_over(outside, error)
     return actions
 
 
 def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
-    overrides.expire(outside.clock.now())
+    now = outside.clock.now
+    began = now()
+    with stage("ending temporary changes"):
+        overrides.expire(now())
     observe(outside)
     held.renew()
-    execution.pursue(outside)
-    account_credit.keep_up(outside)
-    approvals.expire(outside.clock.now())
-    approval_alert.keep(outside.clock.now())
-    strays.keep_alert(outside.clock.now())
-    _track_health(outside.clock.now())
-    state = snapshot.load(outside.clock.now())
-    now_planned = plan(state)
-    told = [
-        explain_stall(c, state, now_planned.health) if c.key == "stalled" else c for c in concerns(state, now_planned)
-    ]
-    alerts.sync(told, "monitor", state.now)
-    trends.record(state, now_planned)
-    for step in now_planned.steps:
-        if step.urgent and not state.policy.paused:
-            actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
-    retention.keep_up(state.now)
+    with stage("drains"):
+        drains.advance(outside)
+    with stage("repeating unconfirmed calls"):
+        execution.pursue(outside)
+    with stage("reading the credit and charges"):
+        account_credit.keep_up(outside)
+    with stage("approvals"):
+        approvals.expire(now())
+        approval_alert.keep(now())
+    with stage("looking for strays"):
+        strays.keep_alert(now())
+    with stage("planning", unless=DatabaseError):
+        state = _assessed(now())
+        now_planned = plan(state)
+        _report(state, now_planned)
+        for step in now_planned.steps:
+            if step.urgent and (step.cause == Cause.HALT or not state.policy.paused):
+                with stage(f"the step to {step.kind}", unless=DatabaseError):
+                    actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
+    with stage("the halt"):
+        halts.keep_up(now())
+    with stage("dropping old rows"):
+        retention.keep_up(now())
+    stages.resolve_passed(stages.MONITOR, began)
 
 
-def _track_health(now: datetime) -> None:
+def _report(state: FleetState, now_planned: Plan) -> None:
+    with stage("alerts"):
+        found = concerns(state, now_planned)
+        told = [explain_stall(c, state, now_planned.health) if c.key == "stalled" else c for c in found]
+        alerts.sync(told, "monitor", state.now)
+    with stage("the charts"):
+        trends.record(state, now_planned)
+
+
+def _assessed(now: datetime) -> FleetState:
+    """Store since when the fleet has been in trouble, and return the state that knows it."""
     with locked() as status:
         state = snapshot.load(now)
-        if state.blind or state.listing_error:
-            return
-        health = assess(state)
-        status.outage_since = (status.outage_since or now) if health.troubled else None
+        staying = [instance for instance in state.instances if not instance.life.doomed]
+        status.overfull_since = (status.overfull_since or now) if disks_breach(state, staying) else None
+        changed = False
+        if not (state.blind or state.listing_error):
+            health = assess(state)
+            status.outage_since = (status.outage_since or now) if health.troubled else None
+            for view in state.instances:
+                if after(view.life, event := health.of(view), now) != view.life:
+                    instance, changed = Instance.objects.get(pk=view.key), True
+                    instance.advance(event, now)
+                    instance.save()
         status.save()
-        for view in state.instances:
-            if after(view.life, event := health.of(view), now) != view.life:
-                instance = Instance.objects.get(pk=view.key)
-                instance.advance(event, now)
-                instance.save()
+    changed |= (status.outage_since, status.overfull_since) != (state.outage_since, state.overfull_since)
+    return snapshot.load(now) if changed else state

@@ -1,8 +1,12 @@
 """Reads our tables into the state that the rules judge. It makes no outside call."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 
+from django.db import connection, transaction
 from django.db.models import Count, Q
 from pydantic import TypeAdapter
 
@@ -14,6 +18,7 @@ from fleet.models import (
     Action,
     Attempt,
     Diagnosis,
+    Halt,
     Instance,
     Machine,
     Outcome,
@@ -30,11 +35,25 @@ from fleet.rules.hardware import UNKNOWN_GPU_RATE
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.plan.outlook import as_yesterday
-from fleet.rules.policy import Policy
-from fleet.rules.state import Diagnosed, FleetState, InstanceState, Rental, Stance, Verdict
+from fleet.rules.policy import Policy, PolicyError
+from fleet.rules.state import (
+    BORNE_OUT_AFTER,
+    SECOND_THOUGHTS,
+    Diagnosed,
+    FleetState,
+    HaltState,
+    InstanceState,
+    Rental,
+    Stance,
+    Verdict,
+)
 from fleet.rules.steps import ADDS
+from fleet.stages import describe
 from fleet.sync import trends
 
+logger = logging.getLogger(__name__)
+
+MOST_REPLACED = 4
 STALE = timedelta(minutes=5)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
@@ -50,14 +69,24 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     # Judge heartbeats as of the reading, or every worker would seem to fall silent between passes.
     age = now - status.read_at if status.read_at and demand.state != DemandState.UNKNOWN else timedelta()
     instances = tuple(_instance(row, workers.pop(row.curio_address or "", None), age, now) for row in rows)
-    _add_recent_work(instances, now)
-    _add_diagnoses(instances, now)
+    unread: list[str] = []
+    outlook: tuple[float, ...] = ()
+    with _optional(unread):
+        _add_recent_work(instances, now)
+    with _optional([]):
+        _add_diagnoses(instances, now)
+    if unread:  # Or every worker would seem to have done nothing.
+        demand = Demand(reason="Our record of the work done cannot be read.")
+    if policy.sizing == "follow" and demand.state != DemandState.UNKNOWN:
+        with _optional([]):
+            outlook = as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)])
+    halt, lately = Halt.objects.first(), now - SECOND_THOUGHTS
 
-    machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now))
+    machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now) | Q(rejected_until__gt=now))
     rented = {row.machine_id for row in rows}
     spent, downloads = ledger.last_day(now)
     unbooked = sum(
-        view.billing * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
+        min(view.billing, row.dph) * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
         for row, view in zip(rows, instances, strict=True)
         if not view.life.misses  # Vast.ai has listed no such rental to bill for.
     )
@@ -65,24 +94,32 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
     proven_image, canary_failure = _rollout(policy, instances)
-    following = policy.sizing == "follow" and demand.state != DemandState.UNKNOWN
     return FleetState(
         now=now,
         policy=policy,
         demand=demand,
         read_at=now - age,
         instances=instances,
-        credit=status.credit,
+        unread="".join(unread),
+        credit=status.fresh_credit(now),
         watching_since=status.watching_since,
         proven_image=proven_image,
         canary_failure=canary_failure,
         records=Beliefs([view.config for view in instances]),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
         avoided={machine.id: machine.avoid_until for machine in machines if machine.avoid_until},
-        outlook=as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)]) if following else (),
+        rejected={m.id: m.rejected_until for m in machines if m.rejected_until and m.rejected_until > now},
+        halt=HaltState(halt.author, halt.at_once, halt.destroy) if halt and not halt.end(now) else None,
+        resumed_at=halt.end(now) if halt else None,
+        replaced_policies=_replaced_policies(now) if instances else (),
+        newly_blocked={m.id for m in machines if m.stance == Stance.BLOCKED and (m.stance_set_at or lately) > lately},
+        was_busy=(status.busy_at or lately) > lately,
+        outlook=outlook,
         other_rate=_other_rate(workers, policy, now - age),
         awaiting=_awaiting(now),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
+        listed_since=status.listed_since,
+        other_account=bool(status.other_account_id),
         spent_24h=spent + max(0, unbooked),
         downloads_24h=downloads,
         # Whatever their outcome: a stop that a destroy has overtaken still sent a worker away.
@@ -91,11 +128,39 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         launch_tried_at=launch_tried_at,
         blind_since=status.blind_since,
         outage_since=status.outage_since,
+        overfull_since=status.overfull_since,
         probed=any(action.kind == Kind.DESTROY for action in probes),
         probe_at=max((action.created_at for action in probes if action.kind in ADDS), default=None),
         market_seen_at=status.market_seen_at,
         market_full_since=status.market_full_since,
     )
+
+
+@contextmanager
+def _optional(errors: list[str]) -> Iterator[None]:
+    """Limits and halts must not depend on tables that they do not need."""
+    # On PostgreSQL an error would spoil the rest of the caller's transaction.
+    guarded = connection.vendor == "postgresql" and connection.in_atomic_block
+    try:
+        with transaction.atomic() if guarded else nullcontext():
+            yield
+    except Exception as error:
+        logger.warning("A table cannot be read: %s", describe(error))
+        errors.append(describe(error))
+
+
+def _replaced_policies(now: datetime) -> tuple[tuple[datetime, Policy], ...]:
+    """The one that stood 15 minutes ago, and the latest few since."""
+    times = list(
+        PolicyVersion.objects.filter(created_at__range=(now - SECOND_THOUGHTS, now)).values_list("id", "created_at")
+    )
+    found = []
+    for key, at in dict([*times[:MOST_REPLACED], *times[-1:]]).items():
+        with suppress(PolicyError):
+            found.append(
+                (at, Policy.of(PolicyVersion.objects.filter(id__lt=key).values_list("values", flat=True).first() or {}))
+            )
+    return tuple(found)
 
 
 def _fresh(moment: datetime | None, now: datetime) -> bool:
@@ -114,7 +179,10 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         id=row.vast_id,
         config=row.config,
         life=row.life,
-        dph=row.dph,
+        dph=(row.shown.claims >= BORNE_OUT_AFTER and row.shown.claimed_dph) or row.dph,
+        agreed_dph=row.dph,
+        claimed_dph=row.shown.claimed_dph,
+        created_at=row.created_at,
         disk_dph=row.disk_dph,
         download_per_gb=row.download_per_gb,
         pinned=row.pinned,

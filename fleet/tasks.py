@@ -1,6 +1,7 @@
 """What beat asks for. A tick says how often it comes, so that those of a second beat can be told apart."""
 
 from celery import shared_task
+from django.db import DatabaseError
 
 from fleet import clock
 from fleet import monitor as passes
@@ -11,7 +12,11 @@ from fleet.operator import notices
 
 @shared_task
 def monitor(every: float = 0) -> None:
-    if not missing() and is_due("monitor", every):  # `serve` has warned of what is missing.
+    try:
+        due = is_due("monitor", every)
+    except DatabaseError:
+        due = True  # The pass knows what to do without a database.
+    if due and not missing():  # `serve` has warned of what is missing.
         passes.run(connect())
 
 

@@ -183,6 +183,13 @@ class Client:
             raise VastError("Could not read the credit: the reply has no such figure.")
         return credit or min(balance or 0.0, 0.0)
 
+    def account_id(self) -> int:
+        """Whose key this is."""
+        reply = self._session.call("read the account's id", "account", "GET", "/api/v0/users/current/")
+        if not isinstance(found := reply.get("id"), int) or not 0 < found < 2**63:
+            raise VastError("Could not read the account's id: the reply has none.")
+        return found
+
     def charges(self, since: datetime, until: datetime) -> list[Charge]:
         """One running total per instance: replace earlier figures, do not add to them."""
         filters = {"day": _span(midnight(since), until), "type": {"in": ["instance"]}}

@@ -59,6 +59,7 @@ class Request:
     cause: Cause = Cause.ASKED
     disk_gb: int | None = None  # the offer must have been priced with it
     min_rate: float = 0  # can only raise the pass mark
+    pinned: bool = False
 
     @classmethod
     def of(cls, step: Step) -> "Request":
@@ -104,12 +105,14 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
                 now,
                 probe=step.cause == Cause.PROBE,
                 min_rate=request.min_rate,
+                pinned=request.pinned,
             )
             action.instance, action.offer_id = order.instance, step.offer.id
         elif step.instance:
             action.departed_at = now if step.kind in REMOVES and state.may_be_live(step.instance) else None
             drains = _drains(step, step.instance, state, outside, insists=asker.override)
-            execution.intend(Instance.objects.get(pk=step.instance.key), step, now, drains=drains)
+            meant = replace(step, cause=Cause.ORDERED) if action.actor == Actor.OPERATOR else step
+            execution.intend(Instance.objects.get(pk=step.instance.key), meant, now, drain_first=drains)
             action.outcome = Outcome.DRAINING if drains else action.outcome
         if step.cause == Cause.SCOUT:
             status.market_seen_at = now
@@ -145,6 +148,8 @@ def _terms(request: Request, state: FleetState, actor: str) -> Policy:
 def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Outside, *, insists: bool) -> bool:
     if step.kind not in REMOVES or step.cause == Cause.HOLD or instance.phase not in (Phase.WORKING, Phase.DRAINING):
         return False
+    if step.cause == Cause.HALT and state.halt and (state.halt.at_once or state.blind):
+        return False
     if insists and (instance.protected or instance.phase == Phase.DRAINING):
         return False
     others = replace(state, instances=tuple(other for other in state.instances if other is not instance))
@@ -176,7 +181,7 @@ def _approved(action: Action, asker: Asker, now: datetime) -> Action:
 
 
 def _log_untaken(action: Action, request: Request, now: datetime) -> Action:
-    same = {name: getattr(action, name) for name in ("kind", "vast_id", "machine_id", "outcome", "rule")}
+    same = {name: getattr(action, name) for name in ("kind", "vast_id", "machine_id", "outcome", "rule", "withdrawn")}
     if action.outcome == Outcome.AWAITING_APPROVAL:
         action.expires_at = now + APPROVAL_LASTS
         action.offer = request.offer.row if request.offer else None

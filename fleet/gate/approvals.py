@@ -1,18 +1,20 @@
 """Actions that wait for an operator's click."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import vast
 from fleet.clients import Outside
 from fleet.gate.acting import Asker, NotWaiting, Request, act
 from fleet.machines.chosen_offers import Choice, Dearer, look_up
-from fleet.models import Action, Outcome, locked
+from fleet.models import Action, Machine, Outcome, locked
 from fleet.operator.input_checks import Refused, checked
 from fleet.rules.gate import Actor
-from fleet.rules.lifecycle import Cause, Kind
+from fleet.rules.lifecycle import FITS, Cause, Kind
+from fleet.rules.steps import ADDS
 from fleet.signals import operator_spoke
 
 WHY_LIMIT = 1000
+LEFT_ALONE = timedelta(hours=24)
 
 
 def approve(outside: Outside, action: Action, name: str) -> Action:
@@ -21,7 +23,7 @@ def approve(outside: Outside, action: Action, name: str) -> Action:
     expire(now)
     action.refresh_from_db()
     if action.outcome != Outcome.AWAITING_APPROVAL:
-        raise NotWaiting(f"Action {action.pk} is not waiting for approval: it is {action.outcome}. {action.result}")
+        raise NotWaiting(f"Action {action.pk} is not waiting for approval: it is {action.ending}. {action.result}")
     if action.offer_id:
         try:
             offer = look_up(outside, Choice.of(vast.parse_offer(action.offer)))
@@ -37,12 +39,20 @@ def reject(action: Action, name: str, why: str, now: datetime) -> Action:
     """The agent hears of it. Raises NotWaiting and Invalid."""
     why = checked(why, WHY_LIMIT, "reason", optional=True)
     with locked():
-        _close(action, Outcome.REFUSED, f"Rejected by {name}. {why}".strip(), name, now)
+        result = f"Rejected by {name}. {why}".strip()
+        if action.kind in ADDS and action.machine_id:
+            until = now + LEFT_ALONE
+            Machine.objects.update_or_create(id=action.machine_id, defaults={"rejected_until": until})
+            result += f" Machine {action.machine_id} is left alone until {until:%d %b %H:%M} UTC."
+        _close(action, Outcome.REFUSED, result, name, now)
         operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
     return action
 
 
 def expire(now: datetime) -> None:
+    for action in Action.waiting(now).exclude(instance=None).select_related("instance"):
+        if action.instance and action.instance.phase not in FITS[Kind(action.kind)]:
+            Action.withdraw(Action.waiting(now).filter(pk=action.pk), f"it is {action.instance.phase} by now", now)
     late = Action.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__lte=now)
     late.update(outcome=Outcome.REFUSED, result="Nobody approved it in time.", offer=None, updated_at=now)
 

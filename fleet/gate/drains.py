@@ -2,27 +2,45 @@
 
 import logging
 from contextlib import suppress
+from datetime import datetime
 
 from curio import CurioError
 from fleet import snapshot
 from fleet.clients import Outside
-from fleet.models import Instance, Outcome, Worker, locked
+from fleet.models import Action, Instance, Outcome, Worker, locked
 from fleet.rules import drain
-from fleet.rules.gate import Actor
-from fleet.rules.lifecycle import Phase, Signal
+from fleet.rules.lifecycle import Cause, Phase, Signal
+from fleet.rules.plan.recall import recalls
 
 logger = logging.getLogger(__name__)
 
 
 def advance(outside: Outside) -> None:
-    """The stop or destroy that follows a drain is left to `changes.pursue`."""
+    """The stop or destroy that follows a drain is left to `execution.pursue`."""
     ours = Instance.objects.ours()
+    call_off(outside.clock.now())
     for instance in ours.filter(phase=Phase.WORKING).exclude(cordoned_at=None):
         _uncordon(outside, instance)
     if draining := list(ours.filter(phase=Phase.DRAINING)):
         for instance in draining:
             cordon(outside, instance)
         _finish(outside, _open_asks(outside))
+
+
+def call_off(now: datetime) -> None:
+    """End each drain whose reason has gone. The next pass uncordons its worker."""
+    if Instance.objects.ours().filter(phase=Phase.DRAINING).exists():
+        with locked():
+            for view, because in recalls(snapshot.load(now)):
+                recall(Instance.objects.get(pk=view.key), because, now)
+
+
+def recall(instance: Instance, because: str, now: datetime) -> None:
+    """Call inside `locked()`."""
+    if instance.advance(Signal.DRAIN_CALLED_OFF, now):
+        instance.end_reason = ""
+        instance.save()
+        Action.withdraw(instance.actions.filter(outcome=Outcome.DRAINING), because, now)
 
 
 def cordon(outside: Outside, instance: Instance) -> None:
@@ -41,7 +59,8 @@ def cordon(outside: Outside, instance: Instance) -> None:
 
 def _uncordon(outside: Outside, instance: Instance) -> None:
     worker = _worker(instance)
-    if not worker or worker.curio_id is None or not worker.cordoned:
+    seen_since = worker and instance.cordoned_at and worker.last_contact > instance.cordoned_at
+    if not worker or worker.curio_id is None or (seen_since and not worker.cordoned):
         with locked():
             Instance.objects.filter(pk=instance.pk, phase=Phase.WORKING).update(cordoned_at=None)
     elif outside.web:
@@ -60,8 +79,8 @@ def _finish(outside: Outside, open_asks: int) -> None:
                 continue
             instance = Instance.objects.get(pk=view.key)
             waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at), open_asks=open_asks)
-            hold = "the pause" if state.policy.paused else "observe mode" if state.policy.mode == "observe" else ""
-            if hold and not instance.actions.filter(outcome=Outcome.DRAINING, actor=Actor.OPERATOR):
+            hold = state.policy.standstill
+            if hold and view.life.cause not in (Cause.ORDERED, Cause.HALT):
                 waits_for = f"{hold} to end"
             if waits_for:
                 instance.settle(kind, Outcome.DRAINING, f"Waiting for {waits_for}.", now)

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import vast
 from fleet.clients import Outside
-from fleet.gate import drains as draining
+from fleet.gate import drains
 from fleet.machines import records
-from fleet.models import Action, Instance, Outcome, locked
+from fleet.models import Action, Instance, Outcome, Status, locked
 from fleet.money import ledger
 from fleet.rules.lifecycle import CURIO_RESTARTED, LEAVING, RUNNING, Kind, Phase, Signal
 from fleet.rules.steps import Step
@@ -17,7 +17,7 @@ from fleet.sync import vast_listing
 IN_FLIGHT, REPEAT_FOR = timedelta(seconds=45), timedelta(hours=1)
 
 
-def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> None:
+def intend(instance: Instance, step: Step, now: datetime, *, drain_first: bool) -> None:
     """Store what is about to happen, so that a crash before the call loses nothing. Call inside `locked()`."""
     ledger.accrue(instance, now)
     if step.kind == Kind.RESTART:
@@ -33,20 +33,21 @@ def intend(instance: Instance, step: Step, now: datetime, *, drains: bool) -> No
             records.note_failure(instance, step.fault, now)
         instance.end_reason, other = step.reason, Kind.STOP if step.kind == Kind.DESTROY else Kind.DESTROY
         instance.settle(other, Outcome.FAILED, f"A {step.kind} took its place.", now)
-    instance.advance(step.event(drains=drains, halted=instance.halted), now)
+    instance.advance(step.event(drains=drain_first, halted=instance.halted), now)
     instance.save()
 
 
 def carry_out(outside: Outside, instance: Instance, kind: Kind) -> None:
     if instance.phase == Phase.DRAINING:
-        draining.cordon(outside, instance)
+        drains.cordon(outside, instance)
     else:
         {Kind.STOP: _stop, Kind.START: _start, Kind.RESTART: _restart, Kind.DESTROY: _destroy}[kind](outside, instance)
 
 
 def pursue(outside: Outside) -> None:
-    """Finish drains, and repeat each call that Vast.ai has not confirmed."""
-    draining.advance(outside)
+    """Repeat each call that Vast.ai has not confirmed."""
+    if Status.get().other_account_id:
+        return  # That account has no such instance, which would pass for a destroy.
     for kind, phase in LEAVING.items():
         for instance in Instance.objects.ours().filter(phase=phase):
             if kind == Kind.DESTROY or instance.shown.intended != "stopped":

@@ -44,7 +44,7 @@ class Order:
     env: dict[str, str] = field(repr=False)
 
 
-def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, min_rate: float) -> Order:
+def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, min_rate: float, pinned: bool) -> Order:
     """Call inside `locked()`."""
     token, address, record = f"phw_{secrets.token_urlsafe(32)}", _new_address(), Record.of(config_of(offer))
     record.belief = replace(record.belief, hardware=Hardware.of(offer))
@@ -55,6 +55,7 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, mi
         phase=Phase.UNCONFIRMED,
         phase_since=now,
         created_at=now,
+        pinned=pinned,
         machine_id=offer.machine_id,
         record=record,
         offer_id=offer.id,

@@ -1,12 +1,11 @@
 """What an operator asks of the fleet, from a page or through the API."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import vast
 from fleet import clock, snapshot
 from fleet.clients import Outside
-from fleet.gate import pins
 from fleet.gate.acting import REASON_LIMIT, Asker, Request, act
 from fleet.models import Action, Instance, Outcome
 from fleet.operator.logs import clean
@@ -45,10 +44,7 @@ def deploy(
 ) -> Action:
     reason = clean(reason, REASON_LIMIT) or "An operator deployed it."
     launch = Request(Kind.LAUNCH, reason, offer=offer, disk_gb=disk_gb or None, min_rate=max(0, min_rate))
-    action = act(outside, launch, asker)
-    if pinned and action.instance and action.outcome not in NOT_TAKEN:
-        pins.set_pinned(action.instance, True, asker.name, outside.clock.now())
-    return action
+    return act(outside, replace(launch, pinned=pinned), asker)
 
 
 def change(outside: Outside, kind: Kind, vast_id: int, asker: Asker, reason: str = "") -> Action | None:
@@ -82,7 +78,7 @@ def result_of(action: Action) -> str:
 def prospects(key: int, message: str) -> Prospects:
     instance, state = Instance.objects.get(pk=key), snapshot.load(clock.now())
     if breach := Commitment.of(state).breach(state):
-        message += f" Now {breach}: raise that limit, or the instances of worst value will be shed."
+        message += f" Now {breach}: raise that limit, or the instances of worst value will be stopped."
     step = next((step for step in plan(state).steps if step.instance and step.instance.key == key), None)
     if step:
         acts = state.policy.mode == "auto" and not state.policy.paused

@@ -26,8 +26,10 @@ def group(apps: Any, schema_editor: Any) -> None:
         facts = {name: getattr(row, name) for name, phases in FACTS.items() if row.phase in phases and getattr(row, name)}
         if row.phase in SENT_AWAY:
             taken = row.actions.filter(kind__in=("stop", "destroy"), outcome__in=("done", "draining", "unconfirmed"))
-            if cause := "hold" if row.held else taken.order_by("id").values_list("cause", flat=True).last():
-                facts["cause"] = cause
+            if last := taken.order_by("id").last():
+                facts["cause"] = "ordered" if last.actor == "operator" else "hold" if row.held else last.cause
+        elif row.phase == "gone" and row.actions.filter(kind="destroy", outcome="done").exists():
+            facts["was"] = "destroying"
         instances.filter(pk=row.pk).update(facts=facts, **values)
 
 

@@ -3,6 +3,7 @@ from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
 from fleet.models.diagnoses import Diagnosis
+from fleet.models.halts import Halt
 from fleet.models.instances import Instance
 from fleet.models.legacy import ImportedRow
 from fleet.models.logins import FailedLogin
@@ -22,6 +23,7 @@ __all__ = [
     "Bill",
     "Diagnosis",
     "FailedLogin",
+    "Halt",
     "ImportedRow",
     "Instance",
     "Lease",

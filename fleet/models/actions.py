@@ -59,6 +59,7 @@ class Action(models.Model):
     result = models.TextField(blank=True, help_text="What happened at Vast.ai.")
     departed_at = moment(db_index=True, help_text="When it sent a live worker away.")
     decided_by = models.CharField(max_length=150, blank=True, help_text="Who approved or rejected it.")
+    withdrawn = models.BooleanField(default=False, help_text="Its reason went first. Its outcome is then refused.")
     expires_at = moment()
     count = models.PositiveIntegerField(default=1, help_text="How often it was asked for with this same outcome.")
     updated_at = models.DateTimeField(db_index=True)
@@ -78,6 +79,16 @@ class Action(models.Model):
         """Those that an operator can still approve."""
         return cls.objects.filter(outcome=Outcome.AWAITING_APPROVAL, expires_at__gt=now)
 
+    @staticmethod
+    def withdraw(actions: models.QuerySet["Action"], because: str, now: datetime) -> None:
+        ended = {"outcome": Outcome.REFUSED, "withdrawn": True, "offer": None, "departed_at": None}
+        actions.update(**ended, result=f"Withdrawn, since {because}.", updated_at=now)
+
+    @property
+    def ending(self) -> str:
+        """Its outcome, as people read it."""
+        return "withdrawn" if self.withdrawn else self.outcome.replace("_", " ")
+
     def as_json(self) -> dict[str, Any]:
         always = {name: getattr(self, name) for name in ("id", "kind", "outcome", "reason", "actor", "verdict")}
         where_they_apply = {
@@ -86,5 +97,6 @@ class Action(models.Model):
             "offer_id": self.offer_id,
             "machine_id": self.machine_id,
             "result": self.result or None,
+            "withdrawn": self.withdrawn or None,
         }
         return always | {name: value for name, value in where_they_apply.items() if value is not None}

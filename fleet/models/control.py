@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
 
 from fleet import clock
+from fleet.models.actions import Action
 from fleet.models.fields import SavesChanges, moment
 from fleet.rules.policy import Policy, PolicyError
+
+CREDIT_LASTS = timedelta(hours=1)
 
 
 class PolicyVersion(models.Model):
@@ -50,12 +54,17 @@ class Status(SavesChanges):
 
     listed_at = moment()
     listing_error = models.TextField(blank=True)
+    listed_since = moment(help_text="Every listing since has been whole.")
+    account_id = models.PositiveBigIntegerField(null=True, blank=True, help_text="The fleet's account at Vast.ai.")
+    other_account_id = models.PositiveBigIntegerField(null=True, blank=True, help_text="The key's, if it is another.")
     read_at = moment(help_text="When Curio was last read.")
     demand = models.JSONField(default=dict, blank=True)
     history_read_at = moment(help_text="When we last had every row of Curio's history.")
     history_floor = moment(help_text="Attempts before this are forgotten, and must not be read again.")
     blind_since = moment()
+    busy_at = moment(help_text="When demand was last active or stalled.")
     outage_since = moment()
+    overfull_since = moment(help_text="Since then, the fleet would break a limit even if all of it were stopped.")
     market_seen_at = moment()
     market_full_since = moment()
     search_usage = models.JSONField(null=True, blank=True)
@@ -73,6 +82,10 @@ class Status(SavesChanges):
 
     def __str__(self) -> str:
         return "Status"
+
+    def fresh_credit(self, now: datetime) -> float | None:
+        """An old reading says nothing: the account may have been topped up since, or drained."""
+        return self.credit if self.credit_at and abs(now - self.credit_at) <= CREDIT_LASTS else None
 
     @classmethod
     def get(cls) -> "Status":
@@ -127,6 +140,8 @@ def store_policy(changes: Mapping[str, Any], author: str, *, restoring: bool = F
         dropped = [f"(dropped {name})" for name in stored if name not in values]
         if changed := [f"{name}={text[name]}" for name in values if values[name] != before[name]] + dropped:
             PolicyVersion.objects.create(values=values, changes=" ".join(changed), author=author)
+        if policy.mode != before["mode"]:
+            Action.withdraw(Action.waiting(clock.now()), f"the mode changed to {policy.mode}", clock.now())
     return policy
 
 

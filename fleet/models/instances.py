@@ -14,7 +14,7 @@ from fleet.rules.lifecycle import ENDED, Cause, Event, Kind, Life, Phase, Stage,
 from fleet.rules.record import Config
 
 ROUND_TRIPS = 3
-UNTIMED_FACTS = ("suspect", "misses", "probe", "resumed", "gpu_taken", "remedies", "leaving", "cause")
+UNTIMED_FACTS = ("suspect", "misses", "probe", "resumed", "gpu_taken", "remedies", "leaving", "cause", "was")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,8 @@ class Shown:
     message: str = ""
     ssh_command: str = ""
     mismatch: str = ""  # how it differs from the offer that we took
+    claimed_dph: float | None = None  # a price above the agreed one
+    claims: int = 0  # the listings in a row that have shown such a price
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +155,7 @@ class Instance(SavesChanges):
     @property
     def life(self) -> Life:
         facts = dict(self.facts)
-        for name, enum in (("leaving", Kind), ("cause", Cause)):
+        for name, enum in (("leaving", Kind), ("cause", Cause), ("was", Phase)):
             facts[name] = enum(facts[name]) if name in facts else None
         times = {"fed_since": self.fed_since, "remedied_at": self.remedied_at, "drain_until": self.drain_until}
         return Life(Phase(self.phase), self.phase_since, Stage(self.stage), self.live_at, **times, **facts)

@@ -26,6 +26,7 @@ class Machine(models.Model):
     failures = models.PositiveIntegerField(default=0, help_text="Rentals that it ended by its own fault.")
     last_failure = models.TextField(blank=True)
     avoid_until = moment(help_text="The plan leaves it alone until then, because it failed us.")
+    rejected_until = moment(help_text="Likewise, because an operator rejected a launch or a start on it.")
 
     class Meta:
         ordering = ["id"]

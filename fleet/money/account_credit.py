@@ -12,6 +12,7 @@ from fleet.models import Balance, Bill, Instance, Status, TopUp, locked
 from fleet.money import charges, ledger, ledger_totals
 from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
+from fleet.rules.state import BORNE_OUT_AFTER
 from fleet.rules.words import span
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,10 @@ def keep_up(outside: Outside) -> None:
     status, now = Status.get(), outside.clock.now()
     days = days_left(now)
     low = days is not None and days < WARNING_DAYS
+    if status.other_account_id:
+        return
+    if any(0 < each.shown.claims < BORNE_OUT_AFTER for each in Instance.objects.ours().present().only("shown")):
+        reconcile(outside)  # The charges may bear out a price that is in doubt.
     if status.credit_at and not low and abs(now - status.credit_at) < CREDIT_EVERY:
         return
     try:
@@ -78,18 +83,18 @@ def burn() -> float:
 def days_left(now: datetime) -> float | None:
     """How long the credit lasts at the present burn; None if it is unknown, or nothing is spent. No outside call."""
     status = Status.get()
-    if status.credit is None or status.credit_at is None:
+    if (credit := status.fresh_credit(now)) is None or status.credit_at is None:
         return None
-    if status.credit <= 0:
+    if credit <= 0:
         return 0
     if not (dph := burn()):
         return None
-    return max(0.0, status.credit / dph / 24 - max(0.0, (now - status.credit_at) / DAY))
+    return max(0.0, credit / dph / 24 - max(0.0, (now - status.credit_at) / DAY))
 
 
 def _concerns(now: datetime) -> Iterator[Concern]:
     status, days = Status.get(), days_left(now)
-    if status.credit is not None and status.credit <= 0:
+    if (credit := status.fresh_credit(now)) is not None and credit <= 0:
         text = "The Vast.ai credit has run out: instances are stopped, and their disks still bill. Add credit."
         yield Concern("credit", Severity.CRITICAL, text)
     elif days is not None and days < WARNING_DAYS:

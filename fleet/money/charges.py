@@ -1,6 +1,7 @@
 """Brings the ledger in line with Vast.ai's running totals. Call these inside `locked()`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,12 +10,14 @@ from django.db.models import Q, QuerySet, Sum
 import vast
 from fleet.models import Bill, Instance, Spend
 from fleet.money import ledger
+from fleet.rules.state import BORNE_OUT_AFTER
 
 LATELY = timedelta(days=1)
 LAG = timedelta(minutes=2)
 ROUNDING = 0.003  # charges have three decimals
 LARGE_DOLLARS, LARGE_SHARE = 1.0, 0.1
 ABSURD_TIMES = 2
+LEAST_CLAIM_HOURS = 1 / 120  # Charges bear out a higher price once they hold this much of it.
 UNSEEN_TRAFFIC = 5.0  # dollars of bandwidth that we believe with no sign of them in the list of instances
 COLUMNS = {"gpu": ("boot", "work"), "disk": ("disk",), "bandwidth": ("bandwidth",)}
 
@@ -96,6 +99,10 @@ def _check(
     lag_hours = 0 if over else LAG / ledger.HOUR
     slack = {"gpu": instance.dph * lag_hours, "disk": instance.disk_dph * lag_hours, "bandwidth": 0}
     errors = {kind: max(0.0, charged[kind]) - booked[kind] for kind in COLUMNS}
+    claimed = instance.shown.claimed_dph
+    if claimed and errors["gpu"] + errors["disk"] > slack["gpu"] + (claimed - instance.dph) * LEAST_CLAIM_HOURS:
+        instance.shown = replace(instance.shown, claims=BORNE_OUT_AFTER)
+        instance.save(update_fields=["shown"])
     if not over and not (instance.live_at and now - instance.live_at > LAG):
         errors["bandwidth"] = max(0.0, errors["bandwidth"])  # The rest of the download is still to come.
     if errors := {kind: error for kind, error in errors.items() if abs(error) > slack[kind] + ROUNDING}:
@@ -114,7 +121,9 @@ def _believable(
     booked: dict[str, float],
     now: datetime,
 ) -> bool:
-    full_rent = instance.dph * (((instance.ended_at or now) - instance.created_at + LAG) / ledger.HOUR)
+    full_rent = (instance.shown.claimed_dph or instance.dph) * (
+        ((instance.ended_at or now) - instance.created_at + LAG) / ledger.HOUR
+    )
     most_traffic = ABSURD_TIMES * booked["bandwidth"] + UNSEEN_TRAFFIC
     return (
         abs(charge.gpu + charge.disk + charge.bandwidth - charge.amount) <= ROUNDING + charge.amount / 100

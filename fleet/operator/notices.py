@@ -4,7 +4,7 @@ import logging
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.db.models import Q
 
 from fleet.leases import Held, LeaseLost, lease
@@ -25,21 +25,34 @@ FIRST_RETRY, LONGEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)
 STILL_NEWS = timedelta(minutes=10)
 MOST_AT_ONCE = 10  # per target, so that a backlog for one does not delay the next
 
+# When each target last heard each text that could not be stored.
+_told: dict[tuple[str, str], datetime] = {}
+
 
 def send(clock: Clock) -> None:
     """Store what is owed, then deliver what is due. A crash between a delivery and its record repeats it."""
     if not (wanted := channels.configured()):
         return
-    with lease("notify") as held:
-        if not held:
-            return
-        approval_alert.keep(clock.now())
-        _owe([target.name for target in wanted], clock.now())
-        try:
-            for target in wanted:
-                _deliver(target, held, clock)
-        except LeaseLost as error:
-            logger.warning("%s", error)
+    try:
+        with lease("notify") as held:
+            if held:
+                approval_alert.keep(clock.now())
+                _owe([target.name for target in wanted], clock.now())
+                for target in wanted:
+                    _deliver(target, held, clock)
+    except (LeaseLost, DatabaseError) as error:  # The monitor tells of a database that is down.
+        logger.warning("%s", error)
+
+
+def tell_directly(text: str, now: datetime) -> None:
+    """A critical alert that cannot be stored goes straight to the log and to each channel."""
+    logger.critical("%s", text)
+    for target in channels.configured():
+        last = _told.get((target.name, text))
+        if (not last or abs(now - last) >= REPEAT_CRITICAL) and target.send(
+            Severity.CRITICAL, "Proofherd: critical", channels.inert(text)
+        ):
+            _told[target.name, text] = now
 
 
 @transaction.atomic

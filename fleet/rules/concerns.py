@@ -1,18 +1,21 @@
 """What an operator should be told now. Each concern keeps one alert open for as long as it holds."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
 from fleet.rules.demand import STALLED_AFTER, DemandState
-from fleet.rules.lifecycle import RUNNING
+from fleet.rules.lifecycle import LEAVING, RUNNING
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
 from fleet.rules.plan import rollout
 from fleet.rules.plan.planner import Plan
 from fleet.rules.policy import parse_filter
-from fleet.rules.state import FleetState
+from fleet.rules.state import BORNE_OUT_AFTER, SECOND_THOUGHTS, FleetState
+from fleet.rules.words import span
 
 UNUSED_SHARE = 0.5
+UNHEEDED_AFTER = timedelta(minutes=10)
 
 
 class Severity(StrEnum):
@@ -28,16 +31,25 @@ class Concern(NamedTuple):
 
 
 def concerns(state: FleetState, plan: Plan) -> list[Concern]:
-    return [*_outages(state, plan), *_images(state), *_filter(state), *_money(state, plan)]
+    return [*_outages(state, plan), *_unheeded(state), *_images(state), *_filter(state), *_money(state, plan)]
 
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
     demand, health = state.demand, plan.health
     cost = f"The fleet bills ${Commitment.of(state).dph:.2f}/h meanwhile."
-    if state.listing_error:
-        text = f"Vast.ai cannot be read, so nothing is rented or released: {state.listing_error}. {cost}"
+    if state.other_account:
+        text = (
+            f"{state.listing_error}. Nothing is rented, forgotten or destroyed. {cost} "
+            "Put the right key back, or move the fleet with `proofherd account --move`."
+        )
+        yield Concern("account", Severity.CRITICAL, text)
+    elif state.listing_error:
+        text = f"Vast.ai cannot be read, so nothing is rented or destroyed: {state.listing_error}. {cost}"
         yield Concern("vast_unreadable", Severity.CRITICAL, text)
-    if state.blind:
+    if state.unread:
+        text = f"The stage “reading our tables” failed ({state.unread}). Only limits and halts are enforced. {cost}"
+        yield Concern("stage:reading our tables", Severity.CRITICAL, text)
+    elif state.blind:
         yield Concern("curio_unreadable", Severity.CRITICAL, f"{demand.reason} The fleet is held as it is. {cost}")
     elif health.outage:
         fault = next((health.faults[i.key] for i in health.suspects if i.key in health.faults), None)
@@ -58,6 +70,25 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
         if instance.pinned and (fault := health.faults.get(instance.key)) and fault.sure and not health.outage:
             text = f"Pinned {instance.name} {fault.text}, and bills ${instance.dph:.2f}/h until you unpin it."
             yield Concern(f"pinned:{instance.id}", Severity.WARNING, text)
+
+
+def _unheeded(state: FleetState) -> Iterator[Concern]:
+    """Instances for which Vast.ai does not do, or charge, what was agreed."""
+    for instance in state.instances:
+        name, waited = instance.name.capitalize(), state.now - instance.life.since
+        if instance.phase in LEAVING.values() and waited >= UNHEEDED_AFTER:
+            text = (
+                f"{name} has been {instance.phase} for {span(waited)}, and Vast.ai has not confirmed it. It may bill "
+                f"${instance.dph:.2f}/h meanwhile. We ask each minute; you can also use Vast.ai's console."
+            )
+            yield Concern(f"unheeded:{instance.id}", Severity.CRITICAL, text)
+        if instance.claimed_dph:
+            text = f"{name} is listed at ${instance.claimed_dph:,.2f}/h; ${instance.agreed_dph:.2f}/h was agreed. "
+            if instance.overpriced:
+                text += "That is borne out, so it counts against the limits, and the plan stops this instance alone."
+            else:
+                text += f"That is not booked, and counts only if {BORNE_OUT_AFTER} listings or the charges bear it out."
+            yield Concern(f"price:{instance.id}", Severity.CRITICAL if instance.overpriced else Severity.WARNING, text)
 
 
 def _images(state: FleetState) -> Iterator[Concern]:
@@ -90,16 +121,19 @@ def _warming_up(state: FleetState) -> bool:
 def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:
     policy, paying = state.policy, Commitment.of(state)
     if breach := paying.breach(state):
-        acting = policy.mode == "auto" and not policy.paused
-        remedy = "The worst value goes first." if acting else "Nothing is shed without you, in this mode."
+        remedy = "Instances are stopped, the worst value first."
+        if state.overfull_since:
+            remedy += f" If that lasts {span(SECOND_THOUGHTS)}, some are destroyed, since stopping is not enough."
+        if policy.mode != "auto" or policy.paused or state.halt:
+            remedy = "Nothing is shed without you, as things are set."
         yield Concern("over_limit", Severity.CRITICAL, f"Over a limit: {breach}. {remedy}")
     elif BUDGET_HOURS * paying.hourly > policy.daily_budget + ROUNDING:
         text = (
             f"At ${paying.dph:.2f}/h, and ${paying.traffic:.2f}/h of traffic, the fleet will pass daily_budget "
-            f"(${policy.daily_budget:.2f}), and all of it may then be shed. Raise that limit, or release an instance."
+            f"(${policy.daily_budget:.2f}), and may then all be stopped. Raise that limit, or release an instance."
         )
         yield Concern("unsustainable", Severity.WARNING, text)
-    if policy.paused and (paying.dph or state.demand.waiting):
+    if policy.paused and not state.halt and (paying.dph or state.demand.waiting):
         wasted = sum(step.instance.billing for step in plan.steps if step.instance)
         text = (
             f"Paused. The fleet bills ${paying.dph:.2f}/h, ${wasted:.2f}/h of it for instances that would be mended "

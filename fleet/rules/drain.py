@@ -12,7 +12,7 @@ CORDON_POLL = timedelta(seconds=45)
 
 
 def deadline(cause: Cause) -> timedelta:
-    return OVER_LIMIT_DEADLINE if cause == Cause.LIMIT else DEADLINE
+    return OVER_LIMIT_DEADLINE if cause in (Cause.LIMIT, Cause.HALT) else DEADLINE
 
 
 def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, open_asks: int = 0) -> str:

@@ -19,6 +19,8 @@ BOOT_LIMIT = timedelta(hours=3)
 RESUME_LIMIT = timedelta(minutes=45)
 # A download goes on until finishing it would cost this many times a fresh boot elsewhere.
 SLOW_DOWNLOAD = 1.5
+# One that creeps on looks nearly done for ever, so it also ends once it has cost this many.
+DEAREST_DOWNLOAD = 2.5
 OFFLINE_LIMIT = timedelta(minutes=10)
 # Longer than it takes a heartbeat to go stale, so that an outage shows whole before anyone is restarted.
 SILENCE_LIMIT = timedelta(minutes=5)
@@ -180,6 +182,8 @@ def _download_fault(instance: InstanceState, still_for: timedelta) -> Fault | No
         return None
     to_finish = instance.dph * (left / HOUR)
     afresh = (instance.download + instance.dph * PRIOR_BOOT_HOURS) / PRIOR_BOOT_CHANCE
+    if (spent := instance.dph * (took / HOUR)) > DEAREST_DOWNLOAD * afresh:
+        return Fault("slow", f"is still downloading after {span(took)} and ${spent:.2f}; a fresh boot is ${afresh:.2f}")
     if to_finish > SLOW_DOWNLOAD * afresh:
         text = (
             f"downloads too slowly: the rest after {done} would cost ${to_finish:.2f}, and a fresh boot ${afresh:.2f}"
@@ -199,7 +203,7 @@ def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
         return Fault("silent", text, curable=True, sure=silence >= SILENCE_LIMIT)
     if instance.life.fed_since and now - instance.life.fed_since >= RECENT:
         # The believed rate falls along with the output, so the benchmark keeps the bar up.
-        expected = max(state.rate(instance.config), instance.bench_rate or 0) * (RECENT / HOUR)
+        expected = max(state.rate(instance.config), state.record(instance.config).bench_rate or 0) * (RECENT / HOUR)
         demand, workers = state.demand, sum(other.phase == Phase.WORKING for other in state.instances)
         expected = min(expected, (demand.rate_1h * (RECENT / HOUR) + demand.waiting + demand.running) / workers)
         if expected >= LEAST_DUE and instance.recent_proofs < COLLAPSED_SHARE * expected:

@@ -8,7 +8,7 @@ from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.plan.repair import probe_due, recovering, restart
-from fleet.rules.ranking import forbidden
+from fleet.rules.ranking import forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, REMOVES, Step
 
@@ -56,8 +56,12 @@ def check(
 ) -> Verdict:
     """`ask` holds a launch for approval whatever the mode."""
     fresh = plan(state)
-    step = _with_cause(step, fresh)
+    step = _with_cause(step, fresh, actor)
     case = Case(_with_diagnosis(step, state, fresh) if actor == Actor.MODEL else step, actor, state, fresh)
+    if step.cause == Cause.HALT and step.kind in REMOVES:
+        return Verdict(Ruling.ALLOW, step, "A halt outranks the mode, pins and every rule that could hold it up.")
+    if state.halt and step.kind not in REMOVES:
+        return Verdict(Ruling.REFUSE, step, f"{state.halt.author} has halted the fleet. An operator can resume it.")
     overridden = []
     for number, rule in RULES.items():
         if objection := rule(case):
@@ -70,14 +74,25 @@ def check(
     return _by_mode(case, ask)
 
 
-def _with_cause(step: Step, fresh: Plan) -> Step:
+def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
     """A removal's cause lifts rules, so it comes from the plan made now, never from whoever asks."""
     if step.kind in ADDS:
         return replace(step, cause=Cause.PROBE) if fresh.health.outage else step
     planned = fresh.step_for(step.instance) if step.instance else None
-    gentler = planned and planned.kind == Kind.DESTROY and step.kind == Kind.STOP and planned.cause != Cause.LIMIT
-    harder = planned and planned.kind == Kind.STOP and step.kind == Kind.DESTROY and planned.cause != Cause.HOLD
-    if planned and (planned.kind == step.kind or gentler or harder):
+    gentler = (
+        planned
+        and planned.kind == Kind.DESTROY
+        and step.kind == Kind.STOP
+        and planned.cause not in (Cause.LIMIT, Cause.HALT)
+    )
+    # Where the plan takes the step that can be undone, only an operator may go further.
+    harder = (
+        planned
+        and planned.kind == Kind.STOP
+        and step.kind == Kind.DESTROY
+        and planned.cause not in (Cause.HOLD, Cause.HALT)
+    )
+    if planned and (planned.kind == step.kind or gentler or (harder and actor == Actor.OPERATOR)):
         return replace(planned, kind=step.kind, reason=step.reason)
     return replace(step, cause=Cause.ASKED, fault=None)
 
@@ -110,7 +125,9 @@ def _only_ours(case: Case) -> str | None:
 
 
 def _readable(case: Case) -> str | None:
-    if case.state.listing_error and (case.step.kind in ADDS or case.actor != Actor.OPERATOR):
+    step = case.step
+    removal = step.kind not in ADDS and (case.actor == Actor.OPERATOR or step.cause == Cause.LIMIT)
+    if case.state.listing_error and (case.state.other_account or not removal):
         return f"Vast.ai's list of instances cannot be read ({case.state.listing_error}). A whole listing lifts this."
     return None
 
@@ -125,7 +142,9 @@ def _money(case: Case) -> str | None:
         return None
     if case.state.demand.clock_off:
         return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
-    # A size that the budget cannot sustain ends with the whole fleet shed, so only an operator may choose it.
+    if step.instance and step.instance.overpriced and case.actor != Actor.OPERATOR:
+        return "Vast.ai shows it at far above the agreed price. An operator can start it."
+    # A size that the budget cannot sustain ends with the whole fleet stopped, so only an operator may choose it.
     breach = paying.strain(case.state) if case.actor == Actor.MODEL else paying.breach(case.state)
     return breach and f"With it, {breach}. Raise that limit, or release an instance."
 
@@ -205,6 +224,16 @@ def _operator_rules(case: Case) -> str | None:
         return "It is pinned. An operator can unpin it."
     if step.offer and (objection := forbidden(step.offer, case.state)):
         return f"Not to be rented: {objection}. An operator can change that."
+    machine_id = step.offer.machine_id if step.offer else step.instance.config.machine_id if step.instance else 0
+    if step.kind in ADDS and case.actor != Actor.OPERATOR and (objection := rejection(machine_id, case.state)):
+        return f"Not to be rented: {objection}."
+    if (
+        step.kind == Kind.START
+        and step.instance
+        and step.instance.life.cause == Cause.ORDERED
+        and case.actor != Actor.OPERATOR
+    ):
+        return "An operator parked it, and only an operator can start it."
     if step.kind == Kind.START and step.instance and case.state.stance(step.instance.config[0]) == Stance.BLOCKED:
         return "Its machine is blocked. An operator can change that."
     return None

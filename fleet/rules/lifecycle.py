@@ -63,7 +63,10 @@ class Cause(StrEnum):
     FAULT = "fault"
     LIMIT = "limit"
     HOLD = "hold"
+    HALT = "halt"
+    PINNED = "pinned"
     ASKED = "asked"  # not in the plan
+    ORDERED = "ordered"  # an operator sent it away; only a life has this cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,19 +87,29 @@ class Life:
     leaving: Kind | None = None  # what follows its drain
     drain_until: datetime | None = None
     cause: Cause | None = None  # why it was sent away
+    was: Phase | None = None  # its phase when it went, which it takes up again if it was only thought gone
+
+    @property
+    def running(self) -> bool:
+        return self.phase in RUNNING
+
+    @property
+    def doomed(self) -> bool:
+        return self.phase == Phase.DESTROYING or (self.phase == Phase.DRAINING and self.leaving == Kind.DESTROY)
 
 
 FACTS: dict[str, tuple[Phase, ...]] = {
     "fed_since": (),
     "misses": (Phase.UNCONFIRMED,),
     "probe": RUNNING,
-    "resumed": (Phase.BOOTING, Phase.STOPPING, Phase.STOPPED),
+    "resumed": (Phase.BOOTING, Phase.STOPPING, Phase.STOPPED, Phase.GONE),
     "gpu_taken": (Phase.BOOTING,),
     "remedies": (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
     "remedied_at": (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
-    "leaving": (Phase.DRAINING,),
-    "drain_until": (Phase.DRAINING,),
-    "cause": (Phase.DRAINING, Phase.STOPPING, Phase.STOPPED, Phase.DESTROYING),
+    "leaving": (Phase.DRAINING, Phase.GONE),
+    "drain_until": (Phase.DRAINING, Phase.GONE),
+    "cause": (Phase.DRAINING, Phase.STOPPING, Phase.STOPPED, Phase.DESTROYING, Phase.GONE),
+    "was": (),
 }
 # The phases in which each thing may be asked of it.
 FITS = {
@@ -114,6 +127,7 @@ class Signal(StrEnum):
     CREATE_REFUSED = "create refused"
     GPU_TAKEN = "GPU taken"
     DRAINED = "drained"
+    DRAIN_CALLED_OFF = "drain called off"
     REBOOT_ACCEPTED = "reboot accepted"
     ADOPTED = "adopted"
 
@@ -205,6 +219,8 @@ def _signalled(life: Life, signal: Signal, now: datetime) -> Life:
             return replace(life, gpu_taken=True)
         case Signal.DRAINED, Phase.DRAINING if life.leaving:
             return _enter(life, LEAVING[life.leaving], now)
+        case Signal.DRAIN_CALLED_OFF, Phase.DRAINING:
+            return _enter(life, Phase.WORKING, now)
         case Signal.REBOOT_ACCEPTED, _ if life.remedies:
             return replace(life, remedied_at=now)  # Its time to recover runs from the call that worked.
         case Signal.ADOPTED, Phase.WORKING:
@@ -218,8 +234,9 @@ def _listed(life: Life, listed: Listed, now: datetime) -> Life:
     match life.phase:
         case Phase.UNCONFIRMED | Phase.LOST:
             return _enter(life, Phase.BOOTING, listed.created_at)
-        case Phase.GONE if now - life.since >= STATUS_GRACE:
-            return _enter(life, Phase.DESTROYING, now)
+        # A listing that was on its way as we destroyed it shows nothing new.
+        case Phase.GONE if life.was != Phase.DESTROYING or now - life.since >= STATUS_GRACE:
+            return _listed(_enter(life, life.was or Phase.BOOTING, now), listed, now)
         case Phase.STOPPING if listed.halted:
             return _enter(life, Phase.STOPPED, now)
         case Phase.STOPPED if listed.meant_to_run:
@@ -232,7 +249,7 @@ def _absent(life: Life, confirmed: bool, now: datetime) -> Life:
     if life.phase == Phase.UNCONFIRMED:
         lost = life.misses + 1 >= LOST_AFTER_LISTINGS and now - life.since >= LOST_AFTER
         return _enter(life, Phase.LOST, now) if lost else replace(life, misses=life.misses + 1)
-    return _enter(life, Phase.GONE, now) if confirmed or life.phase == Phase.DESTROYING else life
+    return _enter(life, Phase.GONE, now, was=life.phase) if confirmed or life.phase == Phase.DESTROYING else life
 
 
 def _heard(life: Life, heard: Heard, now: datetime) -> Life:
@@ -251,8 +268,8 @@ def _assessed(life: Life, found: Assessed, now: datetime) -> Life:
 
 
 def _leave(life: Life, asked: AskedToLeave, now: datetime) -> Life:
-    if asked.drain_for and life.phase != Phase.STOPPED:
-        until = life.drain_until or now + asked.drain_for
+    if asked.drain_for and life.phase in (Phase.WORKING, Phase.DRAINING):
+        until = min(filter(None, (life.drain_until, now + asked.drain_for)))
         return _enter(life, Phase.DRAINING, now, cause=asked.cause, leaving=asked.kind, drain_until=until)
     # At once, if it has stopped already. The next plan can then start it, and need not rent another.
     stopped = asked.kind == Kind.STOP and asked.halted

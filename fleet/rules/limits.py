@@ -80,6 +80,18 @@ class Commitment:
         return None
 
 
+def disks_breach(state: FleetState, instances: Sequence[InstanceState]) -> str | None:
+    """The limit that these would pass even if all were stopped. Money already spent plays no part."""
+    policy, disks = state.policy, sum(instance.disk_dph for instance in instances)
+    if len(instances) > policy.max_instances:
+        return f"{len(instances)} instances pass max_instances ({policy.max_instances})"
+    if disks > policy.max_dph + ROUNDING:
+        return f"disks of ${disks:.2f}/h pass max_dph (${policy.max_dph:.2f})"
+    if 24 * disks > policy.daily_budget + ROUNDING:
+        return f"disks of ${24 * disks:.2f} a day pass daily_budget (${policy.daily_budget:.2f})"
+    return None
+
+
 def no_room(state: FleetState, dph: float, paying: Commitment | None = None) -> str | None:
     """Why the plan could not add an instance at this price."""
     paying = paying or Commitment.planned(state)

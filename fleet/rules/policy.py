@@ -181,6 +181,11 @@ class Policy(BaseModel):
         """Each value as it would be typed."""
         return {name: _text(value) for name, value in self}
 
+    @property
+    def standstill(self) -> str:
+        """What keeps automatic actions from being taken; empty if nothing does."""
+        return "the pause" if self.paused else "observe mode" if self.mode == "observe" else ""
+
     def pass_mark(self, dph: float) -> float:
         return max(self.min_rate, dph / self.max_cost_per_proof if self.max_cost_per_proof else 0)
 

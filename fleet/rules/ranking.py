@@ -68,7 +68,7 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
     passing = 1 if record.bench_rate or not mark else max(LEAST_CHANCE, NormalDist(log(mark), spread).cdf(log(rate)))
     cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left, passing)
     cost += PROOF_GB * offer.download_per_gb
-    objection = forbidden(offer, state) or _doubt(offer, state, rate, hours_left)
+    objection = forbidden(offer, state) or rejection(offer.machine_id, state) or _doubt(offer, state, rate, hours_left)
     # A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt.
     hoped = cost * exp(-HOPE * min(spread, state.experience.scatter))
     return Candidate(offer, config, rate, cost, state.stance(config[0]), basis, spread, hoped, objection)
@@ -100,6 +100,11 @@ def forbidden(offer: Offer, state: FleetState) -> str:
         return f"machine {offer.machine_id} is blocked"
     mismatch = parse_filter(state.policy.offer_filter).mismatch(offer)
     return f"it is outside offer_filter ({mismatch})" if mismatch else ""
+
+
+def rejection(machine_id: int, state: FleetState) -> str:
+    until = state.rejected.get(machine_id)
+    return f"an operator rejected it, and it is left alone until {until:%d %b %H:%M} UTC" if until else ""
 
 
 def _doubt(offer: Offer, state: FleetState, rate: float, hours_left: float) -> str:

@@ -1,10 +1,11 @@
 """What we believe of a machine, and what a proof from it should cost."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleet.rules.hardware import Hardware, Measured
+from fleet.rules.hardware import Experience, Hardware, Measured
 
 HALF_LIFE = timedelta(days=30)
 # Speed is measured over about this much of the latest busy time, so that a slowdown shows within hours.
@@ -22,6 +23,8 @@ DOWNLOAD_GB = 160.0
 PROOF_GB = 0.052  # Each proof's input is about 51 MB, and the host bills it as download.
 # A machine that delivers under this share of its benchmark says more of its host than of its hardware.
 THROTTLED, THROTTLED_WEIGHT = 0.7, 0.3
+# A benchmark is believed up to the first many times its hardware's first guess, or the second its measured rate.
+BOASTFUL, BORNE_OUT = 3.0, 1.5
 STAY_HOURS = 24.0
 FIRST_AVOIDANCE, LONGEST_AVOIDANCE = timedelta(hours=6), timedelta(days=30)
 
@@ -92,6 +95,11 @@ class Record:
     def booted(self, now: datetime, took: timedelta) -> "Record":
         hours = took / timedelta(hours=1)
         return replace(self.plus(now, boots=1), boot_hours=(hours + (self.boot_hours or hours)) / 2)
+
+    def benchmarked(self, rate: float, config: Config, nominal_rates: Mapping[str, float]) -> "Record":
+        """A host can claim any rate. One far above its hardware's is left for its proofs to show."""
+        plausible = BOASTFUL * Experience(nominal_rates).guess(self.hardware or Hardware(*config[1:])).rate
+        return replace(self, bench_rate=rate) if rate <= max(plausible, BORNE_OUT * (self.measured or 0)) else self
 
     def rate(self, similar: float, now: datetime, num_gpus: int = 1) -> float:
         """Proofs per busy hour: from similar hardware, then the benchmark, then production."""

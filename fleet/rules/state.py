@@ -1,8 +1,8 @@
 """Everything that the rules may know, at one moment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -15,6 +15,10 @@ from fleet.rules.record import DOWNLOAD_GB, PROOF_GB, Config, Record
 from vast import Offer
 
 NO_RECORD = Record()
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+# A slip may be undone, or a false figure put right, within this time. Nothing sound is destroyed on newer grounds.
+SECOND_THOUGHTS = timedelta(minutes=15)
+BORNE_OUT_AFTER = 3  # listings in a row that show a higher price
 
 
 class Stance(StrEnum):
@@ -50,6 +54,7 @@ class InstanceState:
     dph: float
     disk_dph: float = 0
     download_per_gb: float = 0
+    created_at: datetime = LONG_AGO
     pinned: bool = False
     image: str = ""  # empty if we did not launch it
     mapped: bool = True  # we know its address in Curio
@@ -60,6 +65,8 @@ class InstanceState:
     message: str = ""
     message_since: datetime | None = None
     mismatch: str = ""  # how it differs from the offer that we took
+    claimed_dph: float | None = None  # a price above the agreed one, which is `dph` too once it is borne out
+    agreed_dph: float = 0
     ends_at: datetime | None = None
     # As Curio shows it.
     heartbeat_at: datetime | None = None
@@ -97,6 +104,10 @@ class InstanceState:
         return f"instance {self.id}" if self.id else f"the unconfirmed instance on machine {self.config.machine_id}"
 
     @property
+    def overpriced(self) -> bool:
+        return self.dph == self.claimed_dph
+
+    @property
     def billing(self) -> float:
         """What it may cost per hour. Only a confirmed stop lowers it."""
         return self.disk_dph if self.phase == Phase.STOPPED else self.dph
@@ -129,6 +140,12 @@ class Rental(NamedTuple):
         return cls(config, rented.dph, rented.download_per_gb, Hardware.of(rented))
 
 
+class HaltState(NamedTuple):
+    author: str
+    at_once: bool = False
+    destroy: bool = False
+
+
 @dataclass(slots=True)
 class FleetState:
     now: datetime
@@ -139,10 +156,20 @@ class FleetState:
     records: Mapping[Config, Record] = field(default_factory=dict)
     stances: Mapping[int, Stance] = field(default_factory=dict)
     avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
+    rejected: Mapping[int, datetime] = field(default_factory=dict)  # machines that an operator turned down, likewise
+    halt: HaltState | None = None
+    resumed_at: datetime | None = None  # when the latest halt ended
+    # What has changed within SECOND_THOUGHTS.
+    replaced_policies: tuple[tuple[datetime, Policy], ...] = ()  # each with when it was replaced
+    newly_blocked: Container[int] = ()
+    was_busy: bool = False  # demand was active or stalled
     outlook: tuple[float, ...] = ()  # arrivals in each of the next 24 hours, if demand repeats from day to day
     other_rate: float = 0  # of live workers that are not ours
     awaiting: tuple[Rental, ...] = ()  # launches and starts that wait for approval
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
+    listed_since: datetime | None = None  # every listing since has been whole
+    other_account: bool = False  # the key is not one of the fleet's account
+    unread: str = ""  # why a table of ours cannot be read, which leaves us as blind as an outage of Curio
     credit: float | None = None
     watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since
     proven_image: str = ""  # policy.image once it has proved; until then, the last one that did
@@ -154,6 +181,7 @@ class FleetState:
     launch_tried_at: datetime | None = None  # the latest launch, or failure of one
     blind_since: datetime | None = None
     outage_since: datetime | None = None
+    overfull_since: datetime | None = None  # even if all were stopped, the fleet would break a limit
     probed: bool = False  # an instance has made way for a probe in this outage
     probe_at: datetime | None = None  # when its latest probe was sent
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to

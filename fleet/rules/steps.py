@@ -25,7 +25,7 @@ class Step:
     @property
     def urgent(self) -> bool:
         """The monitor takes these at once. They leave nothing to judge, and waiting costs money."""
-        return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE)
+        return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE, Cause.HALT)
 
     def event(self, *, drains: bool = False, halted: bool = False) -> Event:
         """What it does to its instance's life, once the gate has allowed it."""

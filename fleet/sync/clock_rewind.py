@@ -26,7 +26,7 @@ def restart_timers(now: datetime) -> None:
         _cap(Instance.objects.all(), now, "launch_failed_at")
         _cap(Action.objects.filter(outcome=Outcome.UNCONFIRMED), now, "updated_at")
         _cap(Action.objects.all(), now, "departed_at")
-        _cap(Status.objects.all(), now, "blind_since", "outage_since")
+        _cap(Status.objects.all(), now, "blind_since", "outage_since", "overfull_since", "busy_at")
 
 
 def _cap(rows: QuerySet[Any], latest: datetime, *fields: str) -> None:

@@ -8,13 +8,14 @@ from django.db.models import Q
 import vast
 from curio.reader import MOST_SKEW
 from fleet.machines import records
-from fleet.models import Instance, Machine, Outcome, Record
+from fleet.models import Action, Instance, Machine, Outcome, Record
 from fleet.models.fields import storable
 from fleet.models.instances import Shown
 from fleet.money import ledger
 from fleet.operator.logs import clean
 from fleet.rules.lifecycle import ENDED, Absent, Kind, Listed, Phase, after
 from fleet.rules.policy import PRICE_TOLERANCE
+from fleet.sync import prices
 
 LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
 
@@ -37,30 +38,35 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     if instance.ours:
         if instance.phase == Phase.GONE:
             instance.billed_to = now
+            instance.end_reason = instance.end_reason if instance.life.cause else ""
         elif not instance.shown_at and row.started_at and row.started_at - instance.created_at > MOST_SKEW:
             # Our clock was behind at its launch. Once that is put right, the gap must not count as rent.
             instance.billed_to = max(row.started_at, instance.billed_to or row.started_at)
         ledger.accrue(instance, now)
-        _book_traffic(instance, row, now)
     else:
         _describe(instance, row)
     last, first_sight = instance.shown, instance.offer_id and not instance.shown_at
+    mismatch = last.mismatch or (_mismatch(instance, row) if first_sight else "")
+    claimed_dph, claims = prices.weigh(instance, row)
+    if instance.ours:
+        _book_traffic(instance, row, now)
     instance.shown = Shown(
         status=storable(row.status, 40),
         intended=storable(row.intended, 40),
         message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
         ssh_command=storable(row.ssh_command, 300),
-        mismatch=last.mismatch or (_mismatch(instance, row) if first_sight else ""),
+        mismatch=mismatch,
+        claimed_dph=claimed_dph,
+        claims=claims,
     )
     if instance.shown.status != last.status or not instance.status_since:
         instance.status_since = now
     if instance.shown.message != last.message or not instance.message_since:
         instance.message_since = now
     instance.vast_id, instance.shown_at = row.id, now
-    instance.dph = row.dph or instance.dph
-    instance.disk_dph = min(instance.dph, instance.disk_dph if row.disk_dph is None else row.disk_dph)
-    instance.download_per_gb = instance.download_per_gb or row.download_per_gb or 0  # Prices are fixed at rental.
-    instance.ends_at = row.ends_at or instance.ends_at
+    if row.ends_at and not (instance.ours and instance.ends_at and row.ends_at < instance.ends_at):
+        # A host can extend a contract, but neither shorten it nor give it an end that it lacked.
+        instance.ends_at = row.ends_at if instance.ends_at or first_sight or not instance.ours else None
     _advance(instance, now)
     instance.save()
 
@@ -79,6 +85,7 @@ def absent(instance: Instance, now: datetime, *, confirmed: bool) -> None:
             if before.phase != Phase.DESTROYING:
                 instance.end_reason = "It disappeared from Vast.ai."
             instance.settle(Kind.DESTROY, Outcome.DONE, "Vast.ai confirms that it is gone.", now)
+            Action.withdraw(Action.waiting(now).filter(instance=instance), f"{instance} has gone", now)
             for kind in Kind:
                 instance.settle(kind, Outcome.FAILED, "The instance went first.", now)
     instance.save()
@@ -147,7 +154,8 @@ def _mismatch(instance: Instance, row: vast.Instance) -> str:
 
 def _book_traffic(instance: Instance, row: vast.Instance, now: datetime) -> None:
     """The expected download was booked at launch, so only traffic beyond it is new."""
-    traffic = (row.downloaded_gb or 0) * (row.download_per_gb or 0) + (row.uploaded_gb or 0) * (row.upload_per_gb or 0)
+    down, up = instance.download_per_gb, min(row.upload_per_gb or 0, prices.MOST_PER_GB)
+    traffic = (row.downloaded_gb or 0) * down + (row.uploaded_gb or 0) * up
     gigabytes = (row.downloaded_gb or 0) + (row.uploaded_gb or 0)
     hours = abs(now - (instance.shown_at or instance.created_at)) / ledger.HOUR
     new_gb = gigabytes * (1 - instance.bandwidth_dollars / traffic) if traffic else 0

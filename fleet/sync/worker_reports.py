@@ -103,7 +103,7 @@ def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
 
 def note_benchmark(record: Record, rate: float, at: datetime, instance: Instance | None = None) -> None:
     Sample.objects.create(record=record, instance=instance, kind=Sample.Kind.BENCHMARK, value=rate, at=at)
-    record.belief = replace(record.belief, bench_rate=rate)
+    record.belief = record.belief.benchmarked(rate, record.config, current_policy().nominal_rates)
     record.save(update_fields=["evidence"])
 
 

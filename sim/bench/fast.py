@@ -29,10 +29,11 @@ from fleet.rules.lifecycle import (
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.plan.outlook import as_yesterday, past_hours
 from fleet.rules.plan.planner import plan
+from fleet.rules.plan.recall import recalls
 from fleet.rules.policy import Policy
 from fleet.rules.ranking import config_of
 from fleet.rules.record import Config, Record, avoidance
-from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
 from fleet.rules.steps import ADDS, Step
 from sim.account import Account
 from sim.cluster import CLAIMS
@@ -73,6 +74,7 @@ class Proofherd:
         self.departures: deque[datetime] = deque()
         self.probes: list[tuple[Kind, datetime]] = []
         self.outage_since: datetime | None = None
+        self.busy_at = START - SECOND_THOUGHTS
         self.intake: Held | None = None
         length = demand.lookback(policy) // BUCKET
         self.arrivals, self.done = deque([0] * length, maxlen=length), deque([0], maxlen=4)
@@ -136,7 +138,9 @@ class Proofherd:
             view.stage_since, view.bench_rate = now, rental.machine.benchmark
             view.min_rate = self.policy.pass_mark(view.dph)
             view.bench_passed = view.bench_rate >= view.min_rate
-            self.records[view.config] = replace(self.records[view.config], bench_rate=view.bench_rate)
+            self.records[view.config] = self.records[view.config].benchmarked(
+                view.bench_rate, view.config, self.policy.nominal_rates
+            )
             if not view.bench_passed:
                 rental.fault, held.was_live = CRASH, True
 
@@ -170,6 +174,7 @@ class Proofherd:
         )
         workers = (Worker(0, "", now, tasks=(TASK,)),) if willing else ()  # Demand asks only whether there is one.
         self.demand = demand.judge(Reading(now, flow, workers), self.policy)
+        self.busy_at = self.busy_at if self.demand.state == demand.DemandState.IDLE else now
         self.trend[world.steps] = self.demand.rate_1h
         if self.policy.sizing == "follow":
             self.outlook = as_yesterday([self.demand.rate_1h, *past_hours(self.trend, world.steps)])
@@ -222,6 +227,7 @@ class Proofherd:
             instances=tuple(held.view for held in self.held.values()),
             records=self.records,
             learns=self.learns,
+            was_busy=now - self.busy_at < SECOND_THOUGHTS,
             outlook=self.outlook,
             avoided=self.avoided,
             watching_since=START,
@@ -308,8 +314,12 @@ class Proofherd:
 
     def _finish_drains(self, state: FleetState) -> FleetState:
         draining = [view for view in state.instances if view.phase == Phase.DRAINING]
+        for view, _ in list(recalls(state)) if draining else ():
+            self.departures.remove(view.life.since)
+            self._advance(view, Signal.DRAIN_CALLED_OFF)
+            view.cordoned_at = self.held[view.key].rental.quota = None
         for view in draining:
-            if not drain.waits_for(view, state, can_cordon=True):
+            if view.phase == Phase.DRAINING and not drain.waits_for(view, state, can_cordon=True):
                 self._advance(view, Signal.DRAINED)
                 self._leave(self.held[view.key])
         return self._state() if draining else state

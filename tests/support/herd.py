@@ -22,6 +22,8 @@ def connect():
 
 
 class Herd:
+    stages_may_fail = False
+
     def __init__(self, sim, reports, web):
         self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim)
         self.supervisors = Supervisors(sim) if reports else None
@@ -39,11 +41,17 @@ class Herd:
     def cycle(self):
         """One monitor pass and one cycle, as `proofherd cycle` runs them. Returns the cycle's report."""
         self.sync()
-        return import_module("agent.cycle").run(self.outside, monitor_first=True)
+        return self._checked(import_module("agent.cycle").run(self.outside, monitor_first=True))
 
     def monitor(self):
         self.sync()
-        return monitor.run(self.outside)
+        return self._checked(monitor.run(self.outside))
+
+    def _checked(self, result):
+        """A stage keeps its failure to itself, and a test must not."""
+        if not self.stages_may_fail:
+            assert [alert.text for alert in Alert.objects.filter(key__startswith="stage:")] == []
+        return result
 
     def run(self, minutes=0, hours=0, every=5):
         """Let time pass with a cycle every few minutes. Returns all the actions."""

@@ -40,7 +40,8 @@ class Command(BaseCommand):
             self.stdout.write(json.dumps(result))
             return
         if not report.ran:
-            self.stdout.write("Another cycle is under way, so this one did nothing.")
+            why = "Our database cannot be written" if report.failed_to_start else "Another cycle is under way"
+            self.stdout.write(f"{why}, so this cycle did nothing.")
             return
         lines = [f"Demand is {demand.state}. {demand.reason}", *map(action_line, report.actions)]
         if called:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fleet.rules.health import Health
-from fleet.rules.lifecycle import Cause, Phase
+from fleet.rules.lifecycle import Cause
 from fleet.rules.limits import departures_left, last_one_needed
 from fleet.rules.plan.sizing import Want
 from fleet.rules.state import FleetState, InstanceState
@@ -53,8 +53,7 @@ class Draft:
         return [instance for instance in self._counted if instance.key not in self.leaving]
 
     def staying(self) -> list[InstanceState]:
-        going = (Phase.DRAINING, Phase.DESTROYING)
-        return [i for i in self.state.instances if i.phase not in going and i.key not in self.leaving]
+        return [i for i in self.state.instances if not i.life.doomed and i.key not in self.leaving]
 
     def _allows(self, step: Step, instance: InstanceState) -> bool:
         if instance.key in self.leaving or not instance.id or instance.protected:

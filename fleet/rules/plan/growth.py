@@ -19,7 +19,9 @@ class Growth:
         self.count = len(draft.counted()) + len(state.awaiting)
         awaited = sum(state.rate(rental.config, rental.hardware) for rental in state.awaiting)
         self.rate = state.other_rate + state.rate_of(draft.counted()) + awaited
-        self.stopped = [i for i in draft.staying() if i.phase == Phase.STOPPED and not i.pinned]
+        parked = [i for i in draft.staying() if i.phase == Phase.STOPPED and parking.may_start(i, state)]
+        self.stopped = [i for i in parked if not i.pinned]
+        self.displaced = [i for i in parked if i.pinned and i.life.cause in (Cause.LIMIT, Cause.HALT)]
         self.paying = Commitment.planned(state)
         self.replacements = (
             0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0)
@@ -28,6 +30,7 @@ class Growth:
 
     def run(self, offers: Iterable[Offer] | None) -> None:
         state = self.state
+        self._start_displaced()
         if not self._need(restarting=True):
             return
         if state.broke:
@@ -79,16 +82,23 @@ class Growth:
         self.plan.steps.append(step)
         self.rate, self.count, self.added, self.paying = self.rate + rate, self.count + 1, self.added + 1, paying
 
+    def _start_displaced(self) -> None:
+        """A pin outlasts the halt or the limit that outranked it."""
+        state = self.state
+        for instance in () if state.broke or self.plan.health.outage else self.displaced:
+            if not (paying := self.paying.starting(instance, state)).strain(state):
+                reason = f"It is pinned, and the {instance.life.cause} that stopped it no longer holds it back."
+                self._add(Step(Kind.START, Cause.PINNED, reason, instance), state.rate(instance.config), paying)
+
     def _start_stopped(self) -> None:
         state = self.state
         for instance in sorted(self.stopped, key=state.running_cost):
             need, paying = self._need(restarting=True), self.paying.starting(instance, state)
             if not need or (need[0] == Cause.ROLLOUT and instance.image != state.policy.image):
                 continue
-            asked = any(rental.config == instance.config for rental in state.awaiting)
             # One that has failed as a probe, or never proved, would say nothing about the outage.
             doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
-            if not (asked or doubtful or parking.unfit(instance, state) or paying.strain(state)):
+            if not (doubtful or paying.strain(state)):
                 reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
 

@@ -16,7 +16,7 @@ RESTART_HOURS = 0.25
 CHANCE_TO_RESTART = 0.6
 GOOD_VALUE = 1.3  # times the fleet's median cost per proof
 WANTED_SHARE = 0.3  # It is wanted once there is work for this much of it.
-KEEP_HELD = timedelta(hours=24)
+KEEP_HELD = timedelta(hours=24)  # An outage may end, and spent money leaves the budget, within this time.
 LEAST_CONTRACT = timedelta(hours=6)
 
 
@@ -58,14 +58,25 @@ def unfit(instance: InstanceState, state: FleetState) -> str:
     return ""
 
 
+def may_start(instance: InstanceState, state: FleetState) -> bool:
+    """Whether the plan may start this stopped instance."""
+    asked = any(rental.config == instance.config for rental in state.awaiting)
+    refused = instance.life.cause == Cause.ORDERED or instance.config.machine_id in state.rejected
+    return not (asked or refused or instance.overpriced or unfit(instance, state))
+
+
 def expiry(instance: InstanceState, state: FleetState) -> str:
     """Why to destroy a stopped instance now; empty to keep it."""
     if why := unfit(instance, state):
         return f"It is stopped, and {why}."
-    stopped_for = state.now - instance.life.since
+    if instance.life.cause == Cause.ORDERED:
+        return ""
+    stopped_for = state.now - max(instance.life.since, state.resumed_at or instance.life.since)
     due = wanted_in(instance, state)
     if due is not None and due <= worth(instance, state) and stopped_for < HOUR * state.policy.park_hours:
         return ""
-    if stopped_for >= max(worth(instance, state), KEEP_HELD if instance.life.cause == Cause.HOLD else timedelta()):
+    if stopped_for >= max(
+        worth(instance, state), KEEP_HELD if instance.life.cause in (Cause.HOLD, Cause.LIMIT) else timedelta()
+    ):
         return f"It has been stopped for {span(stopped_for)}, and keeping its disk no longer pays."
     return ""

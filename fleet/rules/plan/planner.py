@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from fleet.rules.health import assess
-from fleet.rules.lifecycle import RUNNING
+from fleet.rules.lifecycle import RUNNING, Kind
 from fleet.rules.plan import release, repair
 from fleet.rules.plan.challenge import challenge
 from fleet.rules.plan.draft import Draft, Plan
 from fleet.rules.plan.growth import Growth
+from fleet.rules.plan.halting import halting
+from fleet.rules.plan.second_thoughts import reconsidered
+from fleet.rules.plan.shedding import shedding
 from fleet.rules.plan.sizing import want
 from fleet.rules.state import FleetState
 from vast import Offer
@@ -21,12 +24,24 @@ SUCCESSION = timedelta(hours=2.5)
 
 def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     """Without `offers` it launches nothing, and says whether a search is worth its quota."""
+    made = _drafted(state, offers)
+    if not state.halt:
+        made.steps = list(reconsidered(made, state, _drafted))
+    return made
+
+
+def _drafted(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     health = assess(state)
     running = [i for i in state.instances if i.phase in RUNNING and not repair.past_mending(i, state, health)]
     ours = state.rate_of(i for i in running if health.sound(i, state))
     live_rate = state.other_rate + ours
     result = Plan(health, want(state, live_rate), live_rate, state.rate_of(running) - ours)
+    if state.halt:
+        result.steps = [*halting(state, state.halt), *(() if state.listing_error else repair.unstopped(state))]
+        return result
     if state.listing_error:
+        shed = () if state.other_account else shedding(state, health, Draft(state, result, running).staying())
+        result.steps = [step for step in shed if step.kind == Kind.STOP]
         result.obstacle = f"Vast.ai's list of instances cannot be read: {state.listing_error}"
         return result
 
@@ -35,7 +50,7 @@ def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     draft.take(repair.holds(state, health))
     draft.take(repair.repairs(state, health))
     draft.take(repair.unstopped(state))
-    draft.take(repair.shedding(state, health, draft.staying()))
+    draft.take(shedding(state, health, draft.staying()))
     draft.take(release.unwelcome(draft))
     draft.take(release.surplus(draft))
     Growth(draft).run(offers)

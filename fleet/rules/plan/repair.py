@@ -1,16 +1,15 @@
-"""The steps that cannot wait: mend or clear away what has failed, and get back under the limits."""
+"""The steps that cannot wait: mend or clear away what has failed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
 from curio.types import HEARTBEAT_FRESH
 from fleet.rules.faults import RECENT, REPORT_LIMIT, Fault
 from fleet.rules.health import Health
 from fleet.rules.lifecycle import CURIO_RESTARTED, REBOOTED, RUNNING, Cause, Kind, Phase
-from fleet.rules.limits import Commitment
 from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.steps import Step
-from fleet.rules.words import per_thousand, span
+from fleet.rules.words import span
 
 PATIENCE = {CURIO_RESTARTED: timedelta(minutes=10), REBOOTED: timedelta(minutes=20)}
 STOP_LIMIT = timedelta(minutes=30)
@@ -45,7 +44,8 @@ def repairs(state: FleetState, health: Health) -> Iterator[Step]:
 
 def unstopped(state: FleetState) -> Iterator[Step]:
     for instance in state.instances:
-        if instance.phase == Phase.STOPPING and (waited := state.now - instance.life.since) >= STOP_LIMIT:
+        waited = state.now - max(instance.life.since, state.listed_since or instance.life.since)
+        if instance.phase == Phase.STOPPING and waited >= STOP_LIMIT:
             yield Step(
                 Kind.DESTROY, Cause.FAULT, f"It has not stopped in {span(waited)}, and may bill in full.", instance
             )
@@ -77,24 +77,6 @@ def probe_due(state: FleetState) -> bool:
     if not state.probe_at:
         return state.now - since >= PROBE_AFTER
     return state.now - state.probe_at >= min(max(PROBE_AFTER, (state.probe_at - since) / 2), LONGEST_PROBE_GAP)
-
-
-def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]) -> Iterator[Step]:
-    """Over a money limit the worst value goes first, and what is pinned goes last."""
-    if not Commitment.of(state, staying).breach(state):
-        return
-
-    def keep_rank(instance: InstanceState) -> tuple[bool, bool, bool, float]:
-        useless = instance.key in health.faults or instance.phase not in RUNNING
-        return not instance.pinned, not instance.protected, useless, state.running_cost(instance)
-
-    # An unconfirmed instance has no id to destroy it by, but it counts.
-    fixed = [instance for instance in staying if not instance.id]
-    kept = sorted((instance for instance in staying if instance.id), key=keep_rank)
-    while kept and (breach := Commitment.of(state, fixed + kept).breach(state)):
-        worst = kept.pop()
-        value = "it is stopped" if worst.phase == Phase.STOPPED else f"at {per_thousand(state.running_cost(worst))}"
-        yield Step(Kind.DESTROY, Cause.LIMIT, f"{breach}, and this is the worst value: {value}.", worst)
 
 
 def _parks(instance: InstanceState, state: FleetState) -> bool:

@@ -1,0 +1,130 @@
+"""The operator's emergency stop: no GPU of ours bills until it ends."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import DatabaseError
+
+from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS
+from fleet import snapshot
+from fleet.clients import Outside
+from fleet.gate import drains, last_resort
+from fleet.gate.acting import Asker, Request, act
+from fleet.models import Action, Halt, Instance, Worker, locked
+from fleet.operator import alerts, logs
+from fleet.operator.input_checks import NAME_LIMIT, to_come
+from fleet.rules.concerns import Concern, Severity
+from fleet.rules.gate import Actor
+from fleet.rules.lifecycle import Phase
+from fleet.rules.plan.halting import halting
+from fleet.rules.state import HaltState
+from fleet.rules.words import counted
+from fleet.stages import describe, stage
+from fleet.sync import observe
+
+ALERT = "halt"  # its key, and its source
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How far a halt has come, or what one would find."""
+
+    halt: Halt | None
+    billing: list[Instance]  # Vast.ai has not confirmed that they hold no GPU
+    stopped: list[Instance]
+    protected: dict[Instance, list[str]]  # the deadline-bound tasks of each, when Curio was last read
+
+    @property
+    def gpu_dph(self) -> float:
+        return sum(instance.dph - instance.disk_dph for instance in self.billing)
+
+    @property
+    def disk_dph(self) -> float:
+        return sum(instance.disk_dph for instance in self.billing + self.stopped)
+
+    def sentences(self) -> list[str]:
+        if not (halt := self.halt):
+            return ["The fleet is not halted."]
+        end = f"until {halt.until:%d %b %H:%M} UTC" if halt.until else "until you resume"
+        told = [f"{halt.author} halted the fleet at {halt.created_at:%d %b %H:%M} UTC, {end}."]
+        if self.billing:
+            count, verb = counted(len(self.billing), "instance"), "destroy" if halt.destroy else "stop"
+            told.append(f"Vast.ai has yet to confirm the {verb} of {count}, whose GPUs bill ${self.gpu_dph:.2f}/h.")
+        else:
+            told.append(f"Vast.ai confirmed at {halt.confirmed_at or halt.created_at:%H:%M} UTC that no GPU bills.")
+        if self.disk_dph and not halt.destroy:
+            told.append(f"The disks still bill ${self.disk_dph:.2f}/h, or ${24 * self.disk_dph:.2f} a day.")
+        waits = (instance for instance in self.protected if instance.phase == Phase.DRAINING)
+        return told + [f"It waits for {self.work_of(instance)}. Halting with now cuts that off." for instance in waits]
+
+    def work_of(self, instance: Instance) -> str:
+        return f"{' and '.join(self.protected[instance])} on {instance}"
+
+
+class NotStored(Exception):
+    """The halt could not be stored. The message says what was done instead."""
+
+
+def standing(now: datetime) -> Standing:
+    """It reads only our tables."""
+    ours = list(Instance.objects.ours().present().order_by("id").defer("cuzk"))
+    billing = [instance for instance in ours if instance.phase != Phase.STOPPED or not instance.halted]
+    by_address = {instance.curio_address: instance for instance in billing}
+    workers = Worker.objects.filter(address__in=by_address, last_contact__gt=now - 3 * HEARTBEAT_FRESH)
+    owned = {by_address[worker.address]: sorted(set(worker.owned) & set(PROTECTED_TASKS)) for worker in workers}
+    stopped = [instance for instance in ours if instance not in billing]
+    return Standing(Halt.current(now), billing, stopped, {each: tasks for each, tasks in owned.items() if tasks})
+
+
+def halt(
+    outside: Outside, author: str, *, at_once: bool = False, destroy: bool = False, until: datetime | None = None
+) -> Standing:
+    """Begin a halt, or change the one in force, and take its steps. Raises Invalid and NotStored."""
+    now, author = outside.clock.now(), author[:NAME_LIMIT]
+    to_come(until, now)
+    try:
+        with locked():
+            row = Halt.current(now) or Halt(created_at=now)
+            row.author, row.at_once, row.destroy, row.until = author, at_once, destroy, until
+            row.save()
+            Action.withdraw(Action.waiting(now), f"{author} halted the fleet", now)
+    except DatabaseError as error:
+        done = last_resort.stop(outside, HaltState(author, at_once))
+        raise NotStored(
+            f"Our database cannot be written ({describe(error)}), so the halt is not stored. {done} "
+            "Halt again once the database is mended, or the plan may start them."
+        ) from None
+    observe.observe(outside)
+    state = snapshot.load(outside.clock.now())
+    for step in halting(state, state.halt) if state.halt else ():
+        with stage("the halt"):
+            act(outside, Request.of(step), Asker(Actor.MONITOR, author))
+    observe.list_instances(outside)
+    return keep_up(outside.clock.now())
+
+
+def resume(outside: Outside, author: str) -> bool:
+    """Whether there was a halt to end. The plan then starts what it wants, as the mode allows."""
+    now = outside.clock.now()
+    with locked():
+        if not (row := Halt.current(now)):
+            return False
+        row.ended_at, row.ended_by = now, author[:NAME_LIMIT]
+        row.save()
+        logs.append(None, "manager", f"{author} ended the halt.", now)
+    keep_up(now)
+    drains.call_off(now)
+    return True
+
+
+def keep_up(now: datetime) -> Standing:
+    """Note when Vast.ai has confirmed the stop, and keep the alert true."""
+    with locked():
+        found = standing(now) if Halt.current(now) else Standing(None, [], [], {})
+        if row := found.halt:
+            row.confirmed_at = None if found.billing else row.confirmed_at or now
+            row.save()
+        # Two keys, so that the confirmation is news of its own.
+        concern = Concern(ALERT if found.billing else "halted", Severity.WARNING, " ".join(found.sentences()))
+        alerts.sync([concern] if row else [], ALERT, now)
+    return found

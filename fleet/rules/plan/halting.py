@@ -1,0 +1,18 @@
+"""The operator's emergency stop, as steps."""
+
+from collections.abc import Iterator
+
+from fleet.rules.lifecycle import FITS, Cause, Kind, Phase
+from fleet.rules.state import FleetState, HaltState
+from fleet.rules.steps import Step
+
+
+def halting(state: FleetState, halt: HaltState) -> Iterator[Step]:
+    for instance in state.instances:
+        life = instance.life
+        # What an operator is destroying is still destroyed.
+        ordered = life.leaving == Kind.DESTROY and life.cause == Cause.ORDERED
+        kind = Kind.DESTROY if halt.destroy or ordered else Kind.STOP
+        settled = life.phase == Phase.DRAINING and life.leaving == kind and (ordered or life.cause == Cause.HALT)
+        if instance.id and life.phase in FITS[kind] and (halt.at_once or not settled):
+            yield Step(kind, Cause.HALT, f"{halt.author} has halted the fleet.", instance)

@@ -1,0 +1,67 @@
+"""A drain is judged again on every pass, and called off when its reason has gone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleet.rules.health import assess
+from fleet.rules.lifecycle import REBOOTED, Cause, Phase, Signal, after
+from fleet.rules.plan.planner import plan
+from fleet.rules.plan.shedding import shedding
+from fleet.rules.state import FleetState, InstanceState, Stance
+
+UNWANTED = (Cause.IDLE, Cause.SURPLUS)
+
+
+def recalls(state: FleetState) -> Iterator[tuple[InstanceState, str]]:
+    """The draining instances that should stay after all, each with why."""
+    draining = [instance for instance in state.instances if instance.phase == Phase.DRAINING]
+    if state.halt or not draining:
+        return
+    back = {i: replace(i, life=after(i.life, Signal.DRAIN_CALLED_OFF, state.now)) for i in draining}
+    # The limits are judged as if all had stayed, save those that are going on someone's own word.
+    stayed = replace(state, instances=tuple(i if _asked(i) else back.get(i, i) for i in state.instances))
+    health = assess(stayed)
+    staying = [instance for instance in stayed.instances if not instance.life.doomed]
+    over_limit = {step.instance for step in shedding(stayed, health, staying)}
+    unwanted = []
+    for instance in draining:
+        if _asked(instance) or back[instance] in over_limit:
+            continue
+        if why := _reason_gone(instance, state, failing=instance.key in health.faults):
+            yield instance, why
+        elif instance.life.cause in UNWANTED:
+            unwanted.append(instance)
+    yield from _wanted_again(unwanted, state)
+
+
+def _asked(instance: InstanceState) -> bool:
+    return instance.life.cause in (Cause.ORDERED, Cause.ASKED, None)
+
+
+def _reason_gone(instance: InstanceState, state: FleetState, *, failing: bool) -> str:
+    match instance.life.cause:
+        case Cause.HALT:
+            return "the halt has ended"
+        case Cause.LIMIT:
+            return "the limits now leave room for it"
+        case Cause.BLOCKED if state.stance(instance.config.machine_id) != Stance.BLOCKED:
+            return "its machine is no longer blocked"
+        case Cause.ROLLOUT if state.policy.image in ("", instance.image):
+            return "its image is no longer being replaced"
+        # One that a reboot did not mend only looks well, since a draining worker is given no work to fail at.
+        case Cause.FAULT if not (failing or state.blind) and instance.life.remedies < REBOOTED:
+            return "its fault has gone"
+    return ""
+
+
+def _wanted_again(unwanted: list[InstanceState], state: FleetState) -> Iterator[tuple[InstanceState, str]]:
+    """Keeping a worker is better than anything that the plan would start or rent in its place."""
+    if not unwanted:
+        return
+    now_planned = plan(state)
+    short = now_planned.want.grow_below - now_planned.live_rate - now_planned.coming_rate
+    missing = state.policy.min_instances - sum(instance.life.running for instance in state.instances)
+    for instance in sorted(unwanted, key=state.running_cost):
+        if short > 0 or missing > 0:
+            short, missing = short - state.rate(instance.config), missing - 1
+            yield instance, "the plan wants it again"

@@ -1,0 +1,47 @@
+"""Whose instances Vast.ai lists. Another account's key gets no error, only a list that lacks all of ours."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+import vast
+from fleet.clients import Outside
+from fleet.models import Instance, Status, locked
+from fleet.operator import logs
+
+logger = logging.getLogger(__name__)
+
+
+def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Collection[int | None]) -> None:
+    """Raises VastError unless the listing is our own account's."""
+    known, lacks_all = Status.get().account_id, bool(expected) and not any(row.id in expected for row in listing)
+    try:
+        found = outside.vast.account_id()
+    except vast.VastError as error:
+        # A key need not have the scope for this. Any instance of ours in the listing shows whose it is.
+        if known and (lacks_all or not (expected or isinstance(error, vast.AuthError))):
+            raise
+        logger.info("%s", error)
+        Status.set(other_account_id=None)
+        return
+    if known and found != known:
+        Status.set(other_account_id=found)
+        raise vast.VastError(f"VAST_API_KEY is a key of account {found}, and this fleet is on account {known}")
+    Status.set(account_id=known or (None if lacks_all else found), other_account_id=None)
+
+
+def left_behind() -> list[Instance]:
+    """What a move would lose sight of."""
+    return list(Instance.objects.ours().present())
+
+
+def move(outside: Outside, author: str) -> int:
+    """Make the key's account the fleet's, and return its id. Raises VastError."""
+    found = outside.vast.account_id()
+    with locked() as status:
+        if found != status.account_id:
+            text = f"{author} moved the fleet from Vast.ai account {status.account_id} to {found}."
+            logs.append(None, "manager", text, outside.clock.now())
+            status.credit = status.credit_at = status.reconciled_at = status.monitored_at = None
+        status.account_id, status.other_account_id = found, None
+        status.save()
+    return found

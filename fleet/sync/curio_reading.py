@@ -1,0 +1,59 @@
+"""Reads Curio, and stores demand, workers and their work."""
+
+import logging
+from dataclasses import asdict
+from datetime import datetime, timedelta
+
+import curio
+from curio.reader import ClocksDisagree
+from fleet.clients import Outside
+from fleet.machines import records
+from fleet.models import Instance, Status, current_policy, locked
+from fleet.rules import demand
+from fleet.rules.lifecycle import Phase
+from fleet.sync import curio_workers, new_attempts
+
+logger = logging.getLogger(__name__)
+
+WATCHING = timedelta(minutes=12)
+
+
+def read(outside: Outside) -> None:
+    policy, now = current_policy(), outside.clock.now()
+    try:
+        reading = outside.curio.read(now, tasks=policy.tasks, lookback=demand.lookback(policy))
+        batch = new_attempts.fetch(outside.curio, reading, Status.get())
+    except curio.CurioError as error:
+        logger.warning("%s", error)
+        go_blind(str(error), now, clock_off=isinstance(error, ClocksDisagree))
+        return
+    ours = Instance.objects.ours().present().values_list("curio_address", "phase", "phase_since")
+    joined = {address: since if phase == Phase.WORKING else now for address, phase, since in ours if address}
+    found = demand.judge(reading, policy, joined)
+    with locked() as status:
+        if overtaken(status.read_at, now, outside.clock.now()):
+            return
+        watching = bool(status.history_read_at and abs(now - status.history_read_at) <= WATCHING)
+        curio_workers.remember(reading)
+        curio_workers.match(reading, watching=watching)
+        records.credit(new_attempts.uncounted(batch.attempts.values()).values(), batch.misdated, now, watching=watching)
+        status.read_at, status.demand, status.blind_since = now, asdict(found), None
+        status.busy_at = status.busy_at if found.state == demand.DemandState.IDLE else now
+        status.history_read_at = now if batch.complete else status.history_read_at
+        status.market_full_since = (status.market_full_since or now) if found.market_full else None
+        if reading.market.enabled and not found.market_unseen:
+            status.market_seen_at = now
+        new_attempts.forget_old(status, now)
+        status.save()
+
+
+def go_blind(why: str, now: datetime, *, clock_off: bool = False) -> None:
+    with locked() as status:
+        status.demand = asdict(demand.Demand(reason=f"{why.rstrip('.')}.", clock_off=clock_off))
+        status.blind_since = status.blind_since or now
+        status.save()
+
+
+def overtaken(stored: datetime | None, ours: datetime, now: datetime) -> bool:
+    """Another process has stored a later look. One dated after `now` only shows that the clock was set back."""
+    return stored is not None and ours < stored <= now
