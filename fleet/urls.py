@@ -1,5 +1,6 @@
 from django.urls import path
 
+from fleet.gate.orders import ORDERS
 from fleet.views import dashboard, instances, machines, notes, offers, remedies
 
 urlpatterns = [
@@ -30,6 +31,6 @@ urlpatterns = [
     path("instances/<int:vast_id>/adopt", instances.adopt, name="instance-adopt"),
     *(
         path(f"instances/<int:vast_id>/{kind}", instances.order, {"kind": kind}, name=f"instance-{kind}")
-        for kind in instances.ORDERS
+        for kind in ORDERS
     ),
 ]

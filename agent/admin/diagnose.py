@@ -7,9 +7,9 @@ from django.http import HttpRequest
 from agent.tools.diagnosis import MOST_AT_ONCE, for_operator
 from fleet.admin.base import ModelAdmin
 from fleet.clients import connect
+from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.readouts.diagnosis import NotDiagnosable
-from fleet.views.asking import PROBLEMS
 
 
 @admin.action(description="Diagnose", permissions=["change"])

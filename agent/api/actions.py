@@ -6,15 +6,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Path, Router, Schema
-from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-import vast
 from fleet import clock
 from fleet.access.auth import who
 from fleet.api.common import Id, Pages, Wary
 from fleet.clients import connect
-from fleet.gate import NotWaiting, approvals
+from fleet.gate import approvals, orders
 from fleet.models import Action, Outcome
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Cause, Kind
@@ -75,18 +73,10 @@ def one_action(request: HttpRequest, action_id: Path[Id]) -> Action:
 @router.post("/agent/actions/{action_id}/approve", response=ActionOut)
 def approve(request: HttpRequest, action_id: Path[Id]) -> Action:
     """The gate judges it again, so read the outcome."""
-    try:
-        return approvals.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
-    except NotWaiting as error:
-        raise HttpError(409, str(error).strip()) from None
-    except vast.VastError as error:
-        raise HttpError(502, f"It still waits, since its offer could not be looked up. {error}") from None
+    return orders.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
 
 
 @router.post("/agent/actions/{action_id}/reject", response=ActionOut)
 def reject(request: HttpRequest, action_id: Path[Id], body: RejectIn = RejectIn()) -> Action:  # noqa: B008
     """The agent hears the reason."""
-    try:
-        return approvals.reject(get_object_or_404(Action, pk=action_id), who(request).name, body.reason, clock.now())
-    except NotWaiting as error:
-        raise HttpError(409, str(error)) from None
+    return approvals.reject(get_object_or_404(Action, pk=action_id), who(request).name, body.reason, clock.now())

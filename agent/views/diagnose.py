@@ -6,10 +6,10 @@ from django.shortcuts import get_object_or_404, redirect
 
 from agent.tools.diagnosis import for_operator
 from fleet.clients import connect
+from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.readouts.diagnosis import NotDiagnosable
 from fleet.views.access import operator_required
-from fleet.views.asking import PROBLEMS
 
 
 @operator_required

@@ -10,13 +10,13 @@ from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin, column
 from fleet.admin.bulk import Question, Why, bulk
 from fleet.clients import connect
-from fleet.gate import approvals
+from fleet.gate import approvals, orders
 from fleet.models import Action, Summary
 from fleet.templatetags.figures import dollars, when
 
 
-def _approve(action: Action, author: str, typed: dict[str, Any]) -> Action:
-    return approvals.approve(connect(), action, author)
+def _approve(action: Action, author: str, typed: dict[str, Any]) -> orders.Answer:
+    return orders.Answer.of(orders.approve(connect(), action, author))
 
 
 def _reject(action: Action, author: str, typed: dict[str, Any]) -> str:

@@ -9,17 +9,19 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.text import capfirst
 
 from fleet.admin.base import ModelAdmin
-from fleet.gate import NotWaiting, orders
+from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
-from fleet.models import Action
+from fleet.gate.problems import PROBLEMS
+from fleet.models import Outcome
 from fleet.operator.input_checks import LARGEST_ID
 from fleet.views import asking
 
 MOST_ROWS, MOST_ORDERS = 200, 25  # An order waits for Vast.ai.
-# Does it to one row, given the operator's name and what they typed. It returns a receipt, or the gate's action.
-Deed = Callable[[Any, str, dict[str, Any]], str | Action]
+# Does it to one row, given the operator's name and what they typed. It returns a receipt, or the gate's answer.
+Deed = Callable[[Any, str, dict[str, Any]], str | orders.Answer]
 
 
 class Question(forms.Form):
@@ -72,35 +74,26 @@ def bulk(
         alone: AbstractContextManager[None] = asking.one_at_a_time() if gated else nullcontext()
         try:
             with alone:
-                results = [_do(page, request, row, label, deed, typed) for row in rows]
-        except asking.PROBLEMS as error:
+                done = [_do(page, request, row, label, deed, typed) for row in rows]
+        except PROBLEMS as error:
             messages.error(request, str(error))
             return None
         if not question:
-            for result in results:
-                level = messages.SUCCESS if result["outcome"] == "done" else messages.ERROR
-                messages.add_message(request, level, f"{result['subject']}: {result['text']}")
+            for subject, answer, _ in done:
+                level = messages.SUCCESS if answer.outcome == Outcome.DONE else messages.ERROR
+                messages.add_message(request, level, f"{capfirst(subject)}: {answer.text}")
             return None
-        again = [result for result in results if result.get("overridable")] if question is Order else []
-        context |= {"results": results, "overridable": again, "typed": typed, "seen": asking.latest_action()}
-        return render(request, "admin/verdicts.html", context)
+        return render(request, "admin/verdicts.html", context | asking.verdicts(done) | {"typed": typed})
 
     action.__name__ = name
     return admin.action(action, description=f"{label}…" if question else label, permissions=["change"])
 
 
-def _do(
-    page: ModelAdmin, request: HttpRequest, row: Any, label: str, deed: Deed, typed: dict[str, Any]
-) -> dict[str, Any]:
-    result = {"key": row.pk, "subject": str(row)[:1].upper() + str(row)[1:], "outcome": "done"}
+def _do(page: ModelAdmin, request: HttpRequest, row: Any, label: str, deed: Deed, typed: dict[str, Any]) -> asking.Row:
     try:
-        answer = deed(row, request.user.get_username(), typed)
-    except (NotWaiting, *asking.PROBLEMS) as error:
-        return result | {"outcome": "refused", "text": str(error)}
-    if isinstance(answer, Action):
-        text = asking.Answer.of(answer).text or answer.verdict
-        result |= {"outcome": answer.outcome, "text": text, "action": answer, "overridable": orders.overridable(answer)}
-    else:
-        result["text"] = answer
-    page.log_change(request, row, f"{label}: {result['outcome']}.")
-    return result
+        said = deed(row, request.user.get_username(), typed)
+    except PROBLEMS as error:
+        return asking.Row(str(row), orders.Answer(str(error), Outcome.REFUSED), row.pk)
+    answer = orders.Answer(said) if isinstance(said, str) else said
+    page.log_change(request, row, f"{label}: {answer.outcome}.")
+    return asking.Row(str(row), answer, row.pk)

@@ -1,6 +1,5 @@
 """The policy, whose form shows the new plan before it saves; the monitor's status; and the leases."""
 
-from dataclasses import replace
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
@@ -10,21 +9,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.fields import FieldInfo
 
-from fleet import clock, snapshot
 from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.machines import offers
-from fleet.models import Lease, Override, PolicyVersion, Status, change_policy
-from fleet.rules.plan.planner import plan
-from fleet.rules.policy import VERBATIM, Policy, PolicyError, parse_filter
+from fleet.gate import policy_changes
+from fleet.gate.problems import PROBLEMS
+from fleet.models import Lease, Override, PolicyVersion, Status
+from fleet.rules.policy import VERBATIM, Policy, PolicyError
 
 
 class PolicyForm(forms.Form):
     """One field per setting. It passes on what was typed, and Policy alone judges it."""
 
     def __init__(self, data: Any = None) -> None:
-        stored = PolicyVersion.objects.values_list("values", flat=True).first() or {}
-        self.stored = {name: value for name, value in stored.items() if name in Policy.model_fields}
+        self.stored = policy_changes.known(stored := policy_changes.stored())
         self.current: Policy | None = None
         self.problem = ""
         try:
@@ -44,11 +41,8 @@ class PolicyForm(forms.Form):
             try:
                 self.policy = Policy.of(self.stored, self.changes)
             except PolicyError as error:
-                self.refuse(error)
-
-    def refuse(self, error: PolicyError) -> None:
-        for name, problem in error.problems.items():
-            self.add_error(name if name in self.fields else None, problem)
+                for name, problem in error.problems.items():
+                    self.add_error(name if name in self.fields else None, problem)
 
     def differences(self) -> list[tuple[str, str, str]]:
         before, after = self.current.as_text() if self.current else self.initial, self.policy.as_text()
@@ -81,17 +75,6 @@ def _field(name: str, info: FieldInfo) -> forms.Field:
     return forms.CharField(widget=forms.TextInput({"class": "vLargeTextField"} if name in VERBATIM else {}), **options)
 
 
-def _plans(before: Policy | None, after: Policy) -> list[dict[str, Any]]:
-    """From our tables alone: demand as it was last judged, and the offers of recent searches."""
-    state, plans = snapshot.load(clock.now(), after), []
-    for title, policy in (("The plan now", before), ("The plan after saving", after)):
-        if policy:
-            known = offers.stored(policy, state.now)
-            made = plan(replace(state, policy=policy), known or None)
-            plans.append({"title": title, "policy": policy, "plan": made, "blind": made.needs_offers and not known})
-    return plans
-
-
 @admin.register(PolicyVersion)
 class PolicyAdmin(ReadOnlyAdmin):
     """History is read-only. Changing the policy adds a version."""
@@ -110,25 +93,26 @@ class PolicyAdmin(ReadOnlyAdmin):
         context = {**self.admin_site.each_context(request), "title": "Policy", "opts": self.opts, "form": form}
         if form.is_valid():
             differences = form.differences()
-            # Save only what the operator has seen previewed.
-            if request.POST.get("save") == ascii(differences) and self._save(request, form):
-                return redirect("admin:fleet_policyversion_changelist")
-            context |= {
-                "differences": differences,
-                "previewed": ascii(differences),
-                "warnings": parse_filter(form.policy.offer_filter).warnings,
-                "plans": _plans(form.current, form.policy),
-            }
+            try:
+                # Save only what the operator has seen previewed.
+                if request.POST.get("save") == ascii(differences):
+                    policy_changes.change(form.changes, request.user.get_username())
+                    self.message_user(request, "The policy is saved.")
+                    return redirect("admin:fleet_policyversion_changelist")
+                preview = policy_changes.preview(form.changes)
+                plans = [
+                    ("The plan now", form.current, preview.before),
+                    ("The plan after saving", form.policy, preview.after),
+                ]
+                context |= {
+                    "differences": differences,
+                    "previewed": ascii(differences),
+                    "preview": preview,
+                    "plans": plans,
+                }
+            except PROBLEMS as error:
+                form.add_error(None, str(error))
         return render(request, "admin/fleet/policy.html", context)
-
-    def _save(self, request: HttpRequest, form: PolicyForm) -> bool:
-        try:
-            change_policy(form.changes, request.user.get_username())
-        except PolicyError as error:
-            form.refuse(error)
-            return False
-        self.message_user(request, "The policy is saved.")
-        return True
 
 
 @admin.register(Override)

@@ -6,41 +6,27 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from fleet import clock
 from fleet.admin.base import column, machine_link
 from fleet.admin.bulk import Order, bulk
 from fleet.admin.served import ServedAdmin
 from fleet.clients import connect
-from fleet.gate import Asker, orders, pins
-from fleet.models import Action, Instance
+from fleet.gate import orders
+from fleet.models import Instance
 from fleet.operator.input_checks import Refused
-from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
 from fleet.templatetags.figures import ago, dollars, per_thousand
-from fleet.views import asking
 
-ORDERS = {
-    Kind.STOP: ("Drain and park", "Each finishes its proofs, then stops. Its disk is kept, and goes on billing."),
-    Kind.START: ("Start", "Each parked instance starts, and bills in full again."),
-    Kind.DESTROY: ("Destroy", "Each finishes its proofs, then is destroyed with its disk. This cannot be undone."),
-}
 MAIN = ("pinned", "phase", "vast_id", "machine", "record", "dph", "proofs", "errors", "dollars", "end_reason")
 
 
 def _pin(pinned: bool, instance: Instance, author: str, typed: dict[str, Any]) -> str:
-    pins.set_pinned(instance, pinned, author, clock.now())
-    return "Pinned." if pinned else "Unpinned."
+    return orders.pin(instance, pinned, author)
 
 
-def _order(kind: Kind, instance: Instance, author: str, typed: dict[str, Any]) -> str | Action:
+def _order(kind: Kind, instance: Instance, author: str, typed: dict[str, Any]) -> orders.Answer:
     if not instance.vast_id:
         raise Refused("Vast.ai has not confirmed it yet.")
-    asker = Asker(Actor.OPERATOR, author, override=typed["override"])
-    return (
-        asking.since(typed, kind=kind, vast_id=instance.vast_id)  # A reload must not ask twice.
-        or orders.change(connect(), kind, instance.vast_id, asker, typed["reason"])
-        or "It is already gone."
-    )
+    return orders.change(connect(), kind, instance.vast_id, orders.Word(author, **typed))
 
 
 def _describe(instance: Instance) -> str:
@@ -56,7 +42,7 @@ class InstanceAdmin(ServedAdmin):
         bulk("unpin", "Unpin", partial(_pin, False)),
         *(
             bulk(kind.value, label, partial(_order, kind), Order, warning, gated=True, describe=_describe)
-            for kind, (label, warning) in ORDERS.items()
+            for kind, (label, warning) in orders.ORDERS.items()
         ),
     )
     list_display = (
@@ -79,5 +65,5 @@ class InstanceAdmin(ServedAdmin):
     def serve(self, request: HttpRequest, row: Instance, typed: dict[str, Any]) -> Instance:
         row.refresh_from_db()
         if row.pinned != typed["pinned"]:
-            _pin(typed["pinned"], row, request.user.get_username(), typed)
+            orders.pin(row, typed["pinned"], request.user.get_username())
         return row

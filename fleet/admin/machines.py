@@ -12,7 +12,8 @@ from fleet import clock
 from fleet.admin.base import MOMENT, PartlyEditableAdmin, ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
 from fleet.admin.notes import NotesInline, save_notes
-from fleet.machines.stances import REASON_LIMIT, set_stance
+from fleet.gate import orders
+from fleet.machines.stances import REASON_LIMIT
 from fleet.models import Machine, Offer, Record, Search
 from fleet.rules.state import Stance
 from fleet.templatetags.figures import hours
@@ -56,7 +57,7 @@ class StanceForm(forms.ModelForm):  # type: ignore[type-arg]
 
 def _set(stance: Stance, machine: Machine, author: str, typed: dict[str, Any]) -> str:
     end = typed["expires_at"]
-    set_stance(machine.pk, stance, typed["reason"], clock.now(), author=author, by_operator=True, expires_at=end)
+    orders.set_stance(machine.pk, stance, typed["reason"], author, end)
     return f"Its stance is {stance}{f' until {end:%d %b %Y, %H:%M} UTC' if end else ''}."
 
 

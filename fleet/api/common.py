@@ -1,8 +1,7 @@
 """What the routers share."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
@@ -12,8 +11,6 @@ from ninja.errors import HttpError
 from ninja.pagination import LimitOffsetPagination
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-import curio
-import vast
 from fleet.models import Instance
 from fleet.models.fields import storable
 from fleet.operator.input_checks import LARGEST_ID
@@ -94,11 +91,3 @@ def instance_with(uuid: str) -> Instance:
     if instance := Instance.objects.filter(uuid=storable(uuid, 100)).first():
         return instance
     raise HttpError(404, "No instance has that uuid.")
-
-
-@contextmanager
-def outages() -> Iterator[None]:
-    try:
-        yield
-    except (vast.VastError, curio.CurioError) as error:
-        raise HttpError(502, str(error)) from None

@@ -1,6 +1,5 @@
 """How the fleet stands, and the policy that steers it."""
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,15 +10,14 @@ from pydantic import BaseModel, Field, RootModel
 
 from fleet import clock, snapshot
 from fleet.access.auth import who
-from fleet.models import Action, Alert, Status, Summary, change_policy, current_policy
+from fleet.gate import policy_changes
+from fleet.models import Action, Alert, Status, Summary, current_policy
 from fleet.money import account_credit
-from fleet.operator.input_checks import Invalid
 from fleet.rules.demand import Demand
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import Commitment
-from fleet.rules.plan.planner import plan
-from fleet.rules.policy import Policy, PolicyError, parse_filter
-from fleet.rules.state import FleetState
+from fleet.rules.plan.planner import Plan, plan
+from fleet.rules.policy import Policy
 
 SOME_SETTINGS = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Policy"}}}}}
 
@@ -109,7 +107,7 @@ def overview(request: HttpRequest) -> StatusOut:
             credit=state.credit,
             credit_days=account_credit.days_left(now),
         ),
-        plan=_plan(state),
+        plan=_plan(planned),
         alerts=Alert.objects.needing_attention(now).count(),
         approvals=Action.waiting(now).count(),
     )
@@ -126,22 +124,15 @@ def patch_policy(request: HttpRequest, body: Changes) -> Policy:
     changes, before = body.root, current_policy().model_dump(mode="json")
     if changes.keys() == before.keys():  # A whole policy sent back must not make a temporary value last.
         changes = {name: value for name, value in changes.items() if value != before[name]}
-    try:
-        return change_policy(changes, who(request).name)
-    except PolicyError as error:
-        raise Invalid(f"Nothing was changed. {error}") from None
+    return policy_changes.change(changes, who(request).name)
 
 
 @router.post("/policy/preview", response=Preview, openapi_extra=SOME_SETTINGS)
 def preview_policy(request: HttpRequest, body: Changes) -> Preview:
     """The plan with and without these changes, for demand as it was last judged. It saves nothing."""
-    state = snapshot.load(clock.now())
-    try:
-        policy = state.policy.changed(body.root)
-    except PolicyError as error:
-        raise Invalid(str(error)) from None
-    warnings = list(parse_filter(policy.offer_filter).warnings)
-    return Preview(policy=policy, warnings=warnings, before=_plan(state), after=_plan(replace(state, policy=policy)))
+    made = policy_changes.preview(body.root)
+    before = _plan(made.before or made.after)
+    return Preview(policy=made.policy, warnings=made.warnings, before=before, after=_plan(made.after))
 
 
 @router.get("/agent/summary", response=SummaryOut)
@@ -152,8 +143,7 @@ def summary(request: HttpRequest) -> Summary:
     raise HttpError(404, "There is no summary until the first cycle has run.")
 
 
-def _plan(state: FleetState) -> PlanOut:
-    made = plan(state)
+def _plan(made: Plan) -> PlanOut:
     steps = [
         StepOut(kind=s.kind, cause=s.cause, reason=s.reason, instance_id=s.instance.id if s.instance else None)
         for s in made.steps

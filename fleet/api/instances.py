@@ -9,11 +9,10 @@ from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from fleet import clock
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages
 from fleet.api.rentals import Acted, Asking, Refusal, changed
-from fleet.gate import pins
+from fleet.gate import orders
 from fleet.models import Instance
 from fleet.rules.lifecycle import Kind, Phase, Stage
 
@@ -85,7 +84,8 @@ def instance(request: HttpRequest, instance_id: Path[Id]) -> Instance:
 
 @router.put("/instances/{instance_id}/pin", response=InstanceDetail)
 def pin(request: HttpRequest, instance_id: Path[Id], body: PinIn) -> Instance:
-    return pins.set_pinned(instance(request, instance_id), body.pinned, who(request).name, clock.now())
+    orders.pin(row := instance(request, instance_id), body.pinned, who(request).name)
+    return row
 
 
 def _add_change(kind: Kind) -> None:

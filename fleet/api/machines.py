@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field, field_validator
 from fleet import clock
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Ok, Pages, Wary, go_router
+from fleet.gate import orders
 from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
-from fleet.operator.input_checks import to_come
 from fleet.readouts import ranked_offers
 from fleet.rules.state import Stance
 
@@ -111,7 +111,7 @@ def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
 
 @router.put("/machines/{machine_id}/stance", response=StanceOut)
 def put_stance(request: HttpRequest, machine_id: Path[Id], body: StanceIn) -> StanceOut:
-    machine = _set(request, machine_id, body.stance, body.reason, to_come(body.expires_at, clock.now()))
+    machine = orders.set_stance(machine_id, body.stance, body.reason, who(request).name, body.expires_at)
     return StanceOut(
         machine_id=machine_id,
         stance=body.stance,
@@ -139,14 +139,14 @@ def bad_hosts(request: HttpRequest) -> list[BadHostOut]:
 @go.post("/bad-host", response=Ok)
 def block(request: HttpRequest, body: BadHostIn) -> Ok:
     """The plan then releases any instance on it that is not pinned."""
-    _set(request, body.machine_id, Stance.BLOCKED, body.reason)
+    orders.set_stance(body.machine_id, Stance.BLOCKED, body.reason, who(request).name)
     return Ok()
 
 
 @go.delete("/bad-host/{machine_id}", response=Ok)
 def unblock(request: HttpRequest, machine_id: Path[Id]) -> Ok:
     if stances.blocked(clock.now()).filter(id=machine_id).exists():
-        _set(request, machine_id, Stance.NEUTRAL, "Unblocked.")
+        orders.set_stance(machine_id, Stance.NEUTRAL, "Unblocked.", who(request).name)
     return Ok()
 
 
@@ -176,9 +176,3 @@ def known_perf(records: list[Record]) -> dict[int, dict[str, Any]]:
 
 def _perf(record: Record, best: float = 0, latest: datetime | None = None) -> dict[str, Any]:
     return {**record.config._asdict(), "bench_rate": best, "measured_at": latest}
-
-
-def _set(request: HttpRequest, machine_id: int, stance: Stance, reason: str, until: datetime | None = None) -> Machine:
-    return stances.set_stance(
-        machine_id, stance, reason, clock.now(), author=who(request).name, by_operator=True, expires_at=until
-    )

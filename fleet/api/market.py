@@ -7,7 +7,7 @@ from ninja.errors import HttpError
 
 import vast
 from fleet.access.auth import ration
-from fleet.api.common import go_router, outages
+from fleet.api.common import go_router
 from fleet.api.machines import known_perf
 from fleet.api.notes import NoteOut
 from fleet.clients import connect
@@ -29,8 +29,7 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
         query = ranked_offers.parse(filter)
     except vast.QueryError as error:
         raise HttpError(400, str(error)) from None
-    with outages():
-        found, warnings = ranked_offers.look(connect(), query)
+    found, warnings = ranked_offers.look(connect(), query)
     perf, rows = known_perf([listed.record for listed in found if listed.record]), []
     for listed in found:
         candidate, record, bad = listed.candidate, listed.record, listed.blocked

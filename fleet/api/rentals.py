@@ -8,16 +8,14 @@ from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
 from fleet.access.auth import who
-from fleet.api.common import Body, Id, go_router, instance_with, outages
+from fleet.api.common import Body, Id, go_router, instance_with
 from fleet.clients import connect
-from fleet.gate import Asker, orders
+from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
-from fleet.machines.chosen_offers import Choice, Dearer, look_up
-from fleet.models import Action, Instance, Outcome
-from fleet.operator.input_checks import LARGEST_ID, Refused
-from fleet.rules.gate import Actor
+from fleet.machines.chosen_offers import Choice, Dearer
+from fleet.models import Instance, Outcome
+from fleet.operator.input_checks import LARGEST_ID
 from fleet.rules.lifecycle import Kind
-from fleet.sync import adoption
 from vast.client import MIN_DISK_GB
 
 router = Router(tags=["fleet"])
@@ -93,28 +91,16 @@ class Requote(Refusal):
 @go.post("/api/deploy", response={200: Held, 409: Requote, 502: Refusal})
 def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
     """Rents an offer through the gate, in any mode. A `machine_id` is ignored: the offer names its machine."""
-    outside = connect()
+    choice = Choice(body.offer_id, dph=body.confirmed_dph or 0)
     try:
-        with outages():
-            offer = look_up(outside, Choice(body.offer_id, dph=body.confirmed_dph or 0), body.disk)
+        answer = orders.deploy(connect(), choice, _word(request, body), body.disk, body.min_rate)
     except Dearer as risen:
         text = f"{risen} To accept that, send offer_id {risen.offer.id} with that price as confirmed_dph."
         requote = Requote(error=text, offer_id=risen.offer.id, dph_total=risen.offer.dph)
         return JsonResponse(requote.model_dump(), status=409)
-    except Refused as error:
-        raise HttpError(409, str(error)) from None
-    action = orders.deploy(
-        outside,
-        offer,
-        _asker(request, body),
-        body.reason,
-        pinned=body.pinned,
-        disk_gb=body.disk,
-        min_rate=body.min_rate,
-    )
-    if action.outcome in orders.NOT_TAKEN or not action.instance:
-        return _refusal(action)
-    return Held(**_held(orders.prospects(action.instance.pk, action.result)), action=action.as_json())
+    if not (answer.held and answer.action):
+        return _refusal(answer)
+    return Held(**_held(answer.held), action=answer.action.as_json())
 
 
 @go.post("/api/kill", response={200: Acted, 409: Refusal, 502: Refusal})
@@ -124,11 +110,10 @@ def kill(request: HttpRequest, body: KillIn) -> Acted | JsonResponse:
 
 
 def changed(request: HttpRequest, kind: Kind, vast_id: int, body: Asking) -> Acted | JsonResponse:
-    if not (action := orders.change(connect(), kind, vast_id, _asker(request, body), body.reason)):
-        return Acted(instance_id=vast_id, message="It is already gone.")
-    if action.outcome in orders.NOT_TAKEN:
-        return _refusal(action)
-    return Acted(instance_id=vast_id, message=orders.result_of(action) or action.verdict, action=action.as_json())
+    answer = orders.change(connect(), kind, vast_id, _word(request, body))
+    if answer.outcome in orders.NOT_TAKEN:
+        return _refusal(answer)
+    return Acted(instance_id=vast_id, message=answer.text, action=answer.action.as_json() if answer.action else None)
 
 
 @router.post("/instances/{instance_id}/adopt", response=AdoptOut)
@@ -136,23 +121,18 @@ def adopt(request: HttpRequest, instance_id: Path[Id], body: AdoptIn | None = No
     """Makes a running rental ours. Without `curio_address` it is pinned; call again with one to map it."""
     body = body or AdoptIn()
     try:
-        with outages():
-            held, past = orders.adopt(
-                connect(), instance_id, body.curio_address or "", who(request).name, pinned=body.pinned
-            )
+        held, past = orders.adopt(
+            connect(), instance_id, body.curio_address or "", who(request).name, pinned=body.pinned
+        )
     except Instance.DoesNotExist as error:
         raise HttpError(404, str(error)) from None
-    except adoption.NotAdoptable as error:
-        raise HttpError(409, str(error)) from None
-    except adoption.BadAddress as error:
-        raise HttpError(422, str(error)) from None
     return AdoptOut(
         **_held(held), curio_address=held.instance.curio_address, past_attempts=past, over_limit=held.over_limit
     )
 
 
-def _asker(request: HttpRequest, body: Asking) -> Asker:
-    return Asker(Actor.OPERATOR, who(request).name, override=body.override)
+def _word(request: HttpRequest, body: Asking) -> orders.Word:
+    return orders.Word(who(request).name, **body.model_dump(include={"reason", "override", "pinned"}))
 
 
 def _target(body: KillIn) -> int:
@@ -166,12 +146,10 @@ def _target(body: KillIn) -> int:
     return vast_id
 
 
-def _refusal(action: Action) -> JsonResponse:
-    refused = action.outcome == Outcome.REFUSED
-    error = orders.result_of(action)
-    if orders.overridable(action):
-        error += ' To go ahead anyway, send "override": true.'
-    return JsonResponse(Refusal(error=error, action=action.as_json()).model_dump(), status=409 if refused else 502)
+def _refusal(answer: orders.Answer) -> JsonResponse:
+    error = answer.text + ' To go ahead anyway, send "override": true.' * answer.overridable
+    refusal = Refusal(error=error, action=answer.action.as_json() if answer.action else None)
+    return JsonResponse(refusal.model_dump(), status=409 if answer.outcome == Outcome.REFUSED else 502)
 
 
 def _held(held: orders.Prospects) -> dict[str, Any]:

@@ -2,24 +2,38 @@
 
 import logging
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
 
 import vast
 from fleet import clock, snapshot
 from fleet.clients import Outside
+from fleet.gate import approvals, pins
 from fleet.gate.acting import REASON_LIMIT, Asker, Request, act
-from fleet.models import Action, Instance, Outcome
+from fleet.machines import stances
+from fleet.machines.chosen_offers import Choice, look_up
+from fleet.models import Action, Instance, Machine, Outcome
+from fleet.operator.input_checks import to_come
 from fleet.operator.logs import clean
-from fleet.rules.gate import LAST_BINDING_RULE
+from fleet.rules.gate import LAST_BINDING_RULE, Actor
 from fleet.rules.lifecycle import ENDED, Kind
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import plan
-from fleet.rules.steps import Step
+from fleet.rules.state import Stance
+from fleet.rules.steps import ADDS, Step
 from fleet.sync import adoption
 
 logger = logging.getLogger(__name__)
 
 NOT_TAKEN = (Outcome.REFUSED, Outcome.FAILED)
 DID = {Kind.STOP: "parked", Kind.START: "started", Kind.RESTART: "restarted", Kind.DESTROY: "killed"}
+# For each order: its button, and what the operator should know before confirming.
+ORDERS = {
+    Kind.STOP: ("Drain and park", "It finishes its proofs and stops. Its disk bills, and others may take its GPU."),
+    Kind.START: ("Start", "It bills in full again, if its GPU is still free."),
+    Kind.RESTART: ("Restart", "Its container is rebooted. Proofs under way are lost; its downloads are kept."),
+    Kind.DESTROY: ("Destroy", "It finishes its proofs, and is then deleted with its disk. This cannot be undone."),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,26 +46,83 @@ class Prospects:
     over_limit: str | None
 
 
-def deploy(
-    outside: Outside,
-    offer: vast.Offer,
-    asker: Asker,
-    reason: str = "",
-    *,
-    pinned: bool = False,
-    disk_gb: int = 0,
-    min_rate: float = 0,
-) -> Action:
-    reason = clean(reason, REASON_LIMIT) or "An operator deployed it."
-    launch = Request(Kind.LAUNCH, reason, offer=offer, disk_gb=disk_gb or None, min_rate=max(0, min_rate))
-    return act(outside, replace(launch, pinned=pinned), asker)
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What came of an order."""
+
+    text: str
+    outcome: str = Outcome.DONE
+    action: Action | None = None
+    held: Prospects | None = None  # of what it rented or started
+
+    @classmethod
+    def of(cls, action: Action) -> "Answer":
+        text, held = action.result or action.verdict, None
+        if action.outcome == Outcome.DRAINING and not action.result:
+            text = "It takes no new work, and stops once its proofs are finished."
+        if action.outcome not in NOT_TAKEN:
+            if action.kind == Kind.DESTROY and action.outcome != Outcome.DONE:
+                text = f"It is not gone yet ({action.ending}), and still bills. {text}"
+            if action.kind in ADDS and action.instance_id:
+                held = prospects(action.instance_id, action.result)
+        return cls(held.message if held else text, action.outcome, action, held)
+
+    @property
+    def overridable(self) -> bool:
+        return self.outcome == Outcome.REFUSED and ((self.action and self.action.rule) or 0) > LAST_BINDING_RULE
 
 
-def change(outside: Outside, kind: Kind, vast_id: int, asker: Asker, reason: str = "") -> Action | None:
-    """Stop, start, restart or destroy it. None if it is to be destroyed and is already gone."""
-    if kind == Kind.DESTROY and Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED).exists():
-        return None
-    return act(outside, Request(kind, clean(reason, REASON_LIMIT) or f"An operator {DID[kind]} it.", vast_id), asker)
+@dataclass(frozen=True, slots=True)
+class Word:
+    """Who gives an order, and on what terms."""
+
+    author: str
+    reason: str = ""
+    override: bool = False
+    seen: int | None = None  # the latest action when a page asked them, so that a reload does not act twice
+    pinned: bool = False
+
+    def act(self, outside: Outside, request: Request) -> Action:
+        request = replace(request, reason=clean(self.reason, REASON_LIMIT) or request.reason, pinned=self.pinned)
+        return act(outside, request, Asker(Actor.OPERATOR, self.author, override=self.override))
+
+    def acted_on(self, **same: Any) -> Action | None:
+        later = Action.objects.filter(id__gt=self.seen or 0, actor=Actor.OPERATOR, **same)
+        return None if self.seen is None else later.exclude(outcome=Outcome.REFUSED).first()
+
+
+def deploy(outside: Outside, choice: Choice, word: Word, disk_gb: int = 0, min_rate: float = 0) -> Answer:
+    """Raises what `look_up` does."""
+    same = {"instance__num_gpus": choice.num_gpus} if choice.num_gpus else {}  # It may have been rented under a new id.
+    if action := word.acted_on(kind=Kind.LAUNCH, machine_id=choice.machine_id, **same):
+        return Answer.of(action)
+    launch = Request(Kind.LAUNCH, "An operator deployed it.", offer=look_up(outside, choice, disk_gb))
+    return Answer.of(word.act(outside, replace(launch, disk_gb=disk_gb or None, min_rate=max(0, min_rate))))
+
+
+def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
+    """Stop, start, restart or destroy it."""
+    action = word.acted_on(kind=kind, vast_id=vast_id)
+    if not action and kind == Kind.DESTROY and Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED):
+        return Answer("It is already gone.")
+    return Answer.of(action or word.act(outside, Request(kind, f"An operator {DID[kind]} it.", vast_id)))
+
+
+def approve(outside: Outside, action: Action, author: str) -> Action:
+    try:
+        return approvals.approve(outside, action, author)
+    except vast.VastError as error:
+        raise vast.VastError(f"It still waits, since its offer could not be looked up. {error}") from None
+
+
+def pin(instance: Instance, pinned: bool, author: str) -> str:
+    pins.set_pinned(instance, pinned, author, clock.now())
+    return "It is pinned: only a money limit or a halt can stop it." if pinned else "It is not pinned."
+
+
+def set_stance(machine_id: int, stance: Stance, reason: str, author: str, until: datetime | None = None) -> Machine:
+    end = to_come(until, now := clock.now())
+    return stances.set_stance(machine_id, stance, reason, now, author=author, by_operator=True, expires_at=end)
 
 
 def adopt(outside: Outside, vast_id: int, address: str, author: str, *, pinned: bool) -> tuple[Prospects, int]:
@@ -61,18 +132,6 @@ def adopt(outside: Outside, vast_id: int, address: str, author: str, *, pinned: 
     message = f"It is ours, and mapped to {mapped}." if mapped else "It is ours, and pinned until it is mapped."
     logger.info("%s adopted %s. %s", author, adopted.instance, message)
     return prospects(adopted.instance.pk, message), adopted.past_attempts
-
-
-def overridable(action: Action) -> bool:
-    return action.outcome == Outcome.REFUSED and (action.rule or 0) > LAST_BINDING_RULE
-
-
-def result_of(action: Action) -> str:
-    if action.outcome == Outcome.REFUSED:
-        return action.verdict
-    if action.kind == Kind.DESTROY and action.outcome not in (Outcome.DONE, Outcome.FAILED):
-        return f"It is not gone yet ({action.outcome}), and still bills. {action.result}".strip()
-    return action.result
 
 
 def prospects(key: int, message: str) -> Prospects:

@@ -2,27 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django import forms
-from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Max
 from django.http import HttpRequest
 
-import curio
-import vast
-from fleet.gate import Asker, orders
+from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
 from fleet.leases import lease
-from fleet.models import Action, Outcome
+from fleet.models import Action
 from fleet.operator.input_checks import LARGEST_ID, Invalid, Refused, checked
-from fleet.rules.gate import Actor
-from fleet.rules.steps import ADDS
 
-# Each has a message that is fit to show.
-PROBLEMS = (Refused, vast.VastError, curio.CurioError, ImproperlyConfigured)
 MOST_DAYS = 3650
 
 
@@ -37,21 +29,12 @@ class Lasting(forms.Form):
     days = forms.FloatField(required=False, min_value=0.01, max_value=MOST_DAYS)
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    subject: str
-    text: str
-    action: Action | None = None
-    choice: str = ""  # how the form names it, to ask again
+class Row(NamedTuple):
+    """One line of a page of verdicts."""
 
-    @classmethod
-    def of(cls, action: Action, choice: str = "") -> "Answer":
-        text = orders.result_of(action)
-        if action.outcome == Outcome.DRAINING and not text:
-            text = "It takes no new work, and stops once its proofs are finished."
-        if action.kind in ADDS and action.instance_id and action.outcome not in orders.NOT_TAKEN:
-            text = orders.prospects(action.instance_id, text).message
-        return cls(action.target.capitalize(), text, action, choice)
+    subject: str
+    answer: orders.Answer
+    key: object = ""  # how the form names it, to ask again
 
 
 def cleaned(form: forms.Form) -> dict[str, Any]:
@@ -76,8 +59,9 @@ def reason_error(request: HttpRequest) -> str:
     return ""
 
 
-def asker(request: HttpRequest, confirmed: dict[str, Any]) -> Asker:
-    return Asker(Actor.OPERATOR, request.user.get_username(), override=confirmed["override"])
+def word(request: HttpRequest) -> orders.Word:
+    """Raises Invalid."""
+    return orders.Word(request.user.get_username(), **cleaned(Confirmation(request.POST)))
 
 
 def latest_action() -> int:
@@ -87,19 +71,12 @@ def latest_action() -> int:
 
 @contextmanager
 def one_at_a_time() -> Iterator[None]:
-    """With `since`, this keeps a double click or a reload from acting twice. Raises Refused."""
+    """With `Word.seen`, this keeps a double click or a reload from acting twice. Raises Refused."""
     with lease("console") as held:
         if not held:
             raise Refused("An earlier order is still being carried out, so this one was not. See Activity.")
         yield
 
 
-def since(confirmed: dict[str, Any], **same: Any) -> Action | None:
-    """The same order, if it has passed the gate since the operator was asked."""
-    later = Action.objects.filter(id__gt=confirmed["seen"], actor=Actor.OPERATOR, **same)
-    return later.exclude(outcome=Outcome.REFUSED).first()
-
-
-def verdicts(answers: list[Answer], confirmed: dict[str, Any]) -> dict[str, Any]:
-    refused = [answer for answer in answers if answer.action and orders.overridable(answer.action)]
-    return {"answers": answers, "overridable": refused, "confirmed": confirmed, "seen": latest_action()}
+def verdicts(rows: list[Row]) -> dict[str, Any]:
+    return {"rows": rows, "overridable": [row for row in rows if row.answer.overridable], "seen": latest_action()}

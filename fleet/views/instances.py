@@ -7,29 +7,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from fleet import clock
 from fleet.clients import connect
-from fleet.gate import orders, pins
+from fleet.gate import orders
+from fleet.gate.orders import ORDERS
+from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
 from fleet.rules.lifecycle import FITS, Kind
-from fleet.sync import adoption
 from fleet.views import asking, cuzk, timeline
 from fleet.views.access import operator_required
 from fleet.views.replies import reading
 
 LOG_LINES, MOST_SOURCES = 200, 12
-# For each order: its button, and what the operator should know before confirming.
-ORDERS = {
-    Kind.STOP: (
-        "Drain and park",
-        "It finishes its proofs and stops. Its disk still bills, and others may take its GPU.",
-    ),
-    Kind.START: ("Start", "It bills in full again, if its GPU is still free."),
-    Kind.RESTART: ("Restart", "Its container is rebooted. Proofs under way are lost; its downloads are kept."),
-    Kind.DESTROY: ("Destroy", "It finishes its proofs, and is then deleted with its disk. This cannot be undone."),
-}
 
 
 @reading
@@ -67,17 +57,14 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
         question = {"instance": row, "kind": kind, "label": label, "warning": warning, "seen": asking.latest_action()}
         return render(request, "market/order.html", context | question | {"error": problem})
     try:
-        confirmed = asking.cleaned(asking.Confirmation(request.POST))
         with asking.one_at_a_time():
-            action = asking.since(confirmed, kind=kind, vast_id=vast_id) or orders.change(
-                connect(), kind, vast_id, asking.asker(request, confirmed), confirmed["reason"]
-            )
-    except asking.PROBLEMS as error:
+            answer = orders.change(connect(), kind, vast_id, asking.word(request))
+    except PROBLEMS as error:
         messages.error(request, str(error))
         return redirect("instance", vast_id)
-    if action and action.outcome in orders.NOT_TAKEN:
-        return render(request, "market/verdicts.html", asking.verdicts([asking.Answer.of(action)], confirmed) | context)
-    messages.success(request, asking.Answer.of(action).text if action else "It is already gone.")
+    if answer.outcome in orders.NOT_TAKEN:
+        return render(request, "market/verdicts.html", asking.verdicts([asking.Row(str(row), answer)]) | context)
+    messages.success(request, answer.text)
     return redirect("instance", vast_id)
 
 
@@ -85,11 +72,9 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
 def pin(request: HttpRequest, vast_id: int) -> HttpResponse:
     row, pinned = get_object_or_404(Instance.objects.ours(), vast_id=vast_id), request.POST.get("pinned") == "true"
     try:
-        pins.set_pinned(row, pinned, request.user.get_username(), clock.now())
+        messages.success(request, orders.pin(row, pinned, request.user.get_username()))
     except Refused as error:
         messages.error(request, str(error))
-    else:
-        messages.success(request, "It is pinned: only a money limit can remove it." if pinned else "It is not pinned.")
     return redirect("instance", vast_id)
 
 
@@ -100,7 +85,7 @@ def adopt(request: HttpRequest, vast_id: int) -> HttpResponse:
     try:
         held, _ = orders.adopt(connect(), vast_id, address, request.user.get_username(), pinned=pinned)
         messages.success(request, held.message)
-    except (adoption.BadAddress, adoption.NotAdoptable, Instance.DoesNotExist, *asking.PROBLEMS) as error:
+    except (Instance.DoesNotExist, *PROBLEMS) as error:
         messages.error(request, str(error))
     return redirect("instance", vast_id)
 

@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from fleet import clock
+from fleet.gate import orders
 from fleet.machines import stances
 from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
@@ -60,13 +61,9 @@ def machine(request: HttpRequest, machine_id: int) -> HttpResponse:
 
 @operator_required
 def stance(request: HttpRequest, machine_id: int) -> HttpResponse:
-    now, author = clock.now(), request.user.get_username()
     try:
-        asked = asking.cleaned(StanceForm(request.POST))
-        until = asking.expiry(request, now)
-        stances.set_stance(
-            machine_id, Stance(asked["stance"]), asked["reason"], now, author=author, by_operator=True, expires_at=until
-        )
+        asked, until = asking.cleaned(StanceForm(request.POST)), asking.expiry(request, clock.now())
+        orders.set_stance(machine_id, Stance(asked["stance"]), asked["reason"], request.user.get_username(), until)
     except Refused as error:
         return _page(request, machine_id, str(error))
     messages.success(request, f"The stance on machine {machine_id} is now {asked['stance']}.")

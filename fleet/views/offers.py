@@ -10,15 +10,14 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 import vast
-from fleet import clock, snapshot
+from fleet import snapshot
 from fleet.clients import Outside, connect
 from fleet.gate import orders
-from fleet.machines import stances
-from fleet.machines.chosen_offers import Choice, Dearer, look_up, to_show
-from fleet.models import Instance, current_policy
+from fleet.gate.problems import PROBLEMS
+from fleet.machines.chosen_offers import Choice, Dearer, to_show
+from fleet.models import Instance, Outcome, current_policy
 from fleet.operator.input_checks import Refused
 from fleet.readouts import ranked_offers
-from fleet.rules.lifecycle import Kind
 from fleet.rules.limits import Commitment, download_cost
 from fleet.rules.ranking import appraise
 from fleet.rules.state import Stance
@@ -45,7 +44,7 @@ def offers(request: HttpRequest) -> HttpResponse:
     try:
         query = ranked_offers.parse(text)
         found, warnings = ranked_offers.look(connect(), query)
-    except (vast.QueryError, *asking.PROBLEMS) as error:
+    except (vast.QueryError, *PROBLEMS) as error:
         return render(request, "market/offers.html", context | {"error": str(error)})
     shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=SORTS[sort][1])
     page = page_of(request, shown)
@@ -66,15 +65,15 @@ def deploy(request: HttpRequest) -> HttpResponse:
         if (problem := asking.reason_error(request)) or "seen" not in request.POST:
             question = _quote(outside, choices) | {"back": _back(request), "error": problem}
             return render(request, "market/deploy.html", question | {"overlapping": overlapping})
-        confirmed = asking.cleaned(asking.Confirmation(request.POST))
+        word = asking.word(request)
         with asking.one_at_a_time():
-            answers = [_rent(request, outside, choice, confirmed) for choice in choices]
-    except asking.PROBLEMS as error:
+            rows = [_rent(outside, choice, word) for choice in choices]
+    except PROBLEMS as error:
         messages.error(request, str(error))
         return redirect(_back(request))
-    dearer = [answer for answer in answers if answer.choice and not answer.action]
+    dearer = [row for row in rows if row.key and not row.answer.action]
     context = {"title": "Deploy", "back": _back(request), "back_to": "offers", "dearer": dearer}
-    return render(request, "market/verdicts.html", asking.verdicts(answers + overlapping, confirmed) | context)
+    return render(request, "market/verdicts.html", asking.verdicts(rows + overlapping) | context)
 
 
 @operator_required
@@ -89,7 +88,7 @@ def block(request: HttpRequest) -> HttpResponse:
             return render(request, "market/block.html", context | {"error": problem})
         reason, author = request.POST["reason"].strip() or "Blocked among the offers.", request.user.get_username()
         for machine_id in machines:
-            stances.set_stance(machine_id, Stance.BLOCKED, reason, clock.now(), author=author, by_operator=True)
+            orders.set_stance(machine_id, Stance.BLOCKED, reason, author)
         messages.success(request, f"Blocked {counted(len(machines), 'machine')}: {', '.join(map(str, machines))}.")
     except Refused as error:
         messages.error(request, str(error))
@@ -114,14 +113,14 @@ def _choices(request: HttpRequest, most: int) -> list[Choice]:
     return list(choices.values())
 
 
-def _one_a_machine(choices: list[Choice]) -> tuple[list[Choice], list[asking.Answer]]:
+def _one_a_machine(choices: list[Choice]) -> tuple[list[Choice], list[asking.Row]]:
     """Slices of one machine overlap, so renting one may take the others off the market."""
     kept: dict[int, Choice] = {}
     left_out = []
     for choice in choices:
         if (first := kept.setdefault(choice.machine_id, choice)) is not choice:
             text = f"It is on the same machine as offer {first.offer_id}, and may share its GPUs. Deploy it afterwards."
-            left_out.append(asking.Answer(f"Offer {choice.offer_id}", text))
+            left_out.append(_unrented(choice, text))
     return list(kept.values()), left_out
 
 
@@ -157,16 +156,13 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     }
 
 
-def _rent(request: HttpRequest, outside: Outside, choice: Choice, confirmed: dict[str, Any]) -> asking.Answer:
-    # It may have been rented under a new id.
-    same = {"instance__num_gpus": choice.num_gpus} if choice.num_gpus else {}
-    if not (action := asking.since(confirmed, kind=Kind.LAUNCH, machine_id=choice.machine_id, **same)):
-        try:
-            offer = look_up(outside, choice)
-        except Dearer as risen:
-            return asking.Answer(f"Offer {choice.offer_id}", str(risen), choice=str(Choice.of(risen.offer)))
-        except asking.PROBLEMS as error:
-            return asking.Answer(f"Offer {choice.offer_id}", str(error))
-        asker = asking.asker(request, confirmed)
-        action = orders.deploy(outside, offer, asker, confirmed["reason"], pinned=confirmed["pinned"])
-    return asking.Answer.of(action, str(choice))
+def _rent(outside: Outside, choice: Choice, word: orders.Word) -> asking.Row:
+    try:
+        answer = orders.deploy(outside, choice, word)
+    except PROBLEMS as error:
+        return _unrented(choice, str(error), Choice.of(error.offer) if isinstance(error, Dearer) else "")
+    return asking.Row(answer.action.target if answer.action else "", answer, choice)
+
+
+def _unrented(choice: Choice, text: str, again: object = "") -> asking.Row:
+    return asking.Row(f"offer {choice.offer_id}", orders.Answer(text, Outcome.FAILED), again)

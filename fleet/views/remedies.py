@@ -5,12 +5,11 @@ from datetime import timedelta
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
-import vast
 from fleet import clock
 from fleet.access.auth import who
 from fleet.clients import connect
-from fleet.gate import approvals
-from fleet.models import Action, Alert, Outcome, change_policy
+from fleet.gate import approvals, orders, policy_changes
+from fleet.models import Action, Alert
 from fleet.operator import alerts
 from fleet.operator.input_checks import Invalid, Refused
 from fleet.views.replies import change
@@ -20,25 +19,22 @@ SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a wee
 
 @change
 def mode(request: HttpRequest) -> str:
-    return f"The mode is now {change_policy({'mode': request.POST.get('mode', '')}, who(request).name).mode}."
+    policy = policy_changes.change({"mode": request.POST.get("mode", "")}, who(request).name)
+    return f"The mode is now {policy.mode}."
 
 
 @change
 def pause(request: HttpRequest) -> str:
-    policy = change_policy({"paused": request.POST.get("paused", "")}, who(request).name)
+    policy = policy_changes.change({"paused": request.POST.get("paused", "")}, who(request).name)
     return "Paused. Rentals go on billing." if policy.paused else "Resumed."
 
 
 @change
 def approve(request: HttpRequest, action_id: int) -> str:
-    waiting = get_object_or_404(Action, pk=action_id)
-    try:
-        action = approvals.approve(connect(), waiting, who(request).name)
-    except vast.VastError as error:
-        raise Refused(f"It still waits, since its offer could not be looked up. {error}") from None
-    if action.outcome in (Outcome.REFUSED, Outcome.FAILED):
-        raise Refused(f"Approved, but not done. {action.result or action.verdict}")
-    return f"Approved: {action} is {action.outcome}."
+    action = orders.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
+    if action.outcome in orders.NOT_TAKEN:
+        raise Refused(f"Approved, but not done. {orders.Answer.of(action).text}")
+    return f"Approved: {action} is {action.ending}."
 
 
 @change

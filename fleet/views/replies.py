@@ -6,16 +6,13 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_required
-from django.core.exceptions import ImproperlyConfigured
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import resolve_url
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from fleet.gate import NotWaiting
-from fleet.operator.input_checks import Invalid, Refused
-from fleet.rules.policy import PolicyError
+from fleet.gate.problems import PROBLEMS, http_status
 from fleet.views.access import View, operator_required
 
 PER_PAGE = 25
@@ -36,10 +33,9 @@ def change(view: Callable[..., str]) -> View:
     def answered(request: HttpRequest, **kwargs: Any) -> HttpResponse:
         try:
             return said(view(request, **kwargs))
-        except (Invalid, PolicyError) as error:
-            return said(str(error), 422)
-        except (Refused, NotWaiting, ImproperlyConfigured) as error:
-            return said(str(error), 409)
+        except PROBLEMS as error:
+            # Never 5xx, which the page takes for our own server being down.
+            return said(str(error), 422 if http_status(error) == 422 else 409)
 
     return operator_required(answered)
 

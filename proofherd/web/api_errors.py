@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, errors
 
 from fleet.access.rate_limits import TooMany
-from fleet.operator.input_checks import Invalid, Refused
+from fleet.gate.problems import PROBLEMS, http_status
 from fleet.scrub import scrub
 from fleet.views.access import View
 
@@ -40,9 +40,9 @@ def describe(schema: dict[str, Any]) -> None:
 
 
 def install(api: NinjaAPI) -> None:
-    ours = (errors.HttpError, errors.ValidationError, Refused)
+    ours = (errors.HttpError, errors.ValidationError, *PROBLEMS)
     djangos = (Http404, exceptions.PermissionDenied, exceptions.ValidationError, exceptions.RequestDataTooBig)
-    for kind in (*ours, *djangos, exceptions.ImproperlyConfigured):
+    for kind in (*ours, *djangos):
         api.add_exception_handler(kind, lambda request, error: reply(*_explain(error)))
     api.add_exception_handler(TooMany, _too_many)
 
@@ -65,22 +65,19 @@ def _explain(error: object) -> tuple[int, str]:
             return error.status_code, str(error)
         case errors.ValidationError():
             return 422, "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors)
-        case Refused():
-            return 422 if isinstance(error, Invalid) else 409, str(error)
         case exceptions.ValidationError():
             return 422, " ".join(error.messages)
         case exceptions.PermissionDenied():
             return 403, str(error) or "Your role may not do this."
         case exceptions.RequestDataTooBig():
             return 413, too_big()
-        case exceptions.ImproperlyConfigured():
-            return 503, str(error)
         case _:
-            return 404, str(error) or "Not Found"
+            return http_status(error), str(error).strip() or "Not Found"
 
 
 def reply(status: int, text: str) -> HttpResponse:
-    return JsonResponse({"error": scrub(text, settings.SECRETS)}, status=status)
+    # A 401 is only our own advice, whose example looks like a token.
+    return JsonResponse({"error": text if status == 401 else scrub(text, settings.SECRETS)}, status=status)
 
 
 def middleware(get_response: View) -> View:

@@ -4,9 +4,8 @@ from importlib import import_module
 
 from django.core.management import call_command
 
-from fleet.gate import Asker, orders
+from fleet.gate import orders
 from fleet.models import Instance
-from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
 from tests.docs.manual import ROOT, lines_in_blocks, page, sources
 
@@ -51,7 +50,7 @@ def test_its_commands_stop_all_spending_even_when_paused_with_pinned_and_parked_
     Instance.objects.filter(vast_id=pinned).update(pinned=True)
     herd.policy(mode="observe", paused=True)
     for _ in range(2):  # the second skips the drain
-        orders.change(herd.outside, Kind.STOP, parked, Asker(Actor.OPERATOR, "ada", override=True))
+        orders.change(herd.outside, Kind.STOP, parked, orders.Word("ada", override=True))
     herd.sim.advance(minutes=2)
     herd.monitor()
     assert herd.instance(parked).phase == "stopped"

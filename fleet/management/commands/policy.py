@@ -4,9 +4,11 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from fleet import clock, snapshot
-from fleet.models import change_policy, current_policy
+from fleet.gate import policy_changes
+from fleet.models import current_policy
+from fleet.operator.input_checks import Invalid
 from fleet.rules.limits import Commitment
-from fleet.rules.policy import PolicyError, parse_filter
+from fleet.rules.policy import parse_filter
 
 
 class Command(BaseCommand):
@@ -23,9 +25,9 @@ class Command(BaseCommand):
         pairs = (change.partition("=") for change in changes)
         values = {key.strip().lower().replace("-", "_"): value for key, _, value in pairs}
         try:
-            policy = change_policy(values, "command line") if values else current_policy()
-        except PolicyError as error:
-            raise CommandError(f"Nothing was changed. {error}", returncode=2) from None
+            policy = policy_changes.change(values, "command line") if values else current_policy()
+        except Invalid as error:
+            raise CommandError(str(error), returncode=2) from None
         for warning in parse_filter(policy.offer_filter).warnings:
             self.stderr.write(f"offer_filter: {warning}")
         if values and (breach := Commitment.of(state := snapshot.load(clock.now())).breach(state)):

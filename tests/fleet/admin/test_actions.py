@@ -7,6 +7,6 @@ def test_launches_are_approved_and_rejected_once(make_herd, operator):
     herd.sim.advance(hours=1)
     yes, no, *_ = herd.cycle().actions
     confirm(operator, "reject", [no], reason="Too dear.")
-    results = confirm(operator, "approve", [yes, no]).context["results"]
-    assert {result["key"]: result["outcome"] for result in results} == {yes.pk: "done", no.pk: "refused"}
+    results = confirm(operator, "approve", [yes, no]).context["rows"]
+    assert {result.key: result.answer.outcome for result in results} == {yes.pk: "done", no.pk: "refused"}
     assert Instance.objects.get().offer_id == yes.offer_id

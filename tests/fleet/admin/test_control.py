@@ -24,7 +24,7 @@ def test_the_preview_shows_both_plans_and_saves_only_what_it_showed(make_herd, o
     herd.cycle()
     settings.CONNECT = "no.outside.call"
     preview = operator.post(POLICY, policy_form(max_instances="1")).context
-    before, after = (len(side["plan"].steps) for side in preview["plans"])
+    before, after = (len(plan.steps) for _, _, plan in preview["plans"])
     assert before > after == 1
     operator.post(POLICY, policy_form(max_instances="2", save=preview["previewed"]))
     assert current_policy().max_instances == 20

@@ -22,7 +22,7 @@ def test_a_destroy_asks_and_reports_and_passes_a_pin_only_when_overridden(make_h
     form |= question.context["form"].initial
     report = operator.post(address(Instance), form)
     assert list(destroys.all()) == [(pinned.vast_id, 10, "operator"), (free.vast_id, None, "operator")]
-    assert [result["key"] for result in report.context["overridable"]] == [pinned.pk]
+    assert [result.key for result in report.context["overridable"]] == [pinned.pk]
     operator.post(address(Instance), form)
     assert depths == [outer]
     operator.post(address(Instance), {**form, "_selected_action": pinned.pk, "override": "on"})
