@@ -13,7 +13,7 @@ from agent.conversation.transcript import History
 from agent.knowledge import store
 from agent.llm.loop import Loop, Message, ModelError
 from agent.models import Cycle
-from agent.summary import AGENT_SOURCE, planned_offers
+from agent.summary import AGENT_SOURCE, shown_offers
 from agent.text import one_line
 from agent.tools.toolbox import Toolbox
 from agent.turn import GROW, RULES, Turn
@@ -156,7 +156,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     cycle_account.give(turn, attention.facts, cycle, () if repeated else remarks)
     asked = inbox.take_in(cycle)
     history = History(turn, cycle, start, tools := toolbox.tools())
-    toolbox.offers_listed |= planned_offers(history.summary.text)
+    toolbox.offers_listed |= shown_offers(turn.plan, history.summary.text)
 
     def keep(message: Message) -> None:
         cycle.actions.add(*turn.actions[before:])

@@ -65,8 +65,7 @@ def from_operator(row: Row) -> str:
 
 
 def operator_line(row: Row) -> str:
-    about = f" (about {row.about.partition(':')[0]})" if row.about else ""
-    about += " (not answered at the time)" * row.waiting
+    about = f" (about {row.subject})" * bool(row.subject) + " (not answered at the time)" * row.waiting
     return f"{_operator(row)}{about} {json.dumps(' '.join(row.text.split()), ensure_ascii=False)}"
 
 

@@ -6,7 +6,6 @@ Every line starts with our own words and passes through `one_line`, so no strang
 import logging
 import math
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -23,6 +22,7 @@ from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import Plan
 from fleet.rules.state import FleetState
+from fleet.rules.steps import Step
 from fleet.rules.words import counted, per_thousand, span
 
 logger = logging.getLogger(__name__)
@@ -103,9 +103,13 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     return text
 
 
-def planned_offers(text: str) -> set[int]:
-    """Those that a summary's plan shows, which may be only the first few."""
-    return {int(id) for id in re.findall(r"^- Launch offer ([0-9]+)", text, re.MULTILINE)}
+def shown_offers(plan: Plan, text: str) -> set[int]:
+    """The plan's offers whose lines have found room in this summary."""
+    return {step.offer.id for step in plan.steps if step.offer and f"\n- {_heading(step)}" in text}
+
+
+def _heading(step: Step) -> str:
+    return f"{step.kind.capitalize()} {step.target}{' (left to the monitor)' * step.urgent}:"
 
 
 def _safe(lines: Iterable[str]) -> list[str]:
@@ -177,7 +181,7 @@ def _alerts(now: datetime) -> list[str]:
 def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[str]:
     steps = sorted(plan.steps, key=lambda step: step.urgent)
     lines = [
-        one_line(f"{s.kind.capitalize()} {s.target}{' (left to the monitor)' * s.urgent}: {s.reason}")
+        one_line(f"{_heading(s)} {s.reason}")
         + (f" In {one_line(s.offer.location, NAME_LIMIT)}." if s.offer and s.offer.location else "")
         + (remarks.beside(noted.near[s.offer.machine_id], notes_each) if s.offer else "")
         for s in steps

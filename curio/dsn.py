@@ -62,20 +62,14 @@ def clean_url(url: str) -> str:
         params["options"] = f"{params.get('options', '')} -csearch_path={schema}".strip()
     hosts = "" if params.get("host") and not parts["hosts"] else _hosts(parts["hosts"], "CURIO_DB_URL")
     user, _, password = (parts["login"] or "").partition(":")
-    cleaned = _url(unquote(user), unescaped(password), hosts, unquote(parts["name"] or ""), params)
+    if "\N{REPLACEMENT CHARACTER}" not in unquote(password):  # A % that cannot be an escape is part of it.
+        password = unquote(password)
+    cleaned = _url(unquote(user), password, hosts, unquote(parts["name"] or ""), params)
     try:
         conninfo_to_dict(cleaned)
     except psycopg.Error:
         raise ValueError("CURIO_DB_URL has a parameter after its ? that PostgreSQL does not know: remove it") from None
     return cleaned
-
-
-def unescaped(password: str) -> str:
-    """A % that cannot be an escape is part of the password."""
-    try:
-        return unquote(password, errors="strict")
-    except UnicodeDecodeError:
-        return password
 
 
 def _hosts(text: str, setting: str, shared_port: str = "") -> str:

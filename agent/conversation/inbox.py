@@ -38,15 +38,16 @@ class BadMessage(ValueError):
     """The text says why it was refused."""
 
 
-def say(text: str, author: str, now: datetime, *, about: str = "") -> Message:
+def say(text: str, author: str, now: datetime, *, subject: str = "", about: str = "") -> Message:
     """Store an operator's message, and wake the agent. Raises BadMessage."""
     text = text.replace("\r\n", "\n").strip()
     if len(text) > TEXT_LIMIT:
         raise BadMessage(f"The message has {len(text):,} characters, and the limit is {TEXT_LIMIT:,}.")
     if not one_line(text, TEXT_LIMIT).strip():
         raise BadMessage("The message is empty.")
+    author, text = clean(author, 150), clean(text, TEXT_LIMIT)
     message = Message.objects.create(
-        created_at=now, voice=Voice.OPERATOR, author=clean(author, 150), text=clean(text, TEXT_LIMIT), about=about
+        created_at=now, voice=Voice.OPERATOR, author=author, text=text, subject=subject, about=about
     )
     if settings.CELERY_APP:
         # In a thread, since a broker that is down takes seconds to say so.
@@ -58,11 +59,11 @@ def hear(
     text: str, author: str, now: datetime, alert: Alert | None = None, action: Action | None = None, **signal: Any
 ) -> None:
     """Receives `operator_spoke`. An alert may quote a stranger, so it is kept apart from the operator's words."""
-    about = f"alert {alert.pk}: {alert.text}" if alert else ""
+    subject, detail = (f"alert {alert.pk}", alert.text) if alert else ("", "")
     if action:
-        about = f"action {action.pk}, which the operator rejected: {action}. {action.reason}"
-    text = text.strip()[:TEXT_LIMIT]
-    say(text if one_line(text, TEXT_LIMIT).strip() else "(No reason given.)", author, now, about=one_line(about))
+        subject, detail = f"action {action.pk}, which the operator rejected", f"{action}. {action.reason}"
+    text = text.strip()[:TEXT_LIMIT] if one_line(text.strip(), TEXT_LIMIT).strip() else "(No reason given.)"
+    say(text, author, now, subject=subject, about=subject and one_line(f"{subject}: {detail}"))
 
 
 def _wake(app: str) -> None:

@@ -1,6 +1,5 @@
 """From a directive's words to a stance or a setting: the agent proposes, and an operator decides."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -18,7 +17,6 @@ from fleet.rules.state import Stance
 from fleet.rules.words import counted
 
 STANCE = "stance"
-UNTIL = re.compile(r"until ([0-9: -]+ UTC|its directive is retired)")
 VALUE_LIMIT, PER_HOUR = 200, 6
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks")
@@ -35,16 +33,8 @@ class Standing:
         return current_policy()
 
     @cached_property
-    def stances(self) -> dict[int, Stance]:
-        known = {row.pk: row.stance_at(self.now) for row in Machine.objects.filter(id__in=self.machine_ids)}
-        return dict.fromkeys(self.machine_ids, Stance.NEUTRAL) | known
-
-    @cached_property
-    def operators_reasons(self) -> dict[int, str]:
-        """For each machine on which an operator's stance is in force."""
-        theirs = Machine.objects.filter(id__in=self.machine_ids, stance_by_operator=True)
-        in_force = theirs.exclude(stance=Stance.NEUTRAL).exclude(stance_expires_at__lte=self.now)
-        return dict(in_force.values_list("id", "stance_reason"))
+    def machines(self) -> dict[int, Machine]:
+        return {key: Machine(key) for key in self.machine_ids} | Machine.objects.in_bulk(self.machine_ids)
 
     @cached_property
     def unpinned(self) -> Counter[int]:
@@ -70,8 +60,7 @@ def propose(
         same = {"directive": directive, "setting": setting, "machine_id": machine_id if setting == STANCE else None}
         value = value.lower() if setting == STANCE else value
         proposal = Proposal(**same, value=value, created_at=now, expires_at=to_come(expires_at, now))
-        standing = Standing([proposal], now)
-        proposal.change = _describe(proposal, standing)
+        _describe(proposal, standing := Standing([proposal], now))
         earlier = Proposal.objects.filter(**same)
         if earlier.filter(value=value, decision=Decision.DECLINED, decided_at__gte=directive.updated_at).exists():
             raise Refused("An operator has declined that.")
@@ -89,7 +78,7 @@ def confirm(proposal: Proposal, author: str, now: datetime) -> Proposal:
     lapse(now)
     with locked():
         _decide(proposal, Decision.CONFIRMED, author, now)
-        proposal.change = _describe(proposal, Standing([proposal], now))
+        _describe(proposal, Standing([proposal], now))
         if proposal.machine_id:
             stances.set_stance(
                 proposal.machine_id,
@@ -139,7 +128,7 @@ def follow(directive: Knowledge, now: datetime) -> None:
     for proposal in directive.proposals.filter(decision=Decision.CONFIRMED):
         Override.objects.filter(proposal=proposal, ended_at=None).update(expires_at=proposal.ends_at)
         _stance_of(proposal, now).update(stance_expires_at=proposal.ends_at)
-        proposal.change = UNTIL.sub(_until(proposal), proposal.change)
+        proposal.change = _sentence(proposal)
         proposal.save(update_fields=["change"])
     overrides.expire(now)
 
@@ -159,16 +148,8 @@ def _withdraw(proposals: QuerySet[Proposal], now: datetime) -> None:
     proposals.filter(decision=Decision.PENDING).update(decision=Decision.WITHDRAWN, decided_at=now)
 
 
-def _for(proposal: Proposal) -> str:
-    return f"For directive {proposal.directive_id},"
-
-
 def _reason(proposal: Proposal) -> str:
-    return f"{_for(proposal)} by {proposal}."
-
-
-def _until(proposal: Proposal) -> str:
-    return f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else "until its directive is retired"
+    return f"For directive {proposal.directive_id}, by {proposal}."
 
 
 def _stance_of(proposal: Proposal, now: datetime) -> QuerySet[Machine]:
@@ -181,43 +162,51 @@ def _holds(proposal: Proposal, standing: Standing) -> bool:
     if proposal.ends_at and proposal.ends_at <= standing.now:
         return False
     if proposal.machine_id:
-        return standing.stances[proposal.machine_id] == proposal.value
-    policy = standing.policy
+        return standing.machines[proposal.machine_id].stance_at(standing.now) == proposal.value
     try:
-        return overrides.applied(policy, proposal.setting, proposal.value) == policy
+        return overrides.applied(standing.policy, proposal.setting, proposal.value) == standing.policy
     except PolicyError:
         return False
 
 
 def _describe(proposal: Proposal, standing: Standing) -> str:
-    """Raises Refused if it cannot be done."""
-    until = _until(proposal)
+    """Sets its facts and words, unsaved. Raises Refused if it cannot be done."""
+    proposal.facts = (_stance_facts if proposal.setting == STANCE else _setting_facts)(proposal, standing)
+    proposal.change = _sentence(proposal)
+    return proposal.change
+
+
+def _sentence(proposal: Proposal) -> str:
+    before, after, lost = map(proposal.facts.get, ("before", "after", "lost"))
+    until = f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else "until its directive is retired"
     if proposal.setting == STANCE:
-        return _describe_stance(proposal, until, standing)
-    if proposal.setting in NOT_PROPOSED:
-        raise Invalid(f"Only an operator's own edit can change {proposal.setting}.")
-    policy = standing.policy
-    try:
-        changed = overrides.applied(policy, proposal.setting, proposal.value)
-    except PolicyError as error:
-        raise Invalid(str(error)) from None
-    before, after = (each.as_text()[proposal.setting] or "unset" for each in (policy, changed))
+        loss = f" The plan will destroy our {counted(lost, 'instance')} on it." if lost else ""
+        return f"Change machine {proposal.machine_id} from {before} to {after} {until}, and then to neutral.{loss}"
     if before == after:
         return f"Keep {proposal.setting} at “{after}” {until}."
     return f"Change {proposal.setting} from “{before}” to “{after}” {until}."
 
 
-def _describe_stance(proposal: Proposal, until: str, standing: Standing) -> str:
-    if not proposal.machine_id or proposal.value not in tuple(Stance):
+def _setting_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:
+    if proposal.setting in NOT_PROPOSED:
+        raise Invalid(f"Only an operator's own edit can change {proposal.setting}.")
+    try:
+        changed = overrides.applied(standing.policy, proposal.setting, proposal.value)
+    except PolicyError as error:
+        raise Invalid(str(error)) from None
+    before, after = (each.as_text()[proposal.setting] or "unset" for each in (standing.policy, changed))
+    return {"before": before, "after": after}
+
+
+def _stance_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:
+    if not (machine_id := proposal.machine_id) or proposal.value not in tuple(Stance):
         raise Invalid(f"A stance needs a machine_id, and one of these values: {', '.join(Stance)}.")
-    check_machine_id(proposal.machine_id)
-    reason = standing.operators_reasons.get(proposal.machine_id)
-    if reason is not None and not reason.startswith(_for(proposal)):
+    check_machine_id(machine_id)
+    before = standing.machines[machine_id].stance_at(standing.now)
+    theirs = before != Stance.NEUTRAL and standing.machines[machine_id].stance_by_operator
+    earlier = proposal.directive.proposals.filter(decision=Decision.CONFIRMED, machine_id=machine_id)
+    if theirs and not any(_stance_of(old, standing.now) for old in earlier):
         # It would end at neutral, and so undo what the operator meant to outlast it.
-        raise Invalid(f"An operator's stance on machine {proposal.machine_id} is in force. Only they can change it.")
-    rented = standing.unpinned[proposal.machine_id]
-    loss = f" The plan will destroy our {counted(rented, 'instance')} on it."
-    return (
-        f"Change machine {proposal.machine_id} from {standing.stances[proposal.machine_id]} to {proposal.value} "
-        f"{until}, and then to neutral.{loss if rented and proposal.value == Stance.BLOCKED else ''}"
-    )
+        raise Invalid(f"An operator's stance on machine {machine_id} is in force. Only they can change it.")
+    lost = standing.unpinned[machine_id] * (proposal.value == Stance.BLOCKED)
+    return {"before": before, "after": proposal.value, "lost": lost}

@@ -131,8 +131,9 @@ class Loop:
         self._results[key] = "It failed."  # Even so, it may have changed something.
         try:
             result = self._results[key] = tool.run(arguments)
-        except ToolError as error:
-            result = Repeatable(f"Error: {error}")
+        except ToolError:
+            del self._results[key]
+            raise
         if isinstance(result, Repeatable):
             del self._results[key]
         return result

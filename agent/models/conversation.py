@@ -22,6 +22,7 @@ class Message(models.Model):
     author = models.CharField(max_length=150, blank=True)
     text = models.TextField(blank=True)
     about = models.TextField(blank=True, help_text="The alert or action that an operator spoke of.")
+    subject = models.TextField(blank=True, help_text="Its name alone.")
     calls = models.JSONField(default=list, blank=True, help_text="The tools that the model called.")
     call_id = models.TextField(blank=True, help_text="The call that a tool's result answers.")
     cycle = models.ForeignKey(Cycle, models.PROTECT, related_name="messages", null=True, blank=True)

@@ -66,6 +66,7 @@ class Proposal(models.Model):
     decided_by = models.CharField(max_length=150, blank=True)
     decided_at = moment()
     change = models.TextField(help_text="In words, as of when it was proposed or confirmed.")
+    facts = models.JSONField(default=dict, help_text="What `change` is worded from.")
     override = models.OneToOneField(Override, models.PROTECT, null=True, blank=True)
 
     class Meta:

@@ -129,7 +129,7 @@ class Toolbox:
         if not arguments.machine_id:
             self.shown = self.turn.needs
             text = self.turn.summarise().text
-            self.offers_listed |= summary.planned_offers(tokens.cut(text, _result_tokens()))
+            self.offers_listed |= summary.shown_offers(self.turn.plan, tokens.cut(text, _result_tokens()))
             return text
         lines = [one_line(summary.machine_line(m)) for m in performance.machines(self.turn.state, arguments.machine_id)]
         return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."

@@ -8,6 +8,7 @@ import shutil
 import string
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from dotenv.parser import parse_stream
@@ -20,10 +21,13 @@ OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "RED
 BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 QUOTES = ('""', "''", "“”", "‘’")
 MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
-OTHER_VARIABLES = (
-    *("HOME", "ENV_FILE", "SECRET_KEY", "PUBLIC_URL", "CONSOLE_URL"),
-    *("NOTIFY", "PING_URL", "IMAGE_LOGIN", "DEMO"),
-)
+_asked = {"PROOFHERD_HOME", "PROOFHERD_ENV_FILE", "PROOFHERD_DEMO"}  # These are read before the settings, or beside.
+
+
+class Variables(dict[str, str]):
+    def get(self, name: str, default: Any = None, /) -> Any:
+        _asked.add(name)
+        return super().get(name, default)
 
 
 def clean(value: str) -> str:
@@ -40,9 +44,8 @@ def _quotes_two_words(value: str) -> bool:
 
 
 def unknown() -> list[str]:
-    known = {*MODEL_VARIABLES, *(f"PROOFHERD_{name}" for name in OTHER_VARIABLES)}
     ours = {name for name in os.environ if name.startswith("PROOFHERD_") and not name.startswith(WORKER_PREFIX)}
-    return sorted(ours - known)
+    return sorted(ours - _asked)
 
 
 def home() -> Path:
@@ -61,7 +64,7 @@ def load() -> dict[str, str]:
                 os.environ.setdefault(name, value)
             except UnicodeEncodeError:
                 raise ImproperlyConfigured(f"{name} in {path} needs a UTF-8 locale. Set LC_ALL=C.UTF-8.") from None
-    env = {name: clean(value) for name, value in os.environ.items()}
+    env = Variables({name: clean(value) for name, value in os.environ.items()})
     os.environ.update({name: value for name, value in env.items() if name.endswith(("_API_KEY", "_API_BASE"))})
     return env
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from django.core.checks.security.base import SECRET_KEY_MIN_LENGTH, SECRET_KEY_MIN_UNIQUE_CHARACTERS
 from django.core.exceptions import ImproperlyConfigured
@@ -44,9 +44,8 @@ def redis_url(env: Mapping[str, str]) -> str:
 
 
 def _escape_password(login: re.Match[str]) -> str:
-    from curio.dsn import unescaped
-
-    return login[1] + quote(unescaped(login[2]), safe="")
+    plain = unquote(login[2])  # A % that cannot be an escape is part of the password.
+    return login[1] + quote(login[2] if "\N{REPLACEMENT CHARACTER}" in plain else plain, safe="")
 
 
 def key(env: Mapping[str, str], name: str) -> str:

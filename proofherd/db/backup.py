@@ -27,6 +27,7 @@ from django.db.models.functions import Cast
 
 from fleet.models import Lease
 from proofherd import __version__
+from proofherd.db.database import apps_ahead
 
 MARK, FORMAT = "proofherd_backup", 1
 BATCH_ROWS = 500
@@ -187,7 +188,7 @@ def _count(lines: Iterator[Any], tables: Tables) -> int:
 
 
 def _require_known(migrations: Collection[Migration], loader: MigrationLoader, whose: str) -> None:
-    if any(migration not in loader.graph.nodes for migration in migrations):
+    if apps_ahead(migrations, loader):
         raise BackupError(
             f"{whose} was made by a newer Proofherd, or by another program. This Proofherd is {__version__}."
         )

@@ -2,18 +2,18 @@
 
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 
 from proofherd import __version__
 from proofherd.config.parsing import SQLITE_BUSY_SECONDS
 
 RETRY_SECONDS = 0.05
-OUR_APPS = ("fleet", "agent")
 UNMIGRATED = "The database is new or out of date. Run `proofherd migrate`."
 
 
@@ -37,6 +37,10 @@ def switch_to_wal(path: Path, sleep: Callable[[float], object] = time.sleep) -> 
         sleep(RETRY_SECONDS)
 
 
+def apps_ahead(migrations: Iterable[tuple[str, str]], loader: MigrationLoader) -> set[str]:
+    return {app for app, name in migrations if (app, name) not in loader.graph.nodes}
+
+
 def problem() -> str | None:
     try:
         executor = MigrationExecutor(connection)
@@ -45,8 +49,7 @@ def problem() -> str | None:
         if connection.vendor == "sqlite":
             return _refusal(error, "Check the file, its permissions and the free space.")
         return _refusal(error, "Check the address, and that the server is running.")
-    unknown = executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys()
-    if any(app in OUR_APPS for app, _ in unknown):
+    if {"fleet", "agent"} & apps_ahead(executor.loader.applied_migrations, executor.loader):
         return f"A newer Proofherd has migrated the database {name()}. Upgrade this one, which is {__version__}."
     return UNMIGRATED if pending else None
 

@@ -78,7 +78,8 @@ def migrate_in_turn() -> None:
                 cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         else:
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if (problem := database.problem()) not in (None, database.UNMIGRATED):
+        if (problem := database.problem()) == database.UNMIGRATED:
+            call_command("migrate", interactive=False, verbosity=0)
+        elif problem:
             raise ImproperlyConfigured(problem)
-        call_command("migrate", interactive=False, verbosity=0)
         connection.close()
