@@ -124,10 +124,13 @@ class Client:
         params = {"limit": page_rows, "order_by": json.dumps([{"col": "id", "dir": "asc"}])}
         for _ in range(2):  # an instance that leaves between two pages upsets the count once
             found, total = self._pages("list instances", "list", LIST_PATH, params, "instances", "total_instances")
-            by_id = {instance.id: instance for instance in _parsed("list instances", rows.parse_instance, found)}
+            by_id = {instance.id: instance for instance in _parsed("list instances", self._instance, found)}
             if len(by_id) >= total:
                 return list(by_id.values())
         raise VastError(f"Could not list instances: Vast.ai counts {total} but sent {len(by_id)}.")
+
+    def _instance(self, row: object) -> Instance:
+        return rows.parse_instance(row, self._clock.now())
 
     def count_instances(self) -> int | None:
         """The total that a page of one row claims, if any."""
@@ -142,7 +145,7 @@ class Client:
         row = (reply.body or {}).get("instances", {})
         if row is None:
             return None
-        [instance] = _parsed(doing, rows.parse_instance, [row])
+        [instance] = _parsed(doing, self._instance, [row])
         if instance.id != instance_id:
             raise VastError(f"Could not {doing}: Vast.ai sent instance {instance.id} instead.")
         return instance
@@ -178,7 +181,7 @@ class Client:
     def credit(self) -> float:
         """Prepaid dollars left; negative when in debt."""
         reply = self._session.call("read the credit", "account", "GET", "/api/v0/users/current/")
-        credit, balance = rows.number(reply.get("credit")), rows.number(reply.get("balance"))
+        credit, balance = rows.dollars(reply.get("credit")), rows.dollars(reply.get("balance"))
         if credit is None:
             raise VastError("Could not read the credit: the reply has no such figure.")
         return credit or min(balance or 0.0, 0.0)

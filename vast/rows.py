@@ -4,16 +4,21 @@ import ipaddress
 import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from vast.redact import SHORT, redact
 from vast.types import Charge, Instance, Offer, TopUp
 
 KB_PER_GB = 1e6
-LAST_TIMESTAMP = 32_503_680_000  # the year 3000; a later end date means "never"
+FIRST_TIMESTAMP = 1_451_606_400  # 2016, before Vast.ai
+LAST_TIMESTAMP = 32_503_680_000  # the year 3000; a later date means "never", or is in milliseconds
 MAX_ID = 2**53
 DEEPEST = 8
+# Beyond these a figure is broken, or in another unit.
+MOST_DOLLARS, MOST_PER_GB, MOST_GB = 1e7, 1e3, 1e7
+MOST_GPUS, MOST_CORES, MOST_RAM_MB, MOST_MBPS, MOST_COMPUTE_CAP = 64, 4096, 3.2e7, 1e6, 1e4
+LEAST_DPH = 0.005
 # Vast.ai adds variables of its own to a container, such as CONTAINER_API_KEY, and we never learn their values.
 NAMED_SECRET = re.compile(r"""(?i)(?:api_key|token)(?:=|\\?["']: ?)\\?["']?([\w-]{16,})""")
 
@@ -34,9 +39,24 @@ def identifier(value: object) -> int | None:
     return int(found) if found is not None and found.is_integer() and 0 < found < MAX_ID else None
 
 
-def _amount(value: object, divisor: float = 1) -> float | None:
+def dollars(value: object) -> float | None:
     found = number(value)
-    return found / divisor if found is not None and found >= 0 else None  # -1 means unknown
+    return found if found is not None and abs(found) <= MOST_DOLLARS else None
+
+
+def _amount(value: object, most: float, divisor: float = 1) -> float | None:
+    found = number(value)
+    return found / divisor if found is not None and 0 <= found <= most * divisor else None  # -1 means unknown
+
+
+def _price(value: object, most: float = MOST_DOLLARS) -> float | None:
+    """However high, it stays high. Taken for unknown, it would look free and raise no alert."""
+    found = _amount(value, math.inf)
+    return found and min(found, most)
+
+
+def _gpus(row: Mapping[str, Any]) -> int | None:
+    return identifier(_amount(row.get("num_gpus"), MOST_GPUS))
 
 
 def _text(value: object) -> str:
@@ -58,7 +78,7 @@ def _storable(value: Any, depth: int) -> Any:
 
 def _time(value: object) -> datetime | None:
     seconds = number(value)
-    return datetime.fromtimestamp(seconds, UTC) if seconds and 0 < seconds < LAST_TIMESTAMP else None
+    return datetime.fromtimestamp(seconds, UTC) if seconds and FIRST_TIMESTAMP < seconds < LAST_TIMESTAMP else None
 
 
 def _mapping(value: object) -> Mapping[str, Any]:
@@ -74,7 +94,7 @@ def _location(row: Mapping[str, Any]) -> str:
 
 
 def _disk_dph(row: Mapping[str, Any]) -> float | None:
-    stated, total, base = (_amount(row.get(key)) for key in ("storage_total_cost", "dph_total", "dph_base"))
+    stated, total, base = (_price(row.get(key)) for key in ("storage_total_cost", "dph_total", "dph_base"))
     if stated is None and total is not None and base is not None:
         return max(total - base, 0.0)
     return stated
@@ -83,8 +103,9 @@ def _disk_dph(row: Mapping[str, Any]) -> float | None:
 def parse_offer(row: object) -> Offer:
     """Raises ValueError for a row that does not say what it is or what it costs."""
     row = _mapping(row)
-    offer_id, machine_id, num_gpus = (identifier(row.get(key)) for key in ("id", "machine_id", "num_gpus"))
-    gpu_name, dph = _text(row.get("gpu_name")), _amount(row.get("dph_total"))
+    offer_id, machine_id, num_gpus = identifier(row.get("id")), identifier(row.get("machine_id")), _gpus(row)
+    gpu_name, dph = _text(row.get("gpu_name")), _price(row.get("dph_total"))
+    dph = dph if dph and dph >= LEAST_DPH else None  # A price by the second would win every ranking.
     if not (offer_id and machine_id and num_gpus and gpu_name and dph):
         needed = {"id": offer_id, "machine_id": machine_id, "num_gpus": num_gpus, "gpu_name": gpu_name}
         missing = [key for key, value in {**needed, "dph_total": dph}.items() if not value]
@@ -95,18 +116,18 @@ def parse_offer(row: object) -> Offer:
         gpu_name=gpu_name,
         num_gpus=num_gpus,
         dph=dph,
-        disk_dph=_disk_dph(row) or 0.0,
-        download_per_gb=_amount(row.get("inet_down_cost")) or 0.0,
-        upload_per_gb=_amount(row.get("inet_up_cost")) or 0.0,
-        download_mbps=_amount(row.get("inet_down")),
-        cpu_ram_mb=_amount(row.get("cpu_ram")),
-        reliability=_amount(row.get("reliability", row.get("reliability2"))),
+        disk_dph=min(_disk_dph(row) or 0.0, dph),
+        download_per_gb=_price(row.get("inet_down_cost"), MOST_PER_GB) or 0.0,
+        upload_per_gb=_price(row.get("inet_up_cost"), MOST_PER_GB) or 0.0,
+        download_mbps=_amount(row.get("inet_down"), MOST_MBPS),
+        cpu_ram_mb=_amount(row.get("cpu_ram"), MOST_RAM_MB),
+        reliability=_amount(row.get("reliability", row.get("reliability2")), 1),
         location=_location(row),
         host_id=identifier(row.get("host_id")),
         ends_at=_time(row.get("end_date")),
         row=_storable(dict(row), DEEPEST),
-        cpu_cores=_amount(row.get("cpu_cores_effective")),
-        compute_cap=_amount(row.get("compute_cap")),
+        cpu_cores=_amount(row.get("cpu_cores_effective"), MOST_CORES),
+        compute_cap=_amount(row.get("compute_cap"), MOST_COMPUTE_CAP),
     )
 
 
@@ -129,36 +150,39 @@ def _status_message(row: Mapping[str, Any]) -> str:
     return redact(text, [v for v in values if isinstance(v, str) and len(v) >= SHORT] + NAMED_SECRET.findall(text))
 
 
-def parse_instance(row: object) -> Instance:
+def parse_instance(row: object, now: datetime | None = None) -> Instance:
     row = _mapping(row)
     if not (instance_id := identifier(row.get("id"))):
         raise ValueError("an instance has no id")
+    started_at = _time(row.get("start_date"))
+    if now and started_at and started_at - now > timedelta(days=1):
+        started_at = None  # No rent would be booked until then.
     return Instance(
         id=instance_id,
         label=_text(row.get("label")),
         machine_id=identifier(row.get("machine_id")),
         host_id=identifier(row.get("host_id")),
         gpu_name=_text(row.get("gpu_name")),
-        num_gpus=identifier(row.get("num_gpus")),
+        num_gpus=_gpus(row),
         status=_text(row.get("actual_status")),
         intended=_text(row.get("intended_status")),
         message=_status_message(row),
-        dph=_amount(row.get("dph_total")),
+        dph=_price(row.get("dph_total")),
         disk_dph=_disk_dph(row),
-        downloaded_gb=_amount(row.get("inet_down_billed"), KB_PER_GB),
-        uploaded_gb=_amount(row.get("inet_up_billed"), KB_PER_GB),
-        download_per_gb=_amount(row.get("inet_down_cost")),
-        upload_per_gb=_amount(row.get("inet_up_cost")),
+        downloaded_gb=_amount(row.get("inet_down_billed"), MOST_GB, KB_PER_GB),
+        uploaded_gb=_amount(row.get("inet_up_billed"), MOST_GB, KB_PER_GB),
+        download_per_gb=_price(row.get("inet_down_cost"), MOST_PER_GB),
+        upload_per_gb=_price(row.get("inet_up_cost"), MOST_PER_GB),
         location=_location(row),
         image=_text(row.get("image_uuid")),
         ssh_command=_ssh_command(row),
-        started_at=_time(row.get("start_date")),
+        started_at=started_at,
         ends_at=_time(row.get("end_date")),
     )
 
 
 def parse_charge(row: object) -> Charge | None:
-    """None for a charge that is not an instance's, such as a volume's."""
+    """None for a charge that is not an instance's, such as a volume's, or whose amount is absurd."""
     row = _mapping(row)
     kind, _, suffix = _text(row.get("source")).partition("-")
     if kind and kind != "instance":
@@ -166,10 +190,12 @@ def parse_charge(row: object) -> Charge | None:
     instance_id, amount = identifier(suffix), number(row.get("amount"))
     if instance_id is None or amount is None:
         raise ValueError("a charge has no instance or no amount")
+    if dollars(amount) is None:
+        return None
     items = [_mapping(item) for item in _list(row.get("items"))]
 
     def total(*types: str) -> float:
-        return number(sum(number(item.get("amount")) or 0.0 for item in items if item.get("type") in types)) or 0.0
+        return sum((dollars(item.get("amount")) or 0.0 for item in items if item.get("type") in types), 0.0)
 
     label = _text(_mapping(row.get("metadata")).get("label"))
     return Charge(instance_id, label, amount, total("gpu"), total("disk"), total("bwd", "bwu"), _time(row.get("start")))
@@ -183,4 +209,4 @@ def parse_top_up(row: object) -> TopUp | None:
     at, amount = _time(row.get("start")) or _time(row.get("when")), number(row.get("amount"))
     if at is None or amount is None:
         raise ValueError("a top-up has no time or no amount")
-    return TopUp(at, -amount) if amount < 0 else None
+    return TopUp(at, -amount) if -MOST_DOLLARS <= amount < 0 else None

@@ -20,6 +20,9 @@ from fleet.sync import worker_reports
 REPORT_KIB, LOG_KIB = 64, 256
 LINES_IN_A_BATCH = 250  # A longer push counts as several against the rate limit, since each line is a row to write.
 DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
+LONGEST_TEXT = 4000  # as sent. What lies beyond is far from the part that is kept.
+# In values walked. Looking for secrets in a text costs as much as many. The largest true status takes about 8,000.
+STATUS_EFFORT, TEXT_EFFORT = 10_000, 25
 TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
 
@@ -50,7 +53,10 @@ class HeartbeatIn(Body):
     @field_validator("cuzk")
     @classmethod
     def _fit_to_store(cls, status: Any) -> Any:
-        return _tame(status, DEEPEST_STATUS)
+        try:
+            return _Tamer().tame(status, DEEPEST_STATUS)
+        except OverflowError:
+            return None
 
 
 class RunnerOut(BaseModel):
@@ -119,7 +125,7 @@ def runner_id(request: HttpRequest, uuid: str) -> RunnerOut:
 @small
 def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
     """The reply says whether Curio may run. Restart cuzk and Curio whenever `restarts` grows."""
-    texts = {name: logs.clean(getattr(body, name) or "", STATUS_TEXT_LIMIT) for name in ("curio_version", "problem")}
+    texts = {name: _clean(getattr(body, name) or "") for name in ("curio_version", "problem")}
     beat = worker_reports.Heartbeat(**dict(body.model_copy(update=texts)))
     return OrdersOut(**asdict(worker_reports.heartbeat(speaker.by_token(request).pk, beat, clock.now())))
 
@@ -142,17 +148,40 @@ def log_push(
     return HttpResponse(status=204)
 
 
-def _tame(value: Any, depth: int) -> Any:
+def _clean(text: str) -> str:
+    return text and logs.clean(text[:LONGEST_TEXT], STATUS_TEXT_LIMIT)
+
+
+class _Tamer:
     """What cannot be stored becomes null. An oddity in cuzk's status must not cost a worker its heartbeat."""
-    match value:
-        case dict() if depth:
-            return {logs.clean(key, STATUS_TEXT_LIMIT): _tame(item, depth - 1) for key, item in value.items()}
-        case list() if depth:
-            return [_tame(item, depth - 1) for item in value]
-        case str():
-            return logs.clean(value, STATUS_TEXT_LIMIT)
-        case int():
-            return value if value.bit_length() <= 64 else None
-        case float() if math.isfinite(value):
-            return value
-    return None
+
+    def __init__(self) -> None:
+        self.effort, self.cleaned = 0, dict[str, str]()
+
+    def tame(self, value: Any, depth: int) -> Any:
+        """Raises OverflowError once the whole has taken too much effort."""
+        match value:
+            case dict() if depth:
+                self._spend(len(value))
+                return {self._text(key): self.tame(item, depth - 1) for key, item in value.items()}
+            case list() if depth:
+                self._spend(len(value))
+                return [self.tame(item, depth - 1) for item in value]
+            case str():
+                return self._text(value)
+            case int():
+                return value if value.bit_length() <= 64 else None
+            case float() if math.isfinite(value):
+                return value
+        return None
+
+    def _text(self, text: str) -> str:
+        if text not in self.cleaned:
+            self._spend(TEXT_EFFORT + min(len(text), LONGEST_TEXT) // 2)
+            self.cleaned[text] = _clean(text)
+        return self.cleaned[text]
+
+    def _spend(self, effort: int) -> None:
+        self.effort += effort
+        if self.effort > STATUS_EFFORT:
+            raise OverflowError

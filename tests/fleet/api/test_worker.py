@@ -126,3 +126,14 @@ def test_logs_hold_no_secret(worker, operator, settings):
     worker.push(text, source="tunnel-key")
     first, second = worker.row.log.order_by("id")
     assert (first.source, first.text, second.text[-6:]) == ("[hidden]", "[hidden] " * 5 + "harmony", "x[hidd")
+
+
+def test_a_status_too_wide_to_check_is_dropped_and_the_largest_true_one_is_kept(worker, monkeypatch):
+    cleaned = []
+    monkeypatch.setattr("fleet.operator.logs.clean", lambda text, limit: cleaned.append(text) or text)
+    for wide in ([""] * 15_000, [[]] * 15_000, [str(n) for n in range(5000)], dict.fromkeys(range(3000))):
+        assert (worker.post("/heartbeat", {"cuzk": {"a": wide}}).status_code, worker.row.cuzk) == (200, None)
+    assert len(cleaned) < 1000
+    parts = [{"index": n, "state": "done", "synth_ms": 1, "gpu_ms": 2} for n in range(16)]
+    true = {"pipelines": [{"job_id": f"{n:036}", "partitions": parts} for n in range(48)]}
+    assert (worker.post("/heartbeat", {"cuzk": true}).status_code, worker.row.cuzk) == (200, true)
