@@ -4,11 +4,13 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
 import psycopg
 from psycopg import errors
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from curio.dsn import clean_url
@@ -49,6 +51,17 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+class AnyTime(Loader):
+    """psycopg fails a whole query for one date that Python cannot hold, such as infinity."""
+
+    def load(self, data: Buffer) -> datetime:
+        text = bytes(data).decode()
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            return datetime(1 if text.startswith("-") or text.endswith("BC") else 9999, 1, 1, tzinfo=UTC)
+
+
 class Postgres:
     """Connects on first use, and again after a lost connection or `close()`. Timeouts are in seconds."""
 
@@ -68,6 +81,7 @@ class Postgres:
             "SET default_transaction_read_only = on",
             f"SET statement_timeout = {max(1, round(statement_timeout * 1000))}",
             "SET TIME ZONE 'UTC'",  # the oldest releases store UTC with no zone
+            "SET DateStyle = ISO",
         ]
         if "search_path" not in str(given.get("options", "")):
             self._session.append(f"SET search_path = {SCHEMA}")
@@ -112,6 +126,8 @@ class Postgres:
         if self._connection is None:
             # No prepared statements: a migration would break them.
             self._connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
+            for kind in ("timestamp", "timestamptz"):
+                self._connection.adapters.register_loader(kind, AnyTime)
             for statement in self._session:
                 self._connection.execute(statement)
         return self._connection

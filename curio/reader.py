@@ -2,17 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from curio.database import CurioError, Database, Row
 from curio.faults import blame
-from curio.types import BUCKET, HEARTBEAT_FRESH, PROOF_TASKS, Attempt, Flow, Market, Reading, Worker
+from curio.types import BUCKET, HEARTBEAT_FRESH, NEVER, PROOF_TASKS, Attempt, Flow, Market, Queued, Reading, Worker
 
 CORE_TABLES = ("harmony_machines", "harmony_task", "harmony_task_history")
 FUTURE_SLACK = timedelta(minutes=2)  # rows dated further ahead count when their time comes
 SLOW_CLOCK_SLACK = timedelta(minutes=15)  # a worker's slow clock can end a task before it was posted
 MOST_SKEW = timedelta(minutes=90)  # past this, busy workers and steady demand could look idle
+# Dates are held between these, so that no sum overflows. A worker's clock may well say 1970.
+EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+MOST_AHEAD = timedelta(minutes=10)  # for a date that the database itself wrote
+DAY = timedelta(days=1)
 MAX_ERROR_LENGTH = 500
 IDS_PER_QUERY = 500
 # Filecoin mainnet. Test networks began later, so there every sector counts as due.
@@ -30,6 +35,7 @@ class Task(NamedTuple):
     name: str
     owner: int | None
     posted: datetime
+    mark: str
 
 
 class Reader:
@@ -52,12 +58,12 @@ class Reader:
                 f"This machine's clock is {abs(skew) / timedelta(hours=1):.1f} hours off that of Curio's database, "
                 "so demand cannot be judged: run NTP on both"
             )
-        current = self._tasks(tasks, skew)
-        nodes = self._nodes()
-        live = {id_ for id_, _, contact, *_ in nodes if now - (_utc(contact) - skew) <= HEARTBEAT_FRESH}
+        current, nodes = self._tasks(tasks, now, skew), self._nodes(now, skew)
+        live = {node.id for node in nodes if now - node.last_contact <= HEARTBEAT_FRESH}
         proofs = [task for task in current if task.name in tasks]
         running = [task for task in proofs if task.owner in live]
         waiting = [task for task in proofs if task.owner not in live]
+        ready, taskless = self._sectors(now, tasks)
         done_15m, done_1h = self._completions(now, tasks)
         flow = Flow(
             arrivals=self._arrivals(now, tasks, lookback, skew),
@@ -66,9 +72,10 @@ class Reader:
             running=len(running),
             waiting=dict(Counter(task.name for task in waiting)),
             oldest_waiting=min((task.posted for task in waiting), default=None),
-            hidden=dict(self._sectors(now, tasks) - Counter(task.name for task in proofs)),
+            hidden=dict(ready - Counter(task.name for task in proofs)),
         )
-        return Reading(at=now, flow=flow, workers=_workers(nodes, current, skew), market=self._market())
+        queue = [Queued(f"{task.name} task {task.id}", task.name, task.posted, task.mark) for task in waiting]
+        return Reading(now, flow, _workers(nodes, current), self._market(), (*queue, *taskless))
 
     def attempts(self, since: datetime, until: datetime | None = None, *, address: str | None = None) -> list[Attempt]:
         """Proof attempts with `since <= work_end < until`, oldest first."""
@@ -97,25 +104,30 @@ class Reader:
         )
         return [_attempt(row) for row in rows]
 
-    def _tasks(self, names: Sequence[str], skew: timedelta) -> list[Task]:
+    def _tasks(self, names: Sequence[str], now: datetime, skew: timedelta) -> list[Task]:
         """Owned tasks of any kind, and pending ones of the kinds named. One query, as tasks move between the two."""
+        retries = "retries" if "retries" in self.database.columns("harmony_task") else "0"
         rows = self.database.query(
-            "SELECT id, name, owner_id, posted_time FROM harmony_task "
+            f"SELECT id, name, owner_id, posted_time, update_time, {retries} FROM harmony_task "
             f"WHERE owner_id IS NOT NULL OR name IN {_list(names)}",
             names,
         )
-        return [Task(id_, name, owner, _utc(posted) - skew) for id_, name, owner, posted in rows]
+        tasks = []
+        for id_, name, owner, posted, updated, tries in rows:
+            since = _sensible(posted, now + MOST_AHEAD, skew) or _sensible(updated, now + MOST_AHEAD, skew) or NEVER
+            tasks.append(Task(id_, name, owner, since, f"{owner} {tries} {updated}"))
+        return tasks
 
-    def _nodes(self) -> list[Row]:
+    def _nodes(self, now: datetime, skew: timedelta) -> list[Worker]:
         cordoned = "m.unschedulable" if "unschedulable" in self.database.columns("harmony_machines") else "NULL"
         present = self.database.columns("harmony_machine_details")
         wanted = ("machine_name", "version", "tasks", "startup_time")
         details = ", ".join(f"d.{column}" if column in present else "NULL" for column in wanted)
         join = "LEFT JOIN harmony_machine_details d ON d.machine_id = m.id" if present else ""
-        return self.database.query(
-            f"SELECT m.id, m.host_and_port, m.last_contact, {cordoned}, {details} FROM harmony_machines m {join} "
-            "ORDER BY m.last_contact, m.id"
+        rows = self.database.query(
+            f"SELECT m.id, m.host_and_port, m.last_contact, {cordoned}, {details} FROM harmony_machines m {join}"
         )
+        return [_node(row, now, skew) for row in rows]
 
     def _arrivals(self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta) -> tuple[int, ...]:
         """Each task once, finished or not. The database counts them, since a busy cluster has many thousands."""
@@ -145,21 +157,26 @@ class Reader:
         )
         return quarter, hour
 
-    def _sectors(self, now: datetime, names: Sequence[str]) -> Counter[str]:
-        """Own sectors that are ready for each kind of proof."""
-        ready: Counter[str] = Counter()
-        if "PoRep" in names and self.database.columns("sectors_sdr_pipeline"):
-            ready["PoRep"] = self.database.query(
-                "SELECT COUNT(*) FROM sectors_sdr_pipeline WHERE after_precommit_msg_success "
-                "AND NOT after_porep AND NOT failed AND COALESCE(seed_epoch, 0) <= %s",
-                [(now - GENESIS) // EPOCH - SEED_CONFIDENCE_EPOCHS],
-            )[0][0]
-        if "UpdateProve" in names and (present := self.database.columns("sectors_snap_pipeline")):
-            sound = "AND NOT failed" if "failed" in present else ""
-            ready["UpdateProve"] = self.database.query(
-                f"SELECT COUNT(*) FROM sectors_snap_pipeline WHERE after_encode AND NOT after_prove {sound}"
-            )[0][0]
-        return ready
+    def _sectors(self, now: datetime, names: Sequence[str]) -> tuple[Counter[str], list[Queued]]:
+        """How many own sectors are ready for each kind of proof, and which of them have no task yet."""
+        epoch = (now - GENESIS) // EPOCH - SEED_CONFIDENCE_EPOCHS
+        sealing = f"after_precommit_msg_success AND NOT after_porep AND COALESCE(seed_epoch, 0) <= {epoch}"
+        ready, taskless = Counter[str](), []
+        for task, table, link, due in (
+            ("PoRep", "sectors_sdr_pipeline", "task_id_porep", sealing),
+            ("UpdateProve", "sectors_snap_pipeline", "task_id_prove", "after_encode AND NOT after_prove"),
+        ):
+            if task in names and (present := self.database.columns(table)):
+                due += " AND NOT failed" * ("failed" in present)
+                link = link if link in present else "CAST(NULL AS bigint)"
+                # One whose task has used up its attempts still names that task, and never gets another.
+                rows = self.database.query(
+                    f"SELECT sp_id, sector_number, {link} FROM {table} "
+                    f"WHERE {due} AND ({link} IS NULL OR {link} IN (SELECT id FROM harmony_task))"
+                )
+                ready[task] = len(rows)
+                taskless += [Queued(f"{task} of sector {n} of f0{sp}", task) for sp, n, id_ in rows if id_ is None]
+        return ready, taskless
 
     def _market(self) -> Market:
         if not (self.database.columns("proofshare_meta") and self.database.columns("proofshare_queue")):
@@ -172,36 +189,48 @@ class Reader:
         return Market(enabled=bool(enabled), waiting=waiting, unsubmitted=unsubmitted)
 
 
-def _workers(nodes: list[Row], tasks: list[Task], skew: timedelta) -> tuple[Worker, ...]:
-    address_of = {id_: address for id_, address, *_ in nodes}
+def _node(row: Row, now: datetime, skew: timedelta) -> Worker:
+    id_, address, contact, cordoned, name, version, kinds, started = row
+    heard = _sensible(contact, now + MOST_AHEAD, skew)
+    return Worker(
+        id=id_,
+        address=address,
+        last_contact=heard or NEVER,
+        false_contact=None if heard else _utc(contact) - skew,
+        name=name or "",
+        version=version or "",
+        tasks=None if kinds is None else tuple(kind.strip() for kind in kinds.split(",") if kind.strip()),
+        started_at=started and _sensible(started, now + DAY),
+        cordoned=bool(cordoned),
+    )
+
+
+def _workers(nodes: list[Worker], tasks: list[Task]) -> tuple[Worker, ...]:
+    address_of = {node.id: node.address for node in nodes}
     owned: defaultdict[str, list[Task]] = defaultdict(list)
     for task in tasks:
         if task.owner in address_of:
             owned[address_of[task.owner]].append(task)
-    # Nodes come in order of contact, so of those that share an address the last heard from stays.
-    latest = {
-        address: Worker(
-            id=id_,
-            address=address,
-            last_contact=_utc(contact) - skew,
-            name=name or "",
-            version=version or "",
-            tasks=None if kinds is None else tuple(kind.strip() for kind in kinds.split(",") if kind.strip()),
-            started_at=started and _utc(started),
-            cordoned=bool(cordoned),
-            owned=dict(Counter(task.name for task in owned[address])),
-            proof_ids=tuple(sorted(task.id for task in owned[address] if task.name in PROOF_TASKS)),
+    # Of those that share an address, the last heard from stays.
+    latest = {node.address: node for node in sorted(nodes, key=lambda node: (node.last_contact, node.id))}
+    return tuple(
+        replace(
+            node,
+            owned=dict(Counter(task.name for task in owned[node.address])),
+            proof_ids=tuple(sorted(task.id for task in owned[node.address] if task.name in PROOF_TASKS)),
         )
-        for id_, address, contact, cordoned, name, version, kinds, started in nodes
-    }
-    return tuple(sorted(latest.values(), key=lambda worker: worker.id))
+        for node in sorted(latest.values(), key=lambda node: node.id)
+    )
 
 
 def _attempt(row: Row) -> Attempt:
     id_, task_id, task, address, start, end, ok, error = row
     party, cause = (None, "") if ok else blame(error or "unspecified error")
     text = (error or "")[:MAX_ERROR_LENGTH]
-    return Attempt(id_, task_id, task, address, _utc(start), _utc(end), bool(ok), text, party, cause)
+    start, end = _utc(start), _utc(end)
+    # If one date is nonsense its length is unknown. The end stays, since rows are found and forgotten by it.
+    start = start if abs(end - start) <= DAY else end
+    return Attempt(id_, task_id, task, address, start, end, bool(ok), text, party, cause)
 
 
 def _in_order(attempts: Iterable[Attempt]) -> list[Attempt]:
@@ -216,5 +245,10 @@ def _list(values: Sequence[object]) -> str:
     return f"({', '.join(['%s'] * len(values)) or 'NULL'})"
 
 
+def _sensible(moment: datetime, latest: datetime, skew: timedelta = timedelta()) -> datetime | None:
+    ours = _utc(moment) - skew
+    return ours if NEVER < ours <= latest else None
+
+
 def _utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return min(max(moment.replace(tzinfo=moment.tzinfo or UTC), EARLIEST), LATEST).astimezone(UTC)

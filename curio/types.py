@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 PROOF_TASKS = ("PSProve", "PoRep", "UpdateProve")
@@ -11,6 +11,7 @@ PROTECTED_TASKS = ("WdPost", "WinPost", "WdPostSubmit", "WdPostRecover", "SendMe
 # Nodes beat every 60 s; two missed beats and some slack.
 HEARTBEAT_FRESH = timedelta(minutes=3)
 BUCKET = timedelta(minutes=5)
+NEVER = datetime(2000, 1, 1, tzinfo=UTC)  # stands for a date of the database's that makes no sense
 
 
 class Blame(StrEnum):
@@ -36,6 +37,7 @@ class Worker:
     cordoned: bool = False
     owned: Mapping[str, int] = field(default_factory=dict)  # task name: count, for every kind of task
     proof_ids: tuple[int, ...] = ()  # the proof tasks that it owns
+    false_contact: datetime | None = None  # its row's date, if that makes no sense
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +62,22 @@ class Market:
 
 
 @dataclass(frozen=True, slots=True)
+class Queued:
+    """A task with no live owner, or an own sector that has no task yet."""
+
+    name: str  # unique, and fit to show
+    task: str
+    posted: datetime | None = None  # None for a sector
+    mark: str = ""  # changes whenever it is claimed or tried
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     at: datetime
     flow: Flow
     workers: tuple[Worker, ...] = ()
     market: Market = Market()
+    queue: tuple[Queued, ...] = field(default=(), compare=False)  # what `flow` counts as waiting or hidden
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,6 +100,11 @@ class Cluster:
             self.proofs += [self.task(self.proof, self.world.now - age_minutes) for _ in range(proofs)]
             self.proofs.sort(key=lambda task: task.posted)
 
+    def add_untaken(self, name: str = "") -> Task:
+        """A proof task that no worker ever claims. Take it out of `others` to delete it."""
+        self.others.append(task := self.task(name or self.proof, self.world.now))
+        return task
+
     def observe(self) -> None:
         """Catch up with the world between steps: heartbeats, new nodes and claims."""
         now = self.world.now

@@ -3,7 +3,9 @@
 from django.contrib import admin
 
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.models import Attempt, Worker
+from fleet.models import Attempt, UntriedTask, Worker
+
+admin.site.register(UntriedTask, ReadOnlyAdmin, list_display=("name", "hours"), search_fields=("name",))
 
 
 @admin.register(Attempt)

@@ -13,6 +13,7 @@ from fleet.models.notes import Note
 from fleet.models.notices import Notice
 from fleet.models.reports import LogLine, Sample
 from fleet.models.trends import Trend
+from fleet.models.untried import UntriedTask
 from fleet.models.work import Attempt, Worker
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "Token",
     "TopUp",
     "Trend",
+    "UntriedTask",
     "Worker",
     "change_policy",
     "current_policy",

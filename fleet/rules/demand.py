@@ -1,7 +1,8 @@
 """Is there work? A proof takes a minute and a boot takes hours, so flow decides, never the length of a queue."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -108,6 +109,38 @@ def judge(reading: Reading, policy: Policy, ours: Mapping[str, datetime] = NOBOD
         market_full=market and reading.market.waiting >= MARKET_QUEUE_FULL,
         unsubmitted=reading.market.unsubmitted,
     )
+
+
+def passed_over(reading: Reading, policy: Policy, ours: Container[str]) -> set[str]:
+    """The kinds of work that wait although a worker is free for them."""
+    flow, kinds = reading.flow, set[str]()
+    if _sustained(flow.arrivals, policy) and not flow.done_15m:
+        return kinds  # A whole flow stands still, which is the cluster's fault and no task's.
+    live = [worker for worker in reading.workers if is_live(worker, reading.at) and not worker.cordoned]
+    for task, count in (Counter(flow.waiting) + Counter(flow.hidden)).items():
+        # Ours count even if they do not list it, since another rental would be no different.
+        workers = [worker for worker in live if worker.address in ours or task in (worker.tasks or ())]
+        idle = sum(all(name.startswith("bg:") for name in worker.owned) for worker in workers)
+        # One worker that takes nothing must not write off the backlog behind the others.
+        at_rest = idle == len(workers) and 4 * flow.done_15m <= policy.idle_rate
+        if idle and (at_rest or count <= idle):
+            kinds.add(task)
+    return kinds
+
+
+def without(reading: Reading, names: Container[str]) -> Reading:
+    """As if that work were not there."""
+    gone, kept = ([work for work in reading.queue if (work.name in names) == which] for which in (True, False))
+    tasks, sectors = (Counter(work.task for work in gone if bool(work.posted) == which) for which in (True, False))
+    flow = replace(
+        reading.flow,
+        waiting=Counter(reading.flow.waiting) - tasks,
+        hidden=Counter(reading.flow.hidden) - sectors,
+        oldest_waiting=min((work.posted for work in kept if work.posted), default=None),
+    )
+    market, jobs = reading.market, tasks[MARKET_TASK]
+    market = replace(market, waiting=max(0, market.waiting - jobs), unsubmitted=max(0, market.unsubmitted - jobs))
+    return replace(reading, flow=flow, market=market, queue=tuple(kept))
 
 
 def _sustained(arrivals: Sequence[int], policy: Policy, back: int = 0) -> bool:

@@ -11,7 +11,7 @@ from fleet.machines import records
 from fleet.models import Instance, Status, current_policy, locked
 from fleet.rules import demand
 from fleet.rules.lifecycle import Phase
-from fleet.sync import curio_workers, new_attempts
+from fleet.sync import curio_workers, new_attempts, untaken
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +29,11 @@ def read(outside: Outside) -> None:
         return
     ours = Instance.objects.ours().present().values_list("curio_address", "phase", "phase_since")
     joined = {address: since if phase == Phase.WORKING else now for address, phase, since in ours if address}
-    found = demand.judge(reading, policy, joined)
     with locked() as status:
         if overtaken(status.read_at, now, outside.clock.now()):
             return
+        reading = untaken.write_off(curio_workers.last_heard(reading), policy, joined, status.read_at)
+        found = demand.judge(reading, policy, joined)
         watching = bool(status.history_read_at and abs(now - status.history_read_at) <= WATCHING)
         curio_workers.remember(reading)
         curio_workers.match(reading, watching=watching)

@@ -1,8 +1,10 @@
 """Stores what Curio shows of its nodes. Call these inside `locked()`."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import curio
+from curio.types import NEVER
 from fleet.machines import records
 from fleet.models import Instance, Outcome, Worker
 from fleet.models.fields import storable
@@ -11,6 +13,14 @@ from fleet.rules.lifecycle import Heard, Kind
 
 FORGOTTEN_AFTER = timedelta(days=30)
 SEEN = ["curio_id", "name", "version", "tasks", "cordoned", "owned", "proof_ids", "last_contact"]
+
+
+def last_heard(reading: curio.Reading) -> curio.Reading:
+    """A heartbeat whose date makes no sense says nothing, so the one before it stands."""
+    doubted = [worker.address for worker in reading.workers if worker.false_contact]
+    known = dict(Worker.objects.filter(address__in=doubted).values_list("address", "last_contact"))
+    workers = (replace(w, last_contact=known[w.address]) if w.address in known else w for w in reading.workers)
+    return replace(reading, workers=tuple(workers))
 
 
 def remember(reading: curio.Reading) -> None:
@@ -40,6 +50,8 @@ def match(reading: curio.Reading, *, watching: bool) -> None:
     now, workers = reading.at, {worker.address: worker for worker in reading.workers}
     for instance in Instance.objects.ours().present().filter(curio_address__in=workers):
         worker = workers[instance.curio_address or ""]
+        if worker.last_contact == NEVER:
+            continue
         instance.heartbeat_at = min(worker.last_contact, now)
         # A few tasks that nobody claims do not make an underused fleet a busy one.
         offered = sum(count for task, count in reading.flow.waiting.items() if takes(worker, task)) >= len(workers)

@@ -80,7 +80,7 @@ def _clock_doubts() -> Iterator[str]:
         yield f"The database's clock is {span(abs(skew))} off this machine's. Run NTP on both."
     if isinstance(database, curio.Postgres) and (zoneless := survey.zoneless_columns(database)):
         yield f"These have no time zone, and are taken for UTC: {named(zoneless)}. Upgrade Curio."
-    heard = max((node.last_contact for node in reading.workers), default=None)
+    heard = max((node.false_contact or node.last_contact for node in reading.workers), default=None)
     if heard is None:
         yield "No node is listed, so heartbeats cannot be checked. Check that CURIO_DB_URL names the live cluster."
     elif heard > reading.at + FUTURE_SLACK:

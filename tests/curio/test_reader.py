@@ -207,3 +207,18 @@ def test_a_failed_transaction_writes_nothing(cluster):
 def test_the_readers_view_cannot_write(cluster):
     with pytest.raises(CurioError, match=r"read-?only"):
         cluster.database().query("DELETE FROM harmony_task RETURNING id")
+
+
+def test_a_sector_whose_task_has_used_up_its_attempts_is_no_demand(cluster):
+    task(cluster, 1, "UpdateProve")
+    for number, id_ in enumerate((None, 1, 99)):
+        insert(cluster, "sectors_snap_pipeline", sp_id=5, sector_number=number, after_encode=True, task_id_prove=id_)
+    reading = read(cluster)
+    assert reading.flow.hidden == {"UpdateProve": 1}
+    assert [work.name for work in reading.queue] == ["UpdateProve task 1", "UpdateProve of sector 0 of f05"]
+
+
+def test_a_misdated_row_does_not_hide_the_live_node_at_its_address(cluster):
+    node(cluster, 1, heard=1)
+    node(cluster, 2, heard=-600)
+    assert [(worker.id, worker.last_contact) for worker in read(cluster).workers] == [(1, ago(1))]
