@@ -111,7 +111,8 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
         _stand_in(turn, attention, failed)
         return
     asked = ["The operator is waiting for your answer."] if inbox.wants_answer() else []
-    if news := asked if paused else asked + attention.news():
+    # What is news now will still be news afterwards.
+    if news := asked if paused or turn.state.halt else asked + attention.news():
         cycle = Cycle.objects.create(
             started_at=turn.state.now, model=settings.MODEL, news=prompt.listed(news), summary=turn.summary
         )

@@ -21,7 +21,7 @@ from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import Plan
-from fleet.rules.state import FleetState
+from fleet.rules.state import FleetState, HaltState
 from fleet.rules.steps import Step
 from fleet.rules.words import counted, per_thousand, span
 
@@ -68,6 +68,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     overview, alerts, gpus = _safe(_overview(state, plan)), _safe(_alerts(state.now)), _safe(_gpus(machines))
     actions = _safe(f"At {a.updated_at:%d %b %H:%M}, {action_line(a)}" for a in Action.objects.all()[:ACTIONS])
     own = [remarks.quoted(line, LINE_LIMIT - 2) for line in Memory.get().section.splitlines()]
+    at_rest = one_line(f"Nothing to do. {'The fleet is halted' if state.halt else plan.want.why}.")
 
     def draft(share: float) -> list[str]:
         def most(full: int) -> int:
@@ -81,7 +82,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
             "## Operator Directives & Knowledge": directives,
             "### Learned by the agent (not the operator's)": _first(learned, most(LESSONS), "lesson"),
             "## Alerts": _first(alerts, most(ALERTS), "alert"),
-            "## Plan": _plan(plan, most(STEPS), noted, 1 if compact else remarks.BESIDE),
+            "## Plan": _plan(plan, most(STEPS), noted, 1 if compact else remarks.BESIDE) or [at_rest],
             "## Instances": _safe(_instances(instances, most(INSTANCES))),
             "## Machine notes": noted.lines(most(NOTES)),
             "## Best machines": good,
@@ -126,8 +127,8 @@ def machine_line(machine: MachinePerf) -> str:
 
 def action_line(action: Action) -> str:
     rule = f" by rule {action.rule}" if action.rule else ""
-    why = (action.verdict if action.outcome == "refused" else "") or action.reason
-    return f"{action}, asked by the {action.actor}: {action.outcome}{rule}. {action.result} {why}"
+    why = (action.verdict if action.ending == "refused" else "") or action.reason
+    return f"{action}, asked by the {action.actor}: {action.ending}{rule}. {action.result} {why}"
 
 
 def gpu(count: int, name: str) -> str:
@@ -152,6 +153,7 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
         f"{demand.done_1h} done in that hour; {demand.waiting} waiting, {demand.running} running."
     )
     return [
+        *([_halted(state.halt)] if state.halt else []),
         f"Mode: {policy.mode}{', paused' if policy.paused else ''}. "
         f"Sizing: {policy.sizing}, with target_rate {policy.target_rate:g} proofs/h.",
         f"Demand is {demand.state}. {demand.reason}",
@@ -162,6 +164,13 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
         f"hours of ${policy.daily_budget:,.2f}; {len(state.instances)} of {policy.max_instances} instances"
         + (f"; {foreign} more on the account are not ours." if foreign else "."),
     ]
+
+
+def _halted(halt: HaltState) -> str:
+    return (
+        f"The fleet is halted, by {one_line(halt.author, NAME_LIMIT)}. Every instance is being, or has been, "
+        f"{'destroyed' if halt.destroy else 'stopped'}. Nothing can be rented or started until the halt ends."
+    )
 
 
 def _alerts(now: datetime) -> list[str]:
@@ -188,7 +197,7 @@ def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[
     ]
     rest = ", ".join(f"{count} to {kind}" for kind, count in Counter(step.kind for step in steps[most:]).items())
     obstacle = _safe([f"It stops short: {plan.obstacle.rstrip('.')}."] if plan.obstacle else [])
-    return _first(lines, most, "step", f" ({rest})") + obstacle or _safe([f"Nothing to do. {plan.want.why}."])
+    return _first(lines, most, "step", f" ({rest})") + obstacle
 
 
 def _instances(ranked: list[InstancePerf], most: int) -> list[str]:

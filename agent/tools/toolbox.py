@@ -107,7 +107,7 @@ class Toolbox:
             ("stop_instance", "Stop an instance. Its disk is kept, and still bills.", Change, stop),
             ("start_instance", "Start a stopped instance. It works within minutes.", Change, start),
             ("restart_instance", "Restart Curio on a faulty instance; the next time, reboot it.", Change, restart),
-            ("destroy_instance", "Release an instance for good.", Change, destroy),
+            ("destroy_instance", "Release an instance for good. Not one that the plan only stops.", Change, destroy),
             ("raise_alert", "Tell the operator of a problem that no alert covers yet.", Raise, self.raise_alert),
             ("rewrite_section", "Replace your own section of the summary.", Rewrite, self.rewrite_section),
             ("edit_section", "Change or add to your own section of the summary.", Edit, self.edit_section),
@@ -252,5 +252,5 @@ def _result_tokens() -> int:
 def _told(action: Action) -> str:
     rule = f" by rule {action.rule}" if action.rule else ""
     offer = f" (offer {action.offer_id})" if action.offer_id and action.vast_id else ""
-    text = one_line(f"{action}{offer}: {action.outcome}{rule}. {action.result or action.verdict}", RESULT_LINE)
+    text = one_line(f"{action}{offer}: {action.ending}{rule}. {action.result or action.verdict}", RESULT_LINE)
     return Repeatable(text) if action.outcome == Outcome.REFUSED else text
