@@ -60,6 +60,11 @@ class Migration(migrations.Migration):
             name='overfull_since',
             field=models.DateTimeField(blank=True, help_text='Since then, the fleet would break a limit even if all of it were stopped.', null=True),
         ),
+        migrations.AddField(
+            model_name='instance',
+            name='ends_sooner_since',
+            field=models.DateTimeField(blank=True, help_text='Vast.ai has shown an earlier end since then.', null=True),
+        ),
         migrations.AlterField(
             model_name='action',
             name='cause',

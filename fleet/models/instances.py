@@ -28,6 +28,7 @@ class Shown:
     mismatch: str = ""  # how it differs from the offer that we took
     claimed_dph: float | None = None  # a price above the agreed one
     claims: int = 0  # the listings in a row that have shown such a price
+    risen_from: float | None = None  # the agreed price, while a rise that was borne out stands in its place
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,7 @@ class Instance(SavesChanges):
     disk_dph = models.FloatField("disk $/h", default=0)
     download_per_gb = models.FloatField("download $/GB", default=0)
     ends_at = moment(help_text="The end of its contract.")
+    ends_sooner_since = moment(help_text="Vast.ai has shown an earlier end since then.")
 
     shown: Shown = group(Shown)
     shown_at = moment(help_text="When Vast.ai last showed it.")

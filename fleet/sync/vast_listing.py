@@ -1,7 +1,8 @@
 """Brings our instances in line with what Vast.ai shows. Call these inside `locked()`."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from django.db.models import Q
 
@@ -15,9 +16,11 @@ from fleet.money import ledger
 from fleet.operator.logs import clean
 from fleet.rules.lifecycle import ENDED, Absent, Kind, Listed, Phase, after
 from fleet.rules.policy import PRICE_TOLERANCE
+from fleet.rules.state import SECOND_THOUGHTS
 from fleet.sync import prices
 
 LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
+MOST_BEHIND = timedelta(days=2)  # A start that is dated later still is Vast.ai's mistake, and not our clock's.
 
 
 def reconcile(listing: Sequence[vast.Instance], gone: Collection[int], now: datetime) -> None:
@@ -39,7 +42,9 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         if instance.phase == Phase.GONE:
             instance.billed_to = now
             instance.end_reason = instance.end_reason if instance.life.cause else ""
-        elif not instance.shown_at and row.started_at and row.started_at - instance.created_at > MOST_SKEW:
+        elif (
+            not instance.shown_at and row.started_at and MOST_SKEW < row.started_at - instance.created_at < MOST_BEHIND
+        ):
             # Our clock was behind at its launch. Once that is put right, the gap must not count as rent.
             instance.billed_to = max(row.started_at, instance.billed_to or row.started_at)
         ledger.accrue(instance, now)
@@ -47,26 +52,23 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         _describe(instance, row)
     last, first_sight = instance.shown, instance.offer_id and not instance.shown_at
     mismatch = last.mismatch or (_mismatch(instance, row) if first_sight else "")
-    claimed_dph, claims = prices.weigh(instance, row)
+    weighed = prices.weigh(instance, row)
     if instance.ours:
         _book_traffic(instance, row, now)
-    instance.shown = Shown(
+    instance.shown = replace(
+        weighed,
         status=storable(row.status, 40),
         intended=storable(row.intended, 40),
         message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
         ssh_command=storable(row.ssh_command, 300),
         mismatch=mismatch,
-        claimed_dph=claimed_dph,
-        claims=claims,
     )
     if instance.shown.status != last.status or not instance.status_since:
         instance.status_since = now
     if instance.shown.message != last.message or not instance.message_since:
         instance.message_since = now
     instance.vast_id, instance.shown_at = row.id, now
-    if row.ends_at and not (instance.ours and instance.ends_at and row.ends_at < instance.ends_at):
-        # A host can extend a contract, but neither shorten it nor give it an end that it lacked.
-        instance.ends_at = row.ends_at if instance.ends_at or first_sight or not instance.ours else None
+    _weigh_end(instance, row.ends_at or instance.ends_at, now)
     _advance(instance, now)
     instance.save()
 
@@ -142,6 +144,14 @@ def _advance(instance: Instance, now: datetime) -> None:
     elif instance.ours and instance.phase == Phase.STOPPED:
         # Also if it had stopped already when we asked, since that call may have failed.
         instance.settle(Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
+
+
+def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
+    """A host can extend a contract but not shorten it, so an earlier end is believed only once it has stood."""
+    sooner = end and not (instance.ends_at and end >= instance.ends_at)
+    instance.ends_sooner_since = (instance.ends_sooner_since or now) if sooner and instance.ours else None
+    if not instance.ends_sooner_since or now - instance.ends_sooner_since > SECOND_THOUGHTS:
+        instance.ends_at, instance.ends_sooner_since = end, None
 
 
 def _mismatch(instance: Instance, row: vast.Instance) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from statistics import fmean
 from typing import Any
@@ -29,16 +29,20 @@ GRID = {
 LEAST_SERVED, MOST_WAIT_HOURS = 0.99, 1.0
 # Every setting meets the first few seeds, and the best of them meet all twenty.
 HEATS, FINALISTS, SEEDS = 4, 3, 20
+NUDGE, MOST_NUDGES = 0.92, 6
 Entry = tuple[str, str, Knobs]
 
 
 def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]:
     trials: dict[Entry, list[Trial]] = defaultdict(list)
 
-    def race(entries: list[Entry], seeds: range, places: int) -> list[Entry]:
+    def run(entries: list[Entry], seeds: range) -> None:
         jobs = [Job(f"{name}-tuned", shape, seed, world, knobs=k) for seed in seeds for name, shape, k in entries]
         for job, found in measure(jobs, on_progress):
             trials[job.policy.removesuffix("-tuned"), job.shape, job.knobs or Knobs()].append(found)
+
+    def race(entries: list[Entry], seeds: range, places: int) -> list[Entry]:
+        run(entries, seeds)
         ranked = sorted(entries, key=lambda entry: _score(trials[entry]))
         groups = [[entry for entry in ranked if entry[:2] == group] for group in product(GRID, SHAPES)]
         if places == 1:
@@ -55,7 +59,14 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
     ]
     winners: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, shape, knobs in race(race(grid, range(HEATS), FINALISTS), range(HEATS, SEEDS), 1):
-        winners[name][shape] = asdict(knobs)
+        # Where machines differ widely, the first seeds may flatter every finalist. More room then mends the winner.
+        tried = [(name, shape, knobs)]
+        while knobs.rate and _score(trials[tried[-1]])[0] and len(tried) <= MOST_NUDGES:
+            knobs = replace(knobs, rate=round(knobs.rate * (1 / NUDGE if name == "manual" else NUDGE)))
+            tried.append((name, shape, knobs))
+            trials[tried[-1]] = []
+            run(tried[-1:], range(SEEDS))
+        winners[name][shape] = asdict(min(tried, key=lambda entry: _score(trials[entry]))[2])
     return winners
 
 

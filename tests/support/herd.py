@@ -77,6 +77,17 @@ class Herd:
     def alerts(self):
         return {alert.key: alert for alert in Alert.objects.open()}
 
+    @property
+    def phases(self):
+        """Of each machine's latest instance."""
+        return dict(Instance.objects.ours().order_by("id").values_list("machine", "phase"))
+
+    def watch(self, minutes):
+        """Let time pass with a monitor pass each minute, and no cycle."""
+        for _ in range(minutes):
+            self.sim.advance(minutes=1)
+            self.monitor()
+
     def instance(self, vast_id):
         return Instance.objects.get(vast_id=vast_id)
 

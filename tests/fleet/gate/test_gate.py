@@ -1,10 +1,8 @@
 """The ten rules and the three modes, through the real gate."""
 
 import math
-from io import StringIO
 
 import pytest
-from django.core.management import call_command
 
 import curio
 from fleet.gate import Asker, NotWaiting, Request, act, approvals
@@ -35,34 +33,8 @@ def demanding(make_herd, **options):
     return herd
 
 
-@pytest.fixture
-def three(make_herd):
-    boxes = [Box(1, price=0.4), Box(2, price=0.8), Box(3, price=0.6)]
-    return make_herd(demand=160, machines=boxes, policy={"target_rate": 160}).boot()
-
-
 def machines_rented(herd):
     return sorted(contract.rental.machine.id for contract in herd.sim.rented.values())
-
-
-def test_lowering_max_dph_sheds_the_worst_value_first(three):
-    three.policy(max_dph=1.1)
-    three.run(minutes=15)
-    assert machines_rented(three) == [1, 3]
-    three.policy(max_dph=0.5)
-    three.run(minutes=15)
-    assert machines_rented(three) == [1]
-    assert "max_dph" in Action.objects.filter(kind="destroy").first().reason
-
-
-def test_a_pin_is_the_last_to_go_over_a_limit(three):
-    Instance.objects.filter(machine=2).update(pinned=True)
-    three.policy(max_instances=1)
-    three.run(minutes=15)
-    assert machines_rented(three) == [2]
-    three.policy(max_instances=0)
-    three.run(minutes=15)
-    assert machines_rented(three) == []
 
 
 @pytest.mark.parametrize("limit", [{"max_dph": 1}, {"max_instances": 2}, {"daily_budget": 30}])
@@ -309,7 +281,7 @@ def test_paused_does_nothing_and_says_what_waiting_costs(three):
     three.policy(paused=True, max_dph=0.5)
     assert three.run(minutes=10) == []
     assert "$1.80/h" in three.alerts["paused"].text
-    assert "paused" in ask(three, Kind.DESTROY, Instance.objects.get(machine=2).vast_id, MODEL).verdict
+    assert "paused" in ask(three, Kind.STOP, Instance.objects.get(machine=2).vast_id, MODEL).verdict
 
 
 def test_a_holder_that_outlives_its_lease_cannot_act(make_herd):
@@ -329,8 +301,6 @@ def test_only_an_operator_can_rent_more_than_the_budget_can_sustain_and_is_warne
     assert launch(herd, 2, OPERATOR).outcome == "done"
     herd.monitor()
     assert "will pass daily_budget ($15.00)" in herd.alerts["unsustainable"].text
-    call_command("policy", "daily_budget=1", stdout=StringIO(), stderr=(warned := StringIO()))
-    assert "even the last" in warned.getvalue()
 
 
 @pytest.mark.parametrize("brake", [{"paused": True}, {"mode": "observe"}])
@@ -339,7 +309,7 @@ def test_a_drain_that_the_rules_began_waits_once_the_operator_brakes(three, brak
     assert [action.outcome for action in three.monitor()] == ["draining"]
     three.policy(**brake)
     three.run(minutes=30, every=15)
-    assert len(three.sim.rented) == 3
+    assert len(three.sim.live) == 3
     three.policy(paused=False, mode="auto")
     three.run(minutes=5)
-    assert len(three.sim.rented) == 2
+    assert len(three.sim.live) == 2

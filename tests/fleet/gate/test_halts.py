@@ -1,0 +1,85 @@
+from datetime import timedelta
+
+import pytest
+
+from fleet.gate import halts
+from fleet.models import Action, Instance, Worker
+from fleet.rules.lifecycle import Kind
+from sim.simulator import Call, Fail
+from tests.fleet.gate.test_gate import INSISTING, ask
+from tests.fleet.rules.test_health import unreachable
+
+DISKS = pytest.approx(3 * 0.06)
+
+
+def halt(herd, **how):
+    herd.sync()
+    return halts.halt(herd.outside, "operator", **how)
+
+
+@pytest.mark.parametrize("policy", [{}, {"mode": "observe"}, {"mode": "approve"}, {"paused": True}], ids=str)
+def test_it_drains_and_stops_everything_in_any_mode_and_says_what_still_bills(three, policy):
+    three.policy(**policy)
+    Instance.objects.update(pinned=True)
+    assert "yet to confirm the stop of 3 instances" in " ".join(halt(three).sentences())
+    assert set(three.phases.values()) == {"draining"}
+    three.watch(7)
+    assert three.sim.dph == DISKS
+    assert "that no GPU bills. The disks still bill $0.18/h" in three.alerts["halted"].text
+
+
+def test_nothing_starts_or_expires_until_it_ends_and_then_the_same_instances_return(three):
+    Instance.objects.filter(machine=2).update(pinned=True)
+    halt(three, at_once=True, until=three.clock.now() + timedelta(hours=48))
+    three.run(hours=47, every=470)
+    assert "halted" in ask(three, Kind.START, Instance.objects.first().vast_id, INSISTING).verdict
+    assert three.sim.dph == DISKS
+    three.run(hours=2, every=20)
+    assert (len(three.sim.live), len(three.sim.calls_to(Call.CREATE))) == (3, 3)
+    assert "halted" not in three.alerts
+
+
+def test_a_resume_during_the_drain_stops_nothing(three):
+    halt(three)
+    assert [halts.resume(three.outside, "operator") for _ in range(2)] == [True, False]
+    three.watch(6)
+    assert (three.sim.calls_to(Call.STOP), set(three.phases.values())) == ([], {"working"})
+    assert not Worker.objects.filter(cordoned=True)
+
+
+def test_with_curio_down_and_vast_refusing_at_first_it_still_stops_them(three):
+    unreachable(three)
+    three.sim.fail_next(Call.STOP, Fail.BAD_KEY, times=3)
+    assert len(halt(three).billing) == 3
+    three.watch(3)
+    assert three.sim.dph == DISKS
+
+
+def test_it_withdraws_approvals_and_stops_what_is_booting(make_herd):
+    herd = make_herd(demand=160, policy={"target_rate": 50})
+    herd.run(hours=1, every=60)
+    herd.policy(mode="approve", target_rate=160)
+    assert {action.outcome for action in herd.cycle().actions} == {"awaiting_approval"}
+    halt(herd)
+    assert not Action.waiting(herd.clock.now())
+    herd.run(minutes=10)
+    assert list(herd.phases.values()) == ["stopped"]
+
+
+def test_it_waits_for_window_post_and_says_so_unless_told_now(three):
+    busy = three.sim.live[0]
+    three.sim.add_tasks(1, "WdPost", owner=busy)
+    assert f"It waits for WdPost on instance {busy}." in " ".join(halt(three).sentences())
+    three.watch(10)
+    assert three.sim.live == [busy]
+    halt(three, at_once=True)
+    three.watch(2)
+    assert three.sim.dph == DISKS
+
+
+def test_with_destroy_even_the_parked_go(three):
+    halt(three, at_once=True)
+    three.watch(2)
+    halt(three, destroy=True)
+    assert three.sim.rented == {}
+    assert three.run(minutes=20, every=10) == []
