@@ -1,12 +1,16 @@
 from django.urls import path
 
 from fleet.gate.orders import ORDERS
-from fleet.views import dashboard, instances, machines, notes, offers, remedies
+from fleet.views import dashboard, halting, instances, machines, notes, offers, remedies
 
 urlpatterns = [
     path("", dashboard.dashboard, name="dashboard"),
     path("dashboard/attention", dashboard.attention, name="dashboard-attention"),
     path("dashboard/charts", dashboard.charts, name="dashboard-charts"),
+    path("halt", halting.question, name="halt"),
+    path("halt/confirm", halting.halt, name="halt-confirm"),
+    path("halt/banner", halting.banner, name="halt-banner"),
+    path("resume", halting.resume, name="resume"),
     path("policy/mode", remedies.mode, name="mode"),
     path("policy/pause", remedies.pause, name="pause"),
     path("actions/<int:action_id>/approve", remedies.approve, name="action-approve"),

@@ -22,6 +22,10 @@ usage: proofherd COMMAND [options]
   createsuperuser                    Add a login
   token NAME --role operator|viewer  Print a new API token
   policy [key=value ...]             Show or set the policy
+  halt [--now] [--destroy]           Stop every instance, after a drain unless --now, and keep them stopped
+       [--until T]                   Resume by itself at T: 2h, "tomorrow 9:00" (UTC), or ISO 8601
+  resume                             End a halt
+  account [--move]                   Show the fleet's Vast.ai account, or move it to the key's
   monitor                            Run one monitor pass
   cycle [--json]                     Run one monitor pass and one cycle
   statement [YYYY-MM] [--json]       Show a month's money, from opening to closing credit
@@ -40,7 +44,7 @@ INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
-    "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote",
+    "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote", "halt", "resume", "account",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 

@@ -30,6 +30,7 @@ class ActionOut(Schema):
     updated_at: datetime
     kind: Kind
     outcome: Outcome
+    withdrawn: bool = Field(description="Its reason went before it was carried out. Its outcome is then `refused`.")
     actor: Actor
     author: str
     cause: Cause
@@ -78,5 +79,5 @@ def approve(request: HttpRequest, action_id: Path[Id]) -> Action:
 
 @router.post("/agent/actions/{action_id}/reject", response=ActionOut)
 def reject(request: HttpRequest, action_id: Path[Id], body: RejectIn = RejectIn()) -> Action:  # noqa: B008
-    """The agent hears the reason."""
+    """The agent hears the reason. `result` says how long the machine is left alone."""
     return approvals.reject(get_object_or_404(Action, pk=action_id), who(request).name, body.reason, clock.now())

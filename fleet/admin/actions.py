@@ -36,10 +36,14 @@ class ActionAdmin(ReadOnlyAdmin):
     )
     list_display = (
         *("__str__", column("created_at", "when", when)),
-        *("actor", "author", "outcome", "reason", "verdict", "console"),
+        *("actor", "author", "ended_as", "reason", "verdict", "console"),
     )
-    list_filter = ("outcome", "kind", "actor", "cause", "created_at")
+    list_filter = ("outcome", "withdrawn", "kind", "actor", "cause", "created_at")
     search_fields = ("vast_id", "machine_id", "offer_id", "reason", "verdict", "author")
+
+    @admin.display(description="outcome", ordering="outcome")
+    def ended_as(self, action: Action) -> str:
+        return action.ending
 
     def console_path(self, action: Action) -> str:
         return f"/activity/actions/{action.pk}"

@@ -14,6 +14,7 @@ from django.utils.text import capfirst
 from fleet.admin.base import ModelAdmin
 from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
+from fleet.gate.previews import Effect
 from fleet.gate.problems import PROBLEMS
 from fleet.models import Outcome
 from fleet.operator.input_checks import LARGEST_ID
@@ -39,6 +40,7 @@ class Why(Question):
 
 class Order(Why):
     override = forms.BooleanField(required=False, widget=forms.HiddenInput)
+    stay_smaller = forms.BooleanField(required=False, widget=forms.HiddenInput)
 
 
 def bulk(
@@ -50,6 +52,7 @@ def bulk(
     *,
     gated: bool = False,
     describe: Callable[[Any], str] = str,
+    preview: Callable[[list[Any]], Effect] = lambda rows: Effect(),
 ) -> Any:
     """An action for operators. With a `question` it asks first, and then reports on each row."""
     most = MOST_ORDERS if gated else MOST_ROWS
@@ -68,8 +71,10 @@ def bulk(
         if question:
             form = question(request.POST if "seen" in request.POST else None, initial={"seen": asking.latest_action()})
             if not form.is_valid():
-                listed = [(row.pk, describe(row)) for row in rows]
-                return render(request, "admin/ask.html", context | {"form": form, "rows": listed})
+                listed, effect = [(row.pk, describe(row)) for row in rows], preview(rows)
+                if effect.instead:
+                    form.fields["stay_smaller"] = forms.BooleanField(required=False, help_text=effect.instead.text)
+                return render(request, "admin/ask.html", context | {"form": form, "rows": listed, "effect": effect})
             typed = form.cleaned_data
         alone: AbstractContextManager[None] = asking.one_at_a_time() if gated else nullcontext()
         try:

@@ -13,7 +13,7 @@ from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
 from fleet.gate import policy_changes
 from fleet.gate.problems import PROBLEMS
-from fleet.models import Lease, Override, PolicyVersion, Status
+from fleet.models import Halt, Lease, Override, PolicyVersion, Status
 from fleet.rules.policy import VERBATIM, Policy, PolicyError
 
 
@@ -94,12 +94,18 @@ class PolicyAdmin(ReadOnlyAdmin):
         if form.is_valid():
             differences = form.differences()
             try:
-                # Save only what the operator has seen previewed.
-                if request.POST.get("save") == ascii(differences):
-                    policy_changes.change(form.changes, request.user.get_username())
-                    self.message_user(request, "The policy is saved.")
-                    return redirect("admin:fleet_policyversion_changelist")
                 preview = policy_changes.preview(form.changes)
+                # Save only what the operator has seen previewed.
+                choices = {ascii(differences): form.changes}
+                if instead := preview.effect.instead:
+                    choices[ascii(instead.changes)] = instead.changes
+                    context["gentler"] = ascii(instead.changes)
+                if (chosen := request.POST.get("save", "")) in choices:
+                    policy_changes.change(choices[chosen], request.user.get_username())
+                    self.message_user(request, "The policy is saved.")
+                    if instead and chosen == context["gentler"]:
+                        self.message_user(request, instead.text)
+                    return redirect("admin:fleet_policyversion_changelist")
                 plans = [
                     ("The plan now", form.current, preview.before),
                     ("The plan after saving", form.policy, preview.after),
@@ -120,6 +126,12 @@ class OverrideAdmin(ReadOnlyAdmin):
     list_display = ("setting", "value", "before", "author", "expires_at", "ended_at")
     list_filter = ("setting", ("ended_at", admin.EmptyFieldListFilter))
     search_fields = ("setting", "value", "author")
+
+
+@admin.register(Halt)
+class HaltAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "author", "at_once", "destroy", "until", "confirmed_at", "ended_at", "ended_by")
+    search_fields = ("author", "ended_by")
 
 
 @admin.register(Status)

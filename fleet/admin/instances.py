@@ -10,7 +10,7 @@ from fleet.admin.base import column, machine_link
 from fleet.admin.bulk import Order, bulk
 from fleet.admin.served import ServedAdmin
 from fleet.clients import connect
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.models import Instance
 from fleet.operator.input_checks import Refused
 from fleet.rules.lifecycle import Kind
@@ -29,6 +29,10 @@ def _order(kind: Kind, instance: Instance, author: str, typed: dict[str, Any]) -
     return orders.change(connect(), kind, instance.vast_id, orders.Word(author, **typed))
 
 
+def _preview(kind: Kind, instances: list[Instance]) -> previews.Effect:
+    return previews.of_order(kind, [instance.vast_id for instance in instances])
+
+
 def _describe(instance: Instance) -> str:
     state = f"{instance.phase}{', pinned' * instance.pinned}"
     return f"{instance}: {instance.num_gpus}× {instance.gpu_name}, {dollars(instance.dph)}/h, {state}"
@@ -41,7 +45,16 @@ class InstanceAdmin(ServedAdmin):
         bulk("pin", "Pin", partial(_pin, True)),
         bulk("unpin", "Unpin", partial(_pin, False)),
         *(
-            bulk(kind.value, label, partial(_order, kind), Order, warning, gated=True, describe=_describe)
+            bulk(
+                kind.value,
+                label,
+                partial(_order, kind),
+                Order,
+                warning,
+                gated=True,
+                describe=_describe,
+                preview=partial(_preview, kind),
+            )
             for kind, (label, warning) in orders.ORDERS.items()
         ),
     )

@@ -12,14 +12,13 @@ from fleet import clock
 from fleet.admin.base import MOMENT, PartlyEditableAdmin, ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
 from fleet.admin.notes import NotesInline, save_notes
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.machines.stances import REASON_LIMIT
 from fleet.models import Machine, Offer, Record, Search
 from fleet.rules.state import Stance
 from fleet.templatetags.figures import hours
 
 RENTALS_SHOWN = 20
-BLOCKING = "A blocked machine is not rented, and the plan destroys our unpinned instances on it."
 
 
 class StanceQuestion(Why):
@@ -38,7 +37,7 @@ class BlockQuestion(StanceQuestion):
 class StanceForm(forms.ModelForm):  # type: ignore[type-arg]
     class Meta:
         widgets = {"stance_reason": forms.Textarea({"rows": 2})}
-        help_texts = {"stance": BLOCKING, "stance_expires_at": "In UTC. Leave it empty for no end."}
+        help_texts = {"stance": previews.BLOCKING, "stance_expires_at": "In UTC. Leave it empty for no end."}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -61,6 +60,10 @@ def _set(stance: Stance, machine: Machine, author: str, typed: dict[str, Any]) -
     return f"Its stance is {stance}{f' until {end:%d %b %Y, %H:%M} UTC' if end else ''}."
 
 
+def _blocking(machines: list[Machine]) -> previews.Effect:
+    return previews.of_stance(Stance.BLOCKED, [machine.pk for machine in machines])
+
+
 @admin.register(Machine)
 class MachineAdmin(PartlyEditableAdmin):
     form = StanceForm
@@ -69,7 +72,7 @@ class MachineAdmin(PartlyEditableAdmin):
     actions = (
         bulk("prefer", "Prefer", partial(_set, Stance.PREFER), StanceQuestion),
         bulk("avoid", "Avoid", partial(_set, Stance.AVOID), StanceQuestion),
-        bulk("block", "Block", partial(_set, Stance.BLOCKED), BlockQuestion, BLOCKING),
+        bulk("block", "Block", partial(_set, Stance.BLOCKED), BlockQuestion, preview=_blocking),
         bulk("neutral", "Set to neutral", partial(_set, Stance.NEUTRAL), StanceQuestion),
     )
     fieldsets = (

@@ -24,6 +24,10 @@ class Body(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
 
 
+class Previewable(Body):
+    preview: bool = Field(False, description="Only say what it would do.")
+
+
 class Wary(BaseModel):
     """Ignores an unknown field, unless that would lose what the operator meant: all of it, or how long it lasts."""
 

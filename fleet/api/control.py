@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field, RootModel
 
 from fleet import clock, snapshot
 from fleet.access.auth import who
-from fleet.gate import policy_changes
+from fleet.api.halts import HaltOut
+from fleet.gate import halts, policy_changes
+from fleet.gate.previews import Alternative
 from fleet.models import Action, Alert, Status, Summary, current_policy
 from fleet.money import account_credit
 from fleet.rules.demand import Demand
@@ -61,6 +63,7 @@ class Spending(BaseModel):
 class StatusOut(BaseModel):
     mode: str
     paused: bool
+    halt: HaltOut
     monitored_at: datetime | None
     cycled_at: datetime | None
     stale: bool = Field(description="The monitor has not run lately, so do not trust the rest.")
@@ -77,6 +80,8 @@ class Preview(BaseModel):
     warnings: list[str]
     before: PlanOut
     after: PlanOut
+    message: str = Field(description="What it would stop, and what it would destroy.")
+    instead: Alternative | None = Field(description="Gentler changes, to send in place of these.")
 
 
 class SummaryOut(Schema):
@@ -94,6 +99,7 @@ def overview(request: HttpRequest) -> StatusOut:
     return StatusOut(
         mode=policy.mode,
         paused=policy.paused,
+        halt=HaltOut.of(found := halts.standing(now), found.sentences()),
         monitored_at=status.monitored_at,
         cycled_at=status.cycled_at,
         stale=not status.monitored_at or now - status.monitored_at > snapshot.STALE,
@@ -132,7 +138,14 @@ def preview_policy(request: HttpRequest, body: Changes) -> Preview:
     """The plan with and without these changes, for demand as it was last judged. It saves nothing."""
     made = policy_changes.preview(body.root)
     before = _plan(made.before or made.after)
-    return Preview(policy=made.policy, warnings=made.warnings, before=before, after=_plan(made.after))
+    return Preview(
+        policy=made.policy,
+        warnings=made.warnings,
+        before=before,
+        after=_plan(made.after),
+        message=made.effect.text,
+        instead=made.effect.instead,
+    )
 
 
 @router.get("/agent/summary", response=SummaryOut)

@@ -11,7 +11,7 @@ from ninja.pagination import paginate
 
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages
-from fleet.api.rentals import Acted, Asking, Refusal, changed
+from fleet.api.rentals import Acted, ChangeIn, Refusal, changed
 from fleet.gate import orders
 from fleet.models import Instance
 from fleet.rules.lifecycle import Kind, Phase, Stage
@@ -96,7 +96,7 @@ def _add_change(kind: Kind) -> None:
         url_name=f"{kind}_instance",
         summary=kind.capitalize(),
     )
-    def change(request: HttpRequest, instance_id: Path[Id], body: Asking = Asking()) -> Acted | JsonResponse:  # noqa: B008
+    def change(request: HttpRequest, instance_id: Path[Id], body: ChangeIn = ChangeIn()) -> Acted | JsonResponse:  # noqa: B008
         """Through the gate, in any mode. It has happened only when `action.outcome` is `done`."""
         instance(request, instance_id)
         return changed(request, kind, instance_id, body)

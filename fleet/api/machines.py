@@ -13,10 +13,11 @@ from pydantic import BaseModel, Field, field_validator
 
 from fleet import clock
 from fleet.access.auth import who
-from fleet.api.common import Body, Id, Ok, Pages, Wary, go_router
-from fleet.gate import orders
+from fleet.api.common import Body, Id, Ok, Pages, Previewable, Wary, go_router
+from fleet.gate import orders, previews
 from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
+from fleet.operator.input_checks import to_come
 from fleet.readouts import ranked_offers
 from fleet.rules.state import Stance
 
@@ -57,7 +58,7 @@ class MachineOut(Schema):
         return machine.stance_at(clock.now())
 
 
-class StanceIn(Body, Wary):
+class StanceIn(Previewable, Wary):
     stance: Stance
     reason: str = Field("", max_length=stances.REASON_LIMIT)
     expires_at: datetime | None = Field(None, description="In UTC unless it says otherwise.")
@@ -74,6 +75,7 @@ class StanceOut(BaseModel):
     reason: str
     author: str
     expires_at: datetime | None
+    message: str
 
 
 class BadHostIn(Body):
@@ -111,13 +113,17 @@ def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
 
 @router.put("/machines/{machine_id}/stance", response=StanceOut)
 def put_stance(request: HttpRequest, machine_id: Path[Id], body: StanceIn) -> StanceOut:
-    machine = orders.set_stance(machine_id, body.stance, body.reason, who(request).name, body.expires_at)
+    author, until = who(request).name, to_come(body.expires_at, clock.now())
+    machine = Machine(stance_reason=body.reason, stance_author=author, stance_expires_at=until)
+    if not body.preview:
+        machine = orders.set_stance(machine_id, body.stance, body.reason, author, until)
     return StanceOut(
         machine_id=machine_id,
         stance=body.stance,
         reason=machine.stance_reason,
         author=machine.stance_author,
         expires_at=machine.stance_expires_at,
+        message=previews.of_stance(body.stance, [machine_id]).text,
     )
 
 
@@ -138,7 +144,7 @@ def bad_hosts(request: HttpRequest) -> list[BadHostOut]:
 
 @go.post("/bad-host", response=Ok)
 def block(request: HttpRequest, body: BadHostIn) -> Ok:
-    """The plan then releases any instance on it that is not pinned."""
+    """The plan then stops any instance on it that is not pinned, and destroys it after 15 minutes."""
     orders.set_stance(body.machine_id, Stance.BLOCKED, body.reason, who(request).name)
     return Ok()
 

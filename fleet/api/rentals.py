@@ -8,11 +8,11 @@ from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
 from fleet.access.auth import who
-from fleet.api.common import Body, Id, go_router, instance_with
+from fleet.api.common import Body, Id, Previewable, go_router, instance_with
 from fleet.clients import connect
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.gate.acting import REASON_LIMIT
-from fleet.machines.chosen_offers import Choice, Dearer
+from fleet.machines.chosen_offers import Choice, Dearer, look_up
 from fleet.models import Instance, Outcome
 from fleet.operator.input_checks import LARGEST_ID
 from fleet.rules.lifecycle import Kind
@@ -22,7 +22,7 @@ router = Router(tags=["fleet"])
 go = go_router("fleet")
 
 
-class Asking(Body):
+class Asking(Previewable):
     reason: str = Field("", max_length=REASON_LIMIT)
     override: bool = Field(False, description="Confirms going against the gate's rules 6 to 10.")
 
@@ -44,7 +44,11 @@ class DeployIn(Asking):
         return disk
 
 
-class KillIn(Asking):
+class ChangeIn(Asking):
+    stay_smaller: bool = Field(False, description="On a stop or destroy, lower the policy so that nothing replaces it.")
+
+
+class KillIn(ChangeIn):
     vast_id: int | None = Field(None, ge=0, le=LARGEST_ID)
     uuid: str | None = None
 
@@ -64,6 +68,7 @@ class Acted(BaseModel):
     instance_id: int = Field(description="0 until Vast.ai confirms the rental.")
     message: str
     action: dict[str, Any] | None = None
+    smaller: previews.Alternative | None = Field(None, description="In a preview, what `stay_smaller` would set.")
 
 
 class Held(Acted):
@@ -93,6 +98,9 @@ def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
     """Rents an offer through the gate, in any mode. A `machine_id` is ignored: the offer names its machine."""
     choice = Choice(body.offer_id, dph=body.confirmed_dph or 0)
     try:
+        if body.preview:
+            effect = previews.of_rental(look_up(connect(), choice, body.disk))
+            return Held(instance_id=0, message=effect.text, pinned=body.pinned, plan=None)
         answer = orders.deploy(connect(), choice, _word(request, body), body.disk, body.min_rate)
     except Dearer as risen:
         text = f"{risen} To accept that, send offer_id {risen.offer.id} with that price as confirmed_dph."
@@ -110,6 +118,11 @@ def kill(request: HttpRequest, body: KillIn) -> Acted | JsonResponse:
 
 
 def changed(request: HttpRequest, kind: Kind, vast_id: int, body: Asking) -> Acted | JsonResponse:
+    if body.preview:
+        effect = previews.of_order(kind, [vast_id])
+        return Acted(
+            instance_id=vast_id, message=f"{orders.ORDERS[kind][1]} {effect.text}".strip(), smaller=effect.instead
+        )
     answer = orders.change(connect(), kind, vast_id, _word(request, body))
     if answer.outcome in orders.NOT_TAKEN:
         return _refusal(answer)
@@ -132,7 +145,7 @@ def adopt(request: HttpRequest, instance_id: Path[Id], body: AdoptIn | None = No
 
 
 def _word(request: HttpRequest, body: Asking) -> orders.Word:
-    return orders.Word(who(request).name, **body.model_dump(include={"reason", "override", "pinned"}))
+    return orders.Word(who(request).name, **body.model_dump(include={"reason", "override", "pinned", "stay_smaller"}))
 
 
 def _target(body: KillIn) -> int:

@@ -1,6 +1,7 @@
 """What an operator asks of the fleet, from a page or through the API."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import vast
 from fleet import clock, snapshot
 from fleet.clients import Outside
-from fleet.gate import approvals, pins
+from fleet.gate import approvals, pins, policy_changes, previews
 from fleet.gate.acting import REASON_LIMIT, Asker, Request, act
 from fleet.machines import stances
 from fleet.machines.chosen_offers import Choice, look_up
@@ -16,11 +17,11 @@ from fleet.models import Action, Instance, Machine, Outcome
 from fleet.operator.input_checks import to_come
 from fleet.operator.logs import clean
 from fleet.rules.gate import LAST_BINDING_RULE, Actor
-from fleet.rules.lifecycle import ENDED, Kind
+from fleet.rules.lifecycle import ENDED, RUNNING, Kind
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import plan
 from fleet.rules.state import Stance
-from fleet.rules.steps import ADDS, Step
+from fleet.rules.steps import ADDS, REMOVES, Step
 from fleet.sync import adoption
 
 logger = logging.getLogger(__name__)
@@ -81,6 +82,7 @@ class Word:
     override: bool = False
     seen: int | None = None  # the latest action when a page asked them, so that a reload does not act twice
     pinned: bool = False
+    stay_smaller: bool = False  # lower the policy, so that what leaves is not replaced
 
     def act(self, outside: Outside, request: Request) -> Action:
         request = replace(request, reason=clean(self.reason, REASON_LIMIT) or request.reason, pinned=self.pinned)
@@ -105,7 +107,22 @@ def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
     action = word.acted_on(kind=kind, vast_id=vast_id)
     if not action and kind == Kind.DESTROY and Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED):
         return Answer("It is already gone.")
-    return Answer.of(action or word.act(outside, Request(kind, f"An operator {DID[kind]} it.", vast_id)))
+    if action:
+        return Answer.of(action)
+    ran = Instance.objects.filter(vast_id=vast_id, phase__in=RUNNING).exists()
+    answer = Answer.of(word.act(outside, Request(kind, f"An operator {DID[kind]} it.", vast_id)))
+    if kind not in REMOVES or answer.outcome in NOT_TAKEN or not ran:
+        return answer
+    return replace(answer, text=" ".join([answer.text, *_afterwards(kind, vast_id, word)]))
+
+
+def _afterwards(kind: Kind, vast_id: int, word: Word) -> Iterator[str]:
+    state = snapshot.load(clock.now())
+    leaving = [instance for instance in state.instances if instance.id == vast_id]
+    if word.stay_smaller and (smaller := previews.smaller(state, leaving)):
+        state = replace(state, policy=policy_changes.change(smaller.changes, word.author))
+        yield f"The policy now has {' and '.join(f'{name}={size}' for name, size in smaller.changes.items())}."
+    yield from previews.without(state, kind, leaving)
 
 
 def approve(outside: Outside, action: Action, author: str) -> Action:
@@ -140,8 +157,7 @@ def prospects(key: int, message: str) -> Prospects:
         message += f" Now {breach}: raise that limit, or the instances of worst value will be stopped."
     step = next((step for step in plan(state).steps if step.instance and step.instance.key == key), None)
     if step:
-        acts = state.policy.mode == "auto" and not state.policy.paused
-        message += f" The plan {'will' if acts else 'would, in mode auto and unpaused,'} {step.kind} it: {step.reason}"
+        message += f" {previews.subject(state)} {step.kind} it: {step.reason}"
     if not instance.pinned:
         message += " It is not pinned, so it stays only while the plan has a use for it."
     return Prospects(instance, step, message.strip(), breach)

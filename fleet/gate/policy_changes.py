@@ -1,16 +1,30 @@
 """An operator's change to the policy, and what it would do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from math import floor
+from typing import Any, NamedTuple
 
 from fleet import clock, snapshot
-from fleet.machines import offers
+from fleet.gate.previews import Alternative, Effect, named, once_stopped, planned, subject, taken
 from fleet.models import PolicyVersion, change_policy
 from fleet.operator.input_checks import Invalid
+from fleet.rules.lifecycle import Kind
+from fleet.rules.limits import BUDGET_HOURS, Commitment
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.policy import Policy, PolicyError, parse_filter
-from fleet.rules.state import FleetState
+from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
+from fleet.rules.words import counted, span
+
+
+class Losses(NamedTuple):
+    stopped: list[InstanceState]
+    destroyed: list[InstanceState]
+    doomed: list[InstanceState]  # destroyed later, unless the policy is put back
+
+    def __bool__(self) -> bool:
+        return bool(self.stopped or self.destroyed or self.doomed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +33,8 @@ class Preview:
     warnings: list[str]
     before: Plan | None  # None while the stored policy is invalid
     after: Plan
+    effect: Effect
+    removes: bool  # the change itself stops or destroys something
 
 
 def stored() -> dict[str, Any]:
@@ -33,16 +49,16 @@ def known(values: Mapping[str, Any]) -> dict[str, Any]:
 def preview(changes: Mapping[str, Any]) -> Preview:
     """From our tables alone: demand as it was last judged, and the offers of recent searches. Raises PolicyError."""
     policy = Policy.of(known(values := stored()), changes)
-    state = snapshot.load(clock.now(), policy)
-    try:
-        before = planned(replace(state, policy=Policy.of(values)))
-    except PolicyError:
-        before = None
-    return Preview(policy, list(parse_filter(policy.offer_filter).warnings), before, planned(state))
-
-
-def planned(state: FleetState) -> Plan:
-    return plan(state, offers.stored(state.policy, state.now) or None)
+    state, before = snapshot.load(clock.now(), policy), None
+    with suppress(PolicyError):
+        before = replace(state, policy=Policy.of(values))
+        state = _replacing(before, policy)
+    was, will = before and planned(before), planned(state)
+    losses = _losses(state)
+    removes = bool(losses) and (not before or _acts(before) != _acts(state) or _losses(before) != losses)
+    instead = _shrinking(before, state, changes) if before and removes else None
+    effect = Effect(list(_sentences(state, losses)), instead)
+    return Preview(policy, list(parse_filter(policy.offer_filter).warnings), was, will, effect, removes)
 
 
 def change(changes: Mapping[str, Any], author: str) -> Policy:
@@ -50,3 +66,57 @@ def change(changes: Mapping[str, Any], author: str) -> Policy:
         return change_policy(changes, author)
     except PolicyError as error:
         raise Invalid(f"Nothing was changed. {error}") from None
+
+
+def _replacing(state: FleetState, policy: Policy) -> FleetState:
+    return replace(state, policy=policy, replaced_policies=(*state.replaced_policies, (state.now, state.policy)))
+
+
+def _acts(state: FleetState) -> bool:
+    return state.policy.mode == "auto" and not state.policy.paused
+
+
+def _losses(state: FleetState) -> Losses:
+    made = plan(state)
+    stops = {step.instance.key: step.cause for step in made.steps if step.instance and step.kind == Kind.STOP}
+    later = replace(once_stopped(state, stops), overfull_since=state.now - SECOND_THOUGHTS, replaced_policies=())
+    destroyed, doomed = taken(made, Kind.DESTROY), {each.key for each in taken(plan(later), Kind.DESTROY)}
+    return Losses(
+        taken(made, Kind.STOP), destroyed, [i for i in state.instances if i.key in doomed and i not in destroyed]
+    )
+
+
+def _sentences(state: FleetState, losses: Losses) -> Iterator[str]:
+    paying = Commitment.of(state)
+    if breach := paying.breach(state):
+        yield f"Under this policy, {breach}."
+    elif paying.count and (strain := paying.strain(state)):
+        yield f"The fleet fits for now, but {strain}."
+    if losses.stopped:
+        left = sum(each.life.running and each not in losses.stopped + losses.destroyed for each in state.instances)
+        yield f"{subject(state)} stop {named(losses.stopped)}, which leaves {left or 'none'} running."
+    if losses.destroyed:
+        yield f"{subject(state)} destroy {named(losses.destroyed)}."
+    if losses.doomed:
+        yield f"If the policy stays so for {span(SECOND_THOUGHTS)}, {named(losses.doomed)} would be destroyed."
+    elif losses.stopped and not losses.destroyed:
+        yield "Stopping keeps their disks, which still bill."
+
+
+def _shrinking(before: FleetState, after: FleetState, changes: Mapping[str, Any]) -> Alternative | None:
+    """Money already spent counts against a lower budget at once, but not against a lower max_dph."""
+    budget, paying = after.policy.daily_budget, Commitment.of(after)
+    if budget >= before.policy.daily_budget or not paying.hourly:
+        return None
+    rent = budget / BUDGET_HOURS * paying.dph / paying.hourly  # The rest is for traffic.
+    max_dph = min(after.policy.max_dph, floor(100 * rent) / 100)
+    kept = before.policy.daily_budget
+    losses = _losses(_replacing(before, after.policy.changed({"daily_budget": kept, "max_dph": max_dph})))
+    if losses.doomed or len(losses.stopped) >= len(_losses(after).stopped):
+        return None
+    return Alternative(
+        {**{name: value for name, value in changes.items() if name != "daily_budget"}, "max_dph": max_dph},
+        f"Instead, shrink to what ${budget:g} a day sustains: max_dph={max_dph:g} stops "
+        f"{counted(len(losses.stopped), 'instance')}, and the rest keep working. daily_budget then stays at "
+        f"${kept:g}: lower it in 24 hours, when the ${after.spent_24h:.2f} already spent has rolled off.",
+    )

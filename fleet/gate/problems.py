@@ -5,6 +5,7 @@ from django.core.exceptions import ImproperlyConfigured
 import curio
 import vast
 from fleet.gate.acting import NotWaiting
+from fleet.gate.halts import NotStored
 from fleet.operator.input_checks import Invalid, Refused
 from fleet.rules.policy import PolicyError
 from fleet.sync.adoption import BadAddress, NotAdoptable
@@ -13,7 +14,7 @@ _STATUSES = {
     422: (Invalid, PolicyError, BadAddress),
     409: (Refused, NotWaiting, NotAdoptable),
     502: (vast.VastError, curio.CurioError),
-    503: (ImproperlyConfigured,),
+    503: (ImproperlyConfigured, NotStored),
 }
 PROBLEMS: tuple[type[Exception], ...] = sum(_STATUSES.values(), ())
 

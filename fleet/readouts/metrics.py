@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fleet import snapshot
+from fleet.gate import halts
 from fleet.models import Action, Alert, Instance, Notice, Status
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
@@ -26,8 +27,15 @@ class FleetMetrics(Collector):
         policy, demand, planned = state.policy, state.demand, plan(state)
         totals = Instance.objects.ours().aggregate(proofs=Sum("proofs", default=0), dollars=Sum("dollars", default=0))
         failing = Notice.objects.filter(due_at__isnull=False, failures__gt=0)
+        halt = halts.standing(self.now)
         for name, meaning, value in (
             ("paused", "1 while automatic actions are paused.", policy.paused),
+            ("halted", "1 during a halt.", halt.halt is not None),
+            (
+                "halt_billing_instances",
+                "In a halt, those whose GPUs may still bill.",
+                len(halt.billing) if halt.halt else 0,
+            ),
             ("demand_proofs_per_hour", "Arrivals over the last hour.", demand.rate_1h),
             ("waiting_proofs", "Proofs with no live owner.", demand.waiting),
             ("live_proofs_per_hour", "Capacity of healthy live workers.", planned.live_rate),

@@ -8,7 +8,10 @@ from django.conf import settings
 from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
+from fleet import clock
 from fleet.access.auth import is_operator
+from fleet.gate import halts
+from fleet.models import Halt
 
 register = template.Library()
 
@@ -37,6 +40,12 @@ def sections(context: template.Context) -> list[tuple[str, str, bool]]:
     """The main navigation: name, path, and whether this page is in it."""
     here = getattr(context.get("request"), "path", "/").split("/")[1]
     return [(name, path, path.split("/")[1] == here) for name, path in SECTIONS.items()]
+
+
+@register.simple_tag
+def halt_standing() -> halts.Standing | None:
+    now = clock.now()
+    return halts.standing(now) if Halt.current(now) else None
 
 
 @register.simple_tag

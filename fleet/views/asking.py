@@ -23,6 +23,7 @@ class Confirmation(forms.Form):
     reason = forms.CharField(required=False, max_length=REASON_LIMIT)
     override = forms.BooleanField(required=False)
     pinned = forms.BooleanField(required=False)
+    stay_smaller = forms.BooleanField(required=False)
 
 
 class Lasting(forms.Form):

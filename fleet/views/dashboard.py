@@ -10,6 +10,7 @@ from django.shortcuts import render
 
 import vast
 from fleet import clock, snapshot
+from fleet.gate import halts
 from fleet.models import Action, Alert, Instance, Spend, Status
 from fleet.money import account_credit, ledger
 from fleet.operator.alerts import GRAVITY
@@ -76,7 +77,8 @@ def charts(request: HttpRequest) -> HttpResponse:
 
 def _waiting(now: datetime) -> dict[str, Any]:
     """What needs an operator."""
-    alerts = sorted(Alert.objects.needing_attention(now), key=lambda alert: -GRAVITY.index(Severity(alert.severity)))
+    unseen = Alert.objects.needing_attention(now).exclude(source=halts.ALERT)  # The banner says the same.
+    alerts = sorted(unseen, key=lambda alert: -GRAVITY.index(Severity(alert.severity)))
     held = Action.waiting(now).order_by("id")
     approvals, count = held.select_related("instance")[:MOST_APPROVALS], held.count()
     return {
@@ -126,6 +128,8 @@ def _verdict(state: FleetState) -> tuple[str, str, str]:
     live = sum(instance.is_live(state.now) for instance in state.instances)
     booting = sum(instance.phase in (Phase.UNCONFIRMED, Phase.BOOTING) for instance in state.instances)
     fleet = f"{counted(live, 'worker')} of ours live" + (f", {booting} booting" if booting else "")
+    if state.halt:
+        return "warning", "Halted" if all(each.phase == Phase.STOPPED for each in state.instances) else "Halting", fleet
     if demand.state == DemandState.UNKNOWN:
         return "warning", "Not known", "Curio cannot be read"
     if demand.state == DemandState.STALLED:

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
 from fleet.clients import connect
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.gate.orders import ORDERS
 from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
@@ -55,7 +55,11 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
     context = {"title": f"{label} {row}", "back": reverse("instance", args=[vast_id]), "back_to": str(row)}
     if (problem := asking.reason_error(request)) or "seen" not in request.POST:
         question = {"instance": row, "kind": kind, "label": label, "warning": warning, "seen": asking.latest_action()}
-        return render(request, "market/order.html", context | question | {"error": problem})
+        return render(
+            request,
+            "market/order.html",
+            context | question | {"error": problem, "effect": previews.of_order(kind, [vast_id])},
+        )
     try:
         with asking.one_at_a_time():
             answer = orders.change(connect(), kind, vast_id, asking.word(request))

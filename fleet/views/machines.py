@@ -12,7 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from fleet import clock
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.machines import stances
 from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
@@ -103,6 +103,7 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         "stances": list(Stance),
         "typed": request.POST or {"stance": current},
         "error": error,
+        "blocking": previews.BLOCKING,
         "left_alone": row.avoid_until and row.avoid_until > now,
         "records": [(record, best[record.pk][0] if record.pk in best else None) for record in records],
         "blames": sum((Counter(record.failures) for record in records), Counter()).most_common(),

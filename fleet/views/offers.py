@@ -12,10 +12,10 @@ from django.urls import reverse
 import vast
 from fleet import snapshot
 from fleet.clients import Outside, connect
-from fleet.gate import orders
+from fleet.gate import orders, previews
 from fleet.gate.problems import PROBLEMS
 from fleet.machines.chosen_offers import Choice, Dearer, to_show
-from fleet.models import Instance, Outcome, current_policy
+from fleet.models import Outcome, current_policy
 from fleet.operator.input_checks import Refused
 from fleet.readouts import ranked_offers
 from fleet.rules.limits import Commitment, download_cost
@@ -78,13 +78,13 @@ def deploy(request: HttpRequest) -> HttpResponse:
 
 @operator_required
 def block(request: HttpRequest) -> HttpResponse:
-    """Asks first, since a block releases what we rent there."""
+    """Asks first, since a block stops what we rent there."""
     try:
         choices = _choices(request, PER_PAGE)
         machines = sorted({choice.machine_id for choice in choices})
         if (problem := asking.reason_error(request)) or "reason" not in request.POST:
-            rented = Instance.objects.ours().present().filter(machine__in=machines)
-            context = {"choices": map(str, choices), "machines": machines, "rented": rented, "back": _back(request)}
+            effect = previews.of_stance(Stance.BLOCKED, machines)
+            context = {"choices": map(str, choices), "machines": machines, "effect": effect, "back": _back(request)}
             return render(request, "market/block.html", context | {"error": problem})
         reason, author = request.POST["reason"].strip() or "Blocked among the offers.", request.user.get_username()
         for machine_id in machines:

@@ -12,6 +12,7 @@ from fleet.gate import approvals, orders, policy_changes
 from fleet.models import Action, Alert
 from fleet.operator import alerts
 from fleet.operator.input_checks import Invalid, Refused
+from fleet.rules.policy import Policy
 from fleet.views.replies import change
 
 SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a week"}
@@ -19,14 +20,19 @@ SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a wee
 
 @change
 def mode(request: HttpRequest) -> str:
-    policy = policy_changes.change({"mode": request.POST.get("mode", "")}, who(request).name)
-    return f"The mode is now {policy.mode}."
+    policy, effect = _set(request, "mode")
+    return f"The mode is now {policy.mode}. {effect}".strip()
 
 
 @change
 def pause(request: HttpRequest) -> str:
-    policy = policy_changes.change({"paused": request.POST.get("paused", "")}, who(request).name)
-    return "Paused. Rentals go on billing." if policy.paused else "Resumed."
+    policy, effect = _set(request, "paused")
+    return "Paused. Rentals go on billing." if policy.paused else f"Resumed. {effect}".strip()
+
+
+def _set(request: HttpRequest, name: str) -> tuple[Policy, str]:
+    policy = policy_changes.change({name: request.POST.get(name, "")}, who(request).name)
+    return policy, policy_changes.preview({}).effect.text
 
 
 @change
@@ -40,7 +46,7 @@ def approve(request: HttpRequest, action_id: int) -> str:
 @change
 def reject(request: HttpRequest, action_id: int) -> str:
     action = get_object_or_404(Action, pk=action_id)
-    return f"Rejected: {approvals.reject(action, who(request).name, request.POST.get('reason', ''), clock.now())}."
+    return approvals.reject(action, who(request).name, request.POST.get("reason", ""), clock.now()).result
 
 
 @change

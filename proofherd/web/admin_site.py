@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 SECTIONS = {
-    "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Knowledge", "Note", "Override"),
+    "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Knowledge", "Note", "Override", "Halt"),
     "Fleet": ("Instance", "Machine", "Record", "Worker", "Diagnosis", "Offer"),
     "Money": ("Spend", "Bill", "Balance", "TopUp"),
     "Agent": ("Message", "Cycle", "Summary", "Compaction", "Memory"),

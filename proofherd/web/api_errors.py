@@ -23,7 +23,7 @@ MEANINGS = {
     422: "A bad field.",
     429: "Over a rate limit. Retry-After gives the wait, in seconds.",
     502: "Vast.ai, Curio or the worker failed.",
-    503: "A setting is missing or invalid.",
+    503: "A setting is missing or invalid, or a halt could not be stored.",
 }
 ONLY_FOR_CHANGES = (409, 413)
 

@@ -12,5 +12,5 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         for action in monitor.run(connect()):
-            self.stdout.write(f"{action}: {action.outcome}. {action.reason}")
+            self.stdout.write(f"{action}: {action.ending}. {action.reason}")
         notices.send(clock.configured())

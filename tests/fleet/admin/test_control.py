@@ -4,6 +4,7 @@ import pytest
 
 from fleet.admin.control import PolicyForm
 from fleet.models import PolicyVersion, change_policy, current_policy
+from tests.support.orders import spend, three_workers
 
 POLICY = "/admin/fleet/policyversion/add/"
 
@@ -58,3 +59,11 @@ def test_a_bad_policy_value_is_explained_and_nothing_typed_is_lost(operator, typ
     assert said in page
     assert 'value="321"' in page
     assert not PolicyVersion.objects.exists()
+
+
+def test_a_budget_under_what_is_spent_can_be_exchanged_for_a_smaller_fleet(make_herd, operator):
+    spend(three_workers(make_herd), 49)
+    preview = operator.post(POLICY, form := policy_form(daily_budget="24"))
+    assert "leaves none running" in preview.text
+    operator.post(POLICY, {**form, "save": preview.context["gentler"]})
+    assert (current_policy().daily_budget, current_policy().max_dph <= 24 / 25) == (240, True)

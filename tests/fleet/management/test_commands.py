@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 
 from fleet.models import PolicyVersion, Token, current_policy
 from tests.support.command import proofherd
+from tests.support.orders import command, spend, three_workers
 
 
 def run(*arguments):
@@ -40,3 +41,25 @@ def test_a_token_is_printed_alone_stored_hashed_and_opens_the_api(db, client):
     assert token not in str(Token.objects.values().get())
     assert client.get("/api/agent/perf").status_code == 401
     assert client.get("/api/agent/perf", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+
+
+def test_a_budget_under_what_is_spent_shows_its_effect_and_a_terminal_may_shrink_instead(make_herd):
+    herd = three_workers(make_herd)
+    spend(herd, 49)
+    with pytest.raises(CommandError, match="Nothing was changed"):
+        command("policy", "daily_budget=24", typed="\n")
+    said = command("policy", "daily_budget=24", "idle_rate=7", typed="s\n")
+    assert "will stop 3 instances" in said
+    assert "shrink to what $24 a day sustains" in said
+    policy = current_policy()
+    assert (policy.daily_budget, policy.idle_rate, 0.7 < policy.max_dph <= 24 / 25) == (240, 7, True)
+    herd.run(minutes=30)
+    assert (len(herd.sim.rented), len(herd.sim.live) in (1, 2)) == (3, True)
+
+
+def test_a_script_sets_a_limit_at_once_and_is_told_what_would_be_destroyed(make_herd):
+    herd = three_workers(make_herd)
+    assert "[y/N" not in command("policy", "max_dph=9", typed="")
+    assert "for 15 min, 2 instances" in command("policy", "max_instances=1")
+    herd.run(minutes=30)
+    assert len(herd.sim.rented) == 1
