@@ -21,6 +21,8 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, o
         return "its deadline-bound work"
     if instance.life.drain_until and state.now >= instance.life.drain_until:
         return ""
+    if state.halt and instance.life.drain_until and state.now - instance.life.since >= OVER_LIMIT_DEADLINE:
+        return ""  # A drain that an operator began before the halt has a longer deadline of its own.
     if state.blind:
         return "word from Curio" if instance.life.live_at else ""
     if not instance.is_heard(state.now) or (instance.life.drain_until and instance.curio_running is False):
