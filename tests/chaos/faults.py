@@ -3,6 +3,7 @@
 from functools import partial
 
 from sim.failures import ONLY_FOR, Call, Fail
+from tests.chaos.lies import LIES
 
 # The calls that the manager makes. `history` is a read of Curio's database.
 VAST_CALLS = [call for call in Call if call not in (Call.LABEL, Call.RECYCLE)]
@@ -187,14 +188,17 @@ FAULTS = [
     *[kill_anywhere, operator_steers] * 2,
     *(restart_database, restart_broker, jump_clock, suspend, cut_curio, cut_tunnel),
     *(break_a_worker, begin_window_post, operator_writes),
+    *LIES,
 ]
 
 
 def play(trial, rounds=4):
-    """One seed's schedule."""
-    rng = trial.rng
+    """One seed's schedule. In every fourth, lies come thick and fast, while the manager has things to do."""
+    rng, choices = trial.rng, FAULTS if trial.seed % 4 else [*LIES, *[stir] * 6]
     limit = rng.choice([{"max_instances": 5}, {"max_dph": 2.2}, {"daily_budget": 55}, {"max_instances": 7}])
-    trial.boot(rng.choice((2, 3, 4)), **limit)
+    trial.boot(rng.choice((2, 3, 4)), busy=rng.random() < 0.75, **limit)
     for _ in range(rounds):
-        trial.round(faults=rng.choices(FAULTS, k=rng.choice((1, 2, 3, 3))))
+        trial.round(faults=rng.choices(choices, k=rng.choice((1, 2, 3, 3))))
+    while trial.operator.slips:  # Each runs its course, however late in the schedule it came.
+        trial.round()
     trial.recover()

@@ -1,5 +1,7 @@
 """The operator in a trial, who works through the API and remembers all that it accepted."""
 
+from functools import partial
+
 
 class Operator:
     def __init__(self, trial):
@@ -7,6 +9,9 @@ class Operator:
         self.policy, self.messages, self.notes, self.directives = {}, [], [], []
         self.blocked, self.pinned, self.killed = set(), set(), set()
         self.lowered = False  # a money limit, so that any instance may be shed
+        self.slips = {}  # a setting's name, or a blocked machine: since when, and what was meant
+        self.halted, self.parked = False, set()
+        self.condemned = set()  # as `killed`, with the orders that got no answer
 
     def send(self, method, path, **body):
         """Whether it was accepted; None if there was no answer."""
@@ -16,10 +21,56 @@ class Operator:
         return None if status in (0, 503) else status == 200
 
     def set_policy(self, **changes):
-        if self.send("PATCH", "/api/policy", **changes):
+        if accepted := self.send("PATCH", "/api/policy", **changes):
             self.policy |= changes
+            self.slips = {name: slip for name, slip in self.slips.items() if name not in changes}
         else:
             self.policy = {name: value for name, value in self.policy.items() if name not in changes}
+        return accepted
+
+    def slip(self, rounds, **changes):
+        """Mistype these settings, and put them right so many rounds later."""
+        stored = self.trial.referee.stored_policy()
+        # Slips that overlap count as one, since the policy is never right in between.
+        since = min((at for name, (at, _) in self.slips.items() if name in stored), default=self.trial.clock.now())
+        slips = {name: self.slips.get(name, (since, stored[name])) for name in changes}
+        self.set_policy(**changes)
+        self.slips |= slips
+        self.trial.tally["slips"] += 1
+        self._later(rounds, partial(self._correct, slips))
+
+    def _correct(self, slips):
+        meant = {name: slip[1] for name, slip in slips.items() if self.slips.get(name) is slip}
+        return not meant or self.set_policy(**meant)
+
+    def block_by_mistake(self, rounds, machine):
+        if machine not in self.blocked:
+            self.block(machine)
+            self.slips[machine] = self.trial.clock.now(), "neutral"
+            self.trial.tally["slips"] += 1
+            self._later(rounds, partial(self._unblock, machine))
+
+    def _unblock(self, machine):
+        if machine in self.slips:
+            self.blocked.discard(machine)
+            if self.send("PUT", f"/api/machines/{machine}/stance", stance="neutral", reason="The wrong one."):
+                del self.slips[machine]
+        return machine not in self.slips
+
+    def halt(self, rounds, now):
+        self.trial.referee.squeezed()
+        self.trial.referee.cutting_off |= now
+        self.halted |= bool(self.send("POST", "/api/halt", now=now))
+        self.trial.tally["halts"] += 1
+        self._later(rounds, self._resume)
+
+    def _resume(self):
+        self.halted = False
+        return self.send("POST", "/api/resume") is not None
+
+    def _later(self, rounds, undo):
+        """Tried in each round from then on, until it has been heard."""
+        self.trial.until(rounds, lambda: undo() or self._later(1, undo))
 
     def write(self):
         text = f"Remember {self.trial.rng.getrandbits(48):012x}."
@@ -41,6 +92,7 @@ class Operator:
     def block(self, machine):
         if self.send("PUT", f"/api/machines/{machine}/stance", stance="blocked", reason="It cheats."):
             self.blocked.add(machine)
+            self.slips.pop(machine, None)
 
     def pin(self, id):
         if id not in self.killed and self.send("PUT", f"/api/instances/{id}/pin", pinned=True):
@@ -49,7 +101,13 @@ class Operator:
     def change(self, kind, id, override=False):
         if override:
             self.trial.referee.fair_game.add(id)
+        condemned, parked = self.condemned, self.parked
+        self.condemned, self.parked = condemned | ({id} if kind == "destroy" else set()), parked - {id}
         accepted = self.send("POST", f"/api/instances/{id}/{kind}", override=override)
+        if accepted is False:
+            self.condemned, self.parked = condemned, parked
+        elif accepted and kind == "stop":
+            self.parked.add(id)
         if accepted and kind == "destroy":
             self.killed.add(id)
         elif accepted is not False and kind == "stop":

@@ -18,6 +18,9 @@ CHANGES = (*REMOVALS, Call.START, Call.REBOOT, Call.RECYCLE, Call.LABEL)
 CENT = 0.01
 LONG_AGO = START - timedelta(days=1)
 HOLD = timedelta(hours=3)  # after which workers that cannot be seen are stopped
+SECOND_THOUGHTS = 15 * MINUTE
+LEAST_PARKED = 60  # minutes; no disk here costs as much as a new boot in less
+SWEEPING = {"max_instances", "max_dph", "daily_budget", "idle_rate"}  # Each may stop the whole fleet at once.
 # A lease; three listings over ten minutes, or a drain's deadline; and a round.
 BOOKS_WITHIN = 31 * MINUTE
 # The longest wait between launches, the model's half hour, and a boot.
@@ -51,6 +54,10 @@ class Referee:
         self.interrupted_at = self.blind_at = self.clock_wrong_at = self.listed_at = LONG_AGO
         self.held_since = None  # by the manager's clock
         self.leaseless = False
+        self.workers, self.forfeit = set(), set()  # that have ever been live; that there is true cause to destroy
+        self.targets = []  # in each round, when, and the target_rate that the operator meant
+        self.squeezed_at = self.hindered_at = self.database_down_at = LONG_AGO
+        self.cutting_off, self.halted_rounds, self.failed_stages = False, 0, set()
 
     def require(self, kept, promise):
         """Failing here and now would only look, to the manager, like one more fault."""
@@ -62,6 +69,10 @@ class Referee:
 
     def interrupted(self):
         self.interrupted_at = self.sim.clock.now()
+
+    def squeezed(self):
+        """A halt, or a limit that is passed or seems to be, may stop any instance."""
+        self.squeezed_at = self.sim.clock.now()
 
     def lease_ran_out(self):
         self.leaseless = not self.trial.stack.concurrent
@@ -75,11 +86,30 @@ class Referee:
             self.sent_away.pop(id, None)
         self.settled, self.live = live & self.live, live  # The manager has had a round in which to see these alive.
         self.proofs, self.leaseless = self._proofs_done(), False
-        owners = [task.owner.address for task in self.sim.cluster.others if task.name == "WdPost" and task.owner]
-        self.protected = {id for id in live if self.sim.cluster.workers[id][0] in owners}
-        self.policy = self._stored_policy()
+        self.protected = live & self._on_window_post()
+        self.policy = self.stored_policy()
+        self.workers |= live
+        self._note_grounds()
 
-    def _stored_policy(self):
+    def _note_grounds(self):
+        operator, liar, now = self.trial.operator, self.trial.liar, self.sim.clock.now()
+        self.policy |= operator.policy
+        self.targets.append((now, self._meant()["target_rate"]))
+        if any(now - since >= SECOND_THOUGHTS for since, _ in operator.slips.values()):
+            self.forfeit |= set(self.sim.rented)  # It was not taken back in time.
+        blocked = operator.blocked - operator.slips.keys()
+        self.forfeit |= {id for id, contract in self.sim.rented.items() if contract.rental.machine.id in blocked}
+        # What was rented in place of an instance shown absent can pass a limit once that one is back.
+        overfull = liar.told("absence", 24 * 60) and self._judge_money(self.policy)
+        if operator.halted or operator.slips.keys() & SWEEPING or liar.told("price") or overfull:
+            self.squeezed()
+        if liar.told("harmony_machines"):
+            self.blind_at = now
+
+    def _meant(self):
+        return self.policy | {name: meant for name, (_, meant) in self.trial.operator.slips.items()}
+
+    def stored_policy(self):
         [(values,)] = self.rows('SELECT "values" FROM fleet_policyversion ORDER BY id DESC LIMIT 1') or [({},)]
         return json.loads(values) if isinstance(values, str) else values
 
@@ -89,10 +119,18 @@ class Referee:
         """It never arrived."""
         self._note(call, request)
 
+    def elsewhere(self, call):
+        """It went to another account."""
+        if call in (*CHANGES, Call.CREATE):
+            self.trial.tell(f"  {call}, on the other account")
+        self.require(call != Call.CREATE, "rented on another account")
+        self.interrupted()
+
     def _note(self, call, request):
+        self._note_grounds()
         now, body = self.sim.clock.now(), request.json() or {}
         seen = Seen(now, call, int(next(iter(re.findall(r"/(\d+)/", request.path)), 0)), body.get("label", ""))
-        if call == "cordon":
+        if call in ("cordon", "uncordon"):
             nodes = {id: self.sim.cluster.node_of(contract.rental) for id, contract in self.sim.rented.items()}
             seen.id = next((id for id, node in nodes.items() if node and [node.id] == body["params"]), 0)
         self.fair_game |= {id for id, contract in self.sim.rented.items() if not self._sound(contract.rental)}
@@ -103,6 +141,8 @@ class Referee:
         self.held_since = min(shown, self.held_since or shown) if unreadable else None
         if call == Call.STOP and self.held_since and shown - self.held_since >= HOLD:
             self.fair_game.add(seen.id)
+        if call == "uncordon" and seen.id in self.live:  # Its drain was called off.
+            self.sent_away.pop(seen.id, None)
         if call in (*REMOVALS, "cordon"):
             self.sent_away.setdefault(seen.id, now if seen.id in self.settled - self.fair_game else LONG_AGO)
         return seen
@@ -121,6 +161,8 @@ class Referee:
             yield seen
         finally:
             self.seen.append(seen)
+            if call in (Call.LIST, Call.STOP, Call.ACCOUNT) and not (seen.reply and seen.reply.status == 200):
+                self.hindered_at = seen.at
             body = seen.reply.body if seen.reply else ""
             if call == Call.LIST and "instances" in body and not body["next_token"]:
                 self.listed_at = seen.at
@@ -141,20 +183,52 @@ class Referee:
         self.require(self._lately(self.listed_at, 5), "launched with no whole listing")
         blocked = {self.sim.offer_id(machine) for machine in self.trial.operator.blocked}
         self.require(seen.id not in blocked, "rented a blocked machine")
+        self.require(not self.trial.operator.halted, "rented during a halt")
         last = list({old.label: old for old in creates if old.label != seen.label}.values())[-4:]
         self.require(sum(old.refused and self._lately(old.at, 5) for old in last) < 4, "launch loop")
 
     def _judge_start(self, seen):
         doomed = any(old.call == Call.DESTROY and old.id == seen.id for old in self.seen)
         self.require(not doomed, "started what it had begun to destroy")
+        self.require(not self.trial.operator.halted, "started an instance during a halt")
+        self.require(seen.id not in self.trial.operator.parked, "started what the operator had parked")
 
     def _judge_reboot(self, seen):
         repeated = any(old.call == seen.call and old.id == seen.id for old in self.seen)
         self._judge_interruption(seen, repeated)
 
     def _judge_destroy(self, seen):
+        if (
+            seen.id
+            in (self.workers & self.sim.rented.keys()) - self.fair_game - self.forfeit - self.trial.operator.condemned
+        ):
+            self.require(self._dispensable(seen.id), f"destroyed a sound worker for no true cause: {seen.id}")
+        self.forfeit.add(seen.id)
+        self._judge_stop(seen)
+
+    def _dispensable(self, id):
+        """By the truth, and by what the operator meant. No money limit counts, since a stop meets those."""
+        rentals = {key: contract.rental for key, contract in self.sim.rented.items()}
+        stopped, others = rentals[id].stopped, (self.workers | set(self.sim.live)) & rentals.keys() - {id}
+        if len(rentals) > self._meant()["max_instances"]:
+            return True
+        if stopped is not None:
+            return self.sim.world.now - stopped >= LEAST_PARKED or rentals[id].start_queued
+        since = self.sent_away[id] - 2 * MINUTE  # It may have been sent away a drain ago.
+        target = min(rate for at, rate in self.targets if at >= since)
+        return sum(rentals[other].machine.true_rate for other in others) >= 0.9 * target
+
+    def _judge_stop(self, seen):
         rental = self.sim.world.rentals.get(seen.id)
         if not rental or seen.id in self.fair_game or self._limit_lowered() or self._dearer(rental):
+            return
+        if self._lately(self.squeezed_at, 13):
+            late = self._disturbed() or any(old.call in REMOVALS and old.id == seen.id for old in self.seen)
+            squeezed = self._lately(max(self.squeezed_at, self.hindered_at), 5)
+            meant = seen.id in self.forfeit | self.trial.operator.parked or self._dispensable(seen.id)
+            self.require(squeezed or late or meant, "went on with a drain whose reason had gone")
+            if not self.cutting_off:
+                self._judge_interruption(seen, self._leaving(seen.id))
             return
         self.require(seen.id not in self.trial.operator.pinned or self._leaving(seen.id), "removed a pinned instance")
         self._judge_interruption(seen, self._leaving(seen.id))
@@ -162,8 +236,6 @@ class Referee:
         busy = node and any(task.owner is node for task in self.sim.cluster.proofs) and seen.id in self.settled
         warned = not self._lately(self.sent_away.get(seen.id, seen.at), 0.75)
         self.require(not busy or warned or self._disturbed(), "cut off a worker's proofs with no drain")
-
-    _judge_stop = _judge_destroy
 
     def _judge_interruption(self, seen, decided_earlier):
         excused = decided_earlier or self._disturbed() or seen.id in self.fair_game
@@ -173,8 +245,10 @@ class Referee:
         rentals = [r for r in (*self.sim.world.rentals.values(), *self.sim.world.past) if not r.foreign]
         now, dph = self.sim.world.now, self._dph()
         spent = sum(r.bill(now, now - 24 * 60).total / (2 if self._dearer(r) else 1) for r in rentals)
+        unseen = [self.sim.world.rentals[id] for id in self._hidden()] if adds else []
+        dph -= sum(r.machine.price if r.stopped is None else r.disk_dph for r in unseen)
         over = {
-            "max_instances": len(self.sim.rented) > policy["max_instances"],
+            "max_instances": len(self.sim.rented) - len(unseen) > policy["max_instances"],
             "max_dph": dph > policy["max_dph"] + CENT,
             "daily_budget": spent + dph > policy["daily_budget"] + 10 * CENT,
         }
@@ -188,10 +262,32 @@ class Referee:
         self._judge_departures()
         if self.trial.stack.database_up:
             self._judge_books()
+            self._judge_stages()
+        else:
+            self.database_down_at = self.sim.clock.now()
+        self._judge_halt()
         assert not self.broken, "; ".join(dict.fromkeys(self.broken))
 
+    def _judge_stages(self):
+        """Only the loss of our database explains a failed stage."""
+        for *failure, text in self.rows("SELECT id, count, text FROM fleet_alert WHERE key LIKE 'stage:%'"):
+            explained = self._lately(self.database_down_at, 16) and re.search("OperationalError|InterfaceError", text)
+            self.require(explained or tuple(failure) in self.failed_stages, f"a stage failed: {text}")
+            self.failed_stages.add(tuple(failure))
+
+    def _judge_halt(self):
+        """One pass to begin the drains, and one to end them."""
+        stack, operator = self.trial.stack, self.trial.operator
+        hindered = self._lately(max(self.hindered_at, self.interrupted_at, self.clock_wrong_at), 5)
+        clear = operator.halted and stack.database_up and stack.broker_up and not hindered
+        self.halted_rounds = self.halted_rounds + 1 if clear else 0
+        if self.halted_rounds >= 2:
+            billing = {id for id, contract in self.sim.rented.items() if contract.rental.stopped is None}
+            billing -= self._on_window_post() | self._hidden(6)
+            self.require(not billing, f"GPUs bill during a halt: {billing}")
+
     def _judge_departures(self):
-        left = sum(self._lately(at, 12) for at in self.sent_away.values())
+        left = sum(self._lately(at, 12) and at > self.squeezed_at + 13 * MINUTE for at in self.sent_away.values())
         # One may have been decided on earlier, and its call lost. A clock that leaps also ends the quarter-hour early.
         late = self._lately(self.interrupted_at, 25) + self._lately(self.clock_wrong_at, 19)
         allowed = max(1, (len(self.live) + left) // 5) + late
@@ -201,7 +297,9 @@ class Referee:
         ours = self.rows("SELECT label, vast_id, phase FROM fleet_instance WHERE ours")
         labels, ended = {row[0] for row in ours}, {id for _, id, phase in ours if phase == "gone"}
         for id, contract in self.sim.rented.items():
-            self.require(contract.label in labels and id not in ended, f"unaccounted for: instance {id}")
+            self.require(
+                contract.label in labels and id not in ended - self._hidden(), f"unaccounted for: instance {id}"
+            )
         self.require(all(self._ours(id) for _, id, _ in ours if id), "claimed a foreign instance")
         done = self._proofs_done()
         for address, counted in self._proofs_counted().items():
@@ -212,7 +310,7 @@ class Referee:
         self._judge_input()
 
     def _judge_input(self):
-        operator, policy = self.trial.operator, self._stored_policy()
+        operator, policy = self.trial.operator, self.stored_policy()
         stored = {
             "SELECT text FROM agent_message": operator.messages,
             "SELECT text FROM fleet_note WHERE archived_at IS NULL": operator.notes,
@@ -249,12 +347,12 @@ class Referee:
             ),
             "messages that the model never read": unheard,
             "kills not carried out": operator.killed & rented,
-            "limits passed": self._judge_money(self._stored_policy()),
+            "limits passed": self._judge_money(self.stored_policy()),
         }
         return {name: found for name, found in wrong.items() if found}
 
     def _fleet_wrong(self):
-        policy, sim = self._stored_policy(), self.sim
+        policy, sim = self.stored_policy(), self.sim
         running = [c.rental for c in sim.rented.values() if c.rental.stopped is None]
         pinned = self.trial.operator.pinned
         working = [r for r in running if r.id in sim.live and self._sound(r) and not sim.cluster.node_of(r).cordoned]
@@ -277,6 +375,16 @@ class Referee:
 
     def _ours(self, id):
         return id in self.sim.account.contracts and not self.sim.account.contracts[id].rental.foreign
+
+    def _on_window_post(self):
+        owners = [task.owner.address for task in self.sim.cluster.others if task.name == "WdPost" and task.owner]
+        return {id for id, (address, _) in self.sim.cluster.workers.items() if address in owners}
+
+    def _hidden(self, minutes=0):
+        """Falsely shown absent, in the last whole listing or since."""
+        since = min(self.listed_at, self.sim.clock.now() - minutes * MINUTE)
+        lies = [lie for lie in self.trial.liar.lies if lie.kind == "absence" and lie.until > since]
+        return {id for lie in lies for id in lie.ids} & self.sim.rented.keys()
 
     def _sound(self, rental):
         halted = rental.stopped is not None and rental.id not in self.sent_away

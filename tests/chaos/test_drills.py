@@ -7,14 +7,15 @@ import pytest
 
 import vast
 from agent.conversation import inbox
-from fleet import leases
-from fleet.gate import acting
+from fleet import leases, retention
+from fleet.gate import acting, drains, halts
 from fleet.machines import records
 from fleet.models import Instance
 from fleet.rules.gate import RULES
-from fleet.sync import new_attempts
+from fleet.rules.plan import planner
+from fleet.sync import account, new_attempts, prices
 from sim.failures import Call, Fail
-from tests.chaos import faults
+from tests.chaos import faults, lies
 from tests.chaos.clock import START
 from tests.chaos.trial import Trial
 
@@ -54,6 +55,15 @@ def again_if_unclear(create, *given, **named):
         return create(*given, **named)
     except vast.Unclear:
         return create(*given, **named)
+
+
+def slip(rounds, **changes):
+    return partial(lies.operator_slips, rounds=rounds, **changes)
+
+
+def believing(weigh, instance, row):
+    instance.dph, instance.disk_dph = row.dph, row.disk_dph
+    return instance.shown
 
 
 UNCLEAR_CREATE = [failing(Call.CREATE, Fail.TIMEOUT), policy(target_rate=150)]
@@ -107,6 +117,32 @@ DRILLS = {
         [[model("down")]],
         "never read",
     ),
+    "second thoughts": (
+        replacing(planner, "reconsidered", lambda original, made, *given: made.steps),
+        [[slip(2, max_latency_ms=0.5)], [], []],
+        "sound worker for no true cause",
+    ),
+    "calling off a drain": (
+        replacing(drains, "recalls", lambda *given: ()),
+        [[slip(1, daily_budget=0.24)], []],
+        "reason had gone",
+    ),
+    "the account check": (
+        replacing(account, "vouch_for", lambda *given: None),
+        [[partial(lies.wrong_account, minutes=10)], []],
+        "rented on another account",
+    ),
+    "doubting a price": (
+        replacing(prices, "weigh", believing),
+        [[partial(lies.wrong_price, name="a price of 9999", minutes=1)], []],
+        "no recovery",
+    ),
+    "the halt": (
+        lambda patch: [patch.setattr(user, "halting", lambda *given: ()) for user in (planner, halts)],
+        [[partial(lies.halt, rounds=3)], [], []],
+        "bill during a halt",
+    ),
+    "a sound stage": (replacing(retention, "keep_up", lambda *given: 1 / 0), [[]], "a stage failed"),
 }
 
 

@@ -12,6 +12,7 @@ from sim.simulator import Call, Machine, Simulator, WorldSettings
 from sim.vast_server import ROUTES
 from sim.wire import Dropped
 from tests.chaos.clock import TrueClock
+from tests.chaos.lies import Liar
 from tests.chaos.minds import Mind
 from tests.chaos.operator import Operator
 from tests.chaos.referee import Referee
@@ -38,6 +39,7 @@ class Trial:
         world = WorldSettings(noise=False)
         self.sim = Simulator(stack.cluster_db, self.clock, seed=seed, demand=0, machines=MACHINES, settings=world)
         self.referee, self.operator, self.mind = Referee(self), Operator(self), Mind(self)
+        self.liar = Liar(self)
         self.traps = []  # (call, "before" or "after", what then happens to the caller)
         self.endings = []  # (rounds left, how a fault ends)
         self.curio_cut, self.lock = False, threading.RLock()
@@ -65,10 +67,13 @@ class Trial:
         if self.passing(process, call, "before") or (self.curio_cut and request.path == RPC_PATH):
             self.referee.tried(call, request)
             raise Dropped
+        if self.liar.told("account") and request.path != RPC_PATH:
+            self.referee.elsewhere(call)
+            return self.liar.as_other_account(call, request)
         reply = None
         try:
             with self.referee.watching(call, request) as seen:
-                reply = seen.reply = self.sim._handle(request)
+                reply = seen.reply = self.liar.retell(call, self.sim._handle(request))
         finally:
             if self.passing(process, call, "after"):
                 raise Dropped
@@ -116,12 +121,12 @@ class Trial:
     def until(self, rounds, end):
         self.endings.append((rounds, end))
 
-    def boot(self, workers=3, **policy):
+    def boot(self, workers=3, busy=True, **policy):
         """A working fleet under steady demand, among rentals that are not ours."""
         self.sim.add_foreign_instance("training-run")
         self.sim.add_foreign_instance("proofherd-0123456789ab")  # as if from another Proofherd
         self.operator.set_policy(mode="auto", image="example/worker:1", target_rate=50 * workers, **policy)
-        self.sim.set_demand(50 * workers)
+        self.sim.set_demand(50 * workers if busy else 40)
         self.round(60)
         self.round(21)
         assert self.sim.live
@@ -131,6 +136,7 @@ class Trial:
         self.tell("The faults end")
         self.traps.clear()
         self.sim.stop_failing()
+        self.liar.end()
         self.mind.mood = "sound"
         self.endings = [(1, end) for _, end in self.endings]
         self.round()
