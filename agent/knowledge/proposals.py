@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet
 
 from agent.models import Decision, Knowledge, Proposal
 from fleet.machines import stances
@@ -34,7 +34,11 @@ class Standing:
 
     @cached_property
     def machines(self) -> dict[int, Machine]:
-        return {key: Machine(key) for key in self.machine_ids} | Machine.objects.in_bulk(self.machine_ids)
+        """Each with the `directive` whose proposal set its stance, if one did."""
+        same = {"machine_id": OuterRef("id"), "decided_at": OuterRef("stance_set_at"), "value": OuterRef("stance")}
+        setter = Proposal.objects.filter(decision=Decision.CONFIRMED, **same)
+        known = Machine.objects.annotate(directive=setter.values("directive")[:1]).in_bulk(self.machine_ids)
+        return {key: Machine(key) for key in self.machine_ids} | known
 
     @cached_property
     def unpinned(self) -> Counter[int]:
@@ -202,10 +206,9 @@ def _stance_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:
     if not (machine_id := proposal.machine_id) or proposal.value not in tuple(Stance):
         raise Invalid(f"A stance needs a machine_id, and one of these values: {', '.join(Stance)}.")
     check_machine_id(machine_id)
-    before = standing.machines[machine_id].stance_at(standing.now)
-    theirs = before != Stance.NEUTRAL and standing.machines[machine_id].stance_by_operator
-    earlier = proposal.directive.proposals.filter(decision=Decision.CONFIRMED, machine_id=machine_id)
-    if theirs and not any(_stance_of(old, standing.now) for old in earlier):
+    machine = standing.machines[machine_id]
+    before = machine.stance_at(standing.now)
+    if before != Stance.NEUTRAL and machine.stance_by_operator and vars(machine)["directive"] != proposal.directive_id:
         # It would end at neutral, and so undo what the operator meant to outlast it.
         raise Invalid(f"An operator's stance on machine {machine_id} is in force. Only they can change it.")
     lost = standing.unpinned[machine_id] * (proposal.value == Stance.BLOCKED)

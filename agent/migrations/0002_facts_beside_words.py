@@ -1,6 +1,7 @@
 """Release 0.1.0 stored only sentences. Their facts are read out of them here, once."""
 
 import re
+from typing import Any
 
 from django.db import migrations, models
 
@@ -8,7 +9,7 @@ SETTING = re.compile(r"(?:Change \S+ from “(.*)” to|Keep \S+ at) “(.*)” 
 STANCE = re.compile(r"Change machine \d+ from (\w+) to (\w+) (?:.* destroy our ([\d,]+))?")
 
 
-def read_facts(apps, schema_editor):
+def read_facts(apps: Any, schema_editor: Any) -> None:
     for proposal in apps.get_model("agent", "Proposal").objects.all():
         if found := STANCE.match(proposal.change):
             lost = int((found[3] or "0").replace(",", ""))

@@ -22,7 +22,8 @@ import multiprocessing, django, django.db.backends.sqlite3.base
 def write(name):
     together.wait()
     django.setup()
-    from fleet import clock, leases, logs, notes
+    from fleet import clock, leases
+    from fleet.operator import logs, notes
     from fleet.models import locked
     from proofherd.management.commands.serve import migrate_in_turn
 
