@@ -15,6 +15,7 @@ from fleet.rules.state import BORNE_OUT_AFTER, SECOND_THOUGHTS, FleetState
 from fleet.rules.words import span
 
 UNUSED_SHARE = 0.5
+UNREAD = "reading our tables"  # the stage that fails when one of them is corrupt
 UNHEEDED_AFTER = timedelta(minutes=10)
 
 
@@ -47,8 +48,8 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
         text = f"Vast.ai cannot be read, so nothing is rented or destroyed: {state.listing_error}. {cost}"
         yield Concern("vast_unreadable", Severity.CRITICAL, text)
     if state.unread:
-        text = f"The stage “reading our tables” failed ({state.unread}). Only limits and halts are enforced. {cost}"
-        yield Concern("stage:reading our tables", Severity.CRITICAL, text)
+        text = f"The stage “{UNREAD}” failed ({state.unread}). Only limits and halts are enforced. {cost}"
+        yield Concern(f"stage:{UNREAD}", Severity.CRITICAL, text)
     elif state.blind:
         yield Concern("curio_unreadable", Severity.CRITICAL, f"{demand.reason} The fleet is held as it is. {cost}")
     elif health.outage:

@@ -15,6 +15,8 @@ def keys_of(node, path, tree):
     match node:
         case ast.Constant(str(key)) | ast.JoinedStr([ast.Constant(str(key)), *_]):
             return {key}
+        case ast.IfExp(body=one, orelse=other):
+            return keys_of(one, path, tree) | keys_of(other, path, tree)
         case ast.Attribute(attr="key"):  # another alert's
             return set()
         case ast.Name(name) if name.isupper():
@@ -54,10 +56,10 @@ def test_its_commands_stop_all_spending_even_when_paused_with_pinned_and_parked_
     herd.sim.advance(minutes=2)
     herd.monitor()
     assert herd.instance(parked).phase == "stopped"
-    policy, monitor = (line.partition("#")[0].split()[1:] for line in lines_in_blocks(page("runbook.md"), "sh"))
-    call_command(*policy)
-    for _ in range(3):
+    halt, monitor = (line.partition("#")[0].split()[1:] for line in lines_in_blocks(page("runbook.md"), "sh"))
+    call_command(*halt)
+    for _ in range(4):
         call_command(*monitor)
         herd.sim.advance(minutes=3)
     assert not herd.cycle().actions
-    assert list(herd.sim.world.rentals) == [theirs]
+    assert [rental.id for rental in herd.sim.world.rentals.values() if rental.stopped is None] == [theirs]

@@ -66,6 +66,7 @@ def test_a_stage_that_fails_is_named_and_holds_up_nothing(three, monkeypatch, na
     assert f"stage:{name}" not in three.alerts
 
 
+@pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize(("table", "name"), [("trend", "the charts"), ("attempt", "reading our tables")])
 def test_so_with_a_corrupt_table_and_the_commands_still_succeed(three, table, name):
     with failing_sql(lambda sql: f'"fleet_{table}"' in sql, "database disk image is malformed"):

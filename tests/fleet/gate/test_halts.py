@@ -1,7 +1,9 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+import curio
 from fleet.gate import halts
 from fleet.models import Action, Instance, Worker
 from fleet.rules.lifecycle import Kind
@@ -48,7 +50,7 @@ def test_a_resume_during_the_drain_stops_nothing(three):
 
 
 def test_with_curio_down_and_vast_refusing_at_first_it_still_stops_them(three):
-    unreachable(three)
+    three.outside = replace(three.outside, curio=curio.Reader(unreachable()))
     three.sim.fail_next(Call.STOP, Fail.BAD_KEY, times=3)
     assert len(halt(three).billing) == 3
     three.watch(3)

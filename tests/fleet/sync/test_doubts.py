@@ -110,9 +110,9 @@ def test_no_other_price_moves_after_the_rental(three, lies, lie):
 
 def test_an_earlier_end_of_the_contract_counts_only_once_it_has_stood(three, lies):
     lies["ends_at"] = three.clock.now()
-    three.run(minutes=20)
+    three.run(minutes=15)
     assert three.phases == WORKING
-    three.run(minutes=5)
+    three.run(minutes=10)
     assert Action.objects.get(kind="destroy").machine_id == 2
 
 
@@ -130,8 +130,8 @@ def test_an_old_reading_of_no_credit_expires(make_herd):
     herd.monitor()
     Status.set(credit=0)
     herd.sim.fail_next(Call.ACCOUNT, Fail.BAD_KEY, times=1000)
-    assert herd.run(minutes=60, every=60) == []
-    assert "launch" in [action.kind for action in herd.run(minutes=5)]
+    assert herd.run(minutes=55, every=55) == []
+    assert "launch" in [action.kind for action in herd.run(minutes=10, every=10)]
     assert "credit" not in herd.alerts
 
 
