@@ -30,7 +30,7 @@ def _order(kind: Kind, instance: Instance, author: str, typed: dict[str, Any]) -
 
 
 def _preview(kind: Kind, instances: list[Instance]) -> previews.Effect:
-    return previews.of_order(kind, [instance.vast_id for instance in instances])
+    return previews.of_order(kind, [instance.vast_id for instance in instances if instance.vast_id])
 
 
 def _describe(instance: Instance) -> str:

@@ -7,6 +7,7 @@ from ninja import Path, Router
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field, field_validator
 
+from fleet import clock, snapshot
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Previewable, go_router, instance_with
 from fleet.clients import connect
@@ -99,8 +100,10 @@ def deploy(request: HttpRequest, body: DeployIn) -> Held | JsonResponse:
     choice = Choice(body.offer_id, dph=body.confirmed_dph or 0)
     try:
         if body.preview:
-            effect = previews.of_rental(look_up(connect(), choice, body.disk))
-            return Held(instance_id=0, message=effect.text, pinned=body.pinned, plan=None)
+            offer = look_up(connect(), choice, body.disk)
+            effect, paying = previews.of_rentals([offer], snapshot.load(clock.now()))
+            cost = f"It costs ${offer.dph:.2f} an hour, and about ${paying.downloads:.2f} once for downloads."
+            return Held(instance_id=0, message=f"{cost} {effect.text}".strip(), pinned=body.pinned, plan=None)
         answer = orders.deploy(connect(), choice, _word(request, body), body.disk, body.min_rate)
     except Dearer as risen:
         text = f"{risen} To accept that, send offer_id {risen.offer.id} with that price as confirmed_dph."

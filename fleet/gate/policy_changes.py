@@ -53,7 +53,7 @@ def preview(changes: Mapping[str, Any]) -> Preview:
     with suppress(PolicyError):
         before = replace(state, policy=Policy.of(values))
         state = _replacing(before, policy)
-    was, will = before and planned(before), planned(state)
+    was, will = planned(before) if before else None, planned(state)
     losses = _losses(state)
     removes = bool(losses) and (not before or _acts(before) != _acts(state) or _losses(before) != losses)
     instead = _shrinking(before, state, changes) if before and removes else None

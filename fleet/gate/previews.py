@@ -88,16 +88,13 @@ def once_stopped(state: FleetState, causes: dict[int, Cause]) -> FleetState:
     return replace(state, instances=tuple(instances))
 
 
-def of_order(kind: Kind, vast_ids: Collection[int | None]) -> Effect:
+def of_order(kind: Kind, vast_ids: Collection[int]) -> Effect:
     """Of an operator's stop, start, restart or destroy."""
     state = snapshot.load(clock.now())
-    chosen = [instance for instance in state.instances if instance.id and instance.id in vast_ids]
-    verdicts = {each: gate.check(Step(kind, Cause.ASKED, "", each), gate.Actor.OPERATOR, state) for each in chosen}
-    told = [
-        f"The gate would refuse {each.name}. {verdict.text}"
-        for each, verdict in verdicts.items()
-        if verdict.ruling == gate.Ruling.REFUSE
-    ]
+    ours = {instance.id: instance for instance in state.instances if instance.id in vast_ids}
+    steps = {vast_id: Step(kind, Cause.ASKED, "", ours.get(vast_id)) for vast_id in vast_ids}
+    told = [text for vast_id, step in steps.items() for text in _refusal(step, f"instance {vast_id}", state)]
+    chosen = list(ours.values())
     if kind not in REMOVES or not any(each.life.running for each in chosen):
         return Effect(told)
     return Effect([*told, *without(state, kind, chosen)], smaller(state, chosen))
@@ -131,13 +128,19 @@ def of_stance(stance: Stance, machine_ids: Collection[int]) -> Effect:
     return Effect([BLOCKING, *(f"We rent {each} on machine {each.machine_id}{pins[each.pinned]}." for each in rented)])
 
 
-def of_rental(offer: vast.Offer) -> Effect:
-    state = snapshot.load(clock.now())
-    paying = Commitment.of(state).launching(offer, state)
-    verdict = gate.check(Step(Kind.LAUNCH, Cause.ASKED, "", offer=offer), gate.Actor.OPERATOR, state)
-    told = [f"It costs ${offer.dph:.2f} an hour, and about ${paying.downloads:.2f} once for downloads."]
-    if verdict.ruling == gate.Ruling.REFUSE:
-        told.append(f"The gate would refuse it. {verdict.text}")
-    elif strain := paying.strain(state):
+def of_rentals(chosen: Sequence[vast.Offer], state: FleetState) -> tuple[Effect, Commitment]:
+    """Also returns what we would then be paying for."""
+    paying, told = Commitment.of(state), list[str]()
+    for offer in chosen:
+        paying = paying.launching(offer, state)
+        told += _refusal(Step(Kind.LAUNCH, Cause.ASKED, "", offer=offer), f"offer {offer.id}", state)
+    if not (breach := paying.breach(state)) and (strain := paying.strain(state)):
         told.append(f"It fits now, but {strain}.")
-    return Effect(told)
+    elif breach and len(chosen) > 1:
+        told.append(f"With all of them, {breach}. The gate will refuse those that do not fit.")
+    return Effect(told), paying
+
+
+def _refusal(step: Step, name: str, state: FleetState) -> Iterator[str]:
+    if (verdict := gate.check(step, gate.Actor.OPERATOR, state)).ruling == gate.Ruling.REFUSE:
+        yield f"The gate would refuse {name}. {verdict.text}"

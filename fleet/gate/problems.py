@@ -10,13 +10,12 @@ from fleet.operator.input_checks import Invalid, Refused
 from fleet.rules.policy import PolicyError
 from fleet.sync.adoption import BadAddress, NotAdoptable
 
-_STATUSES = {
-    422: (Invalid, PolicyError, BadAddress),
-    409: (Refused, NotWaiting, NotAdoptable),
-    502: (vast.VastError, curio.CurioError),
-    503: (ImproperlyConfigured, NotStored),
-}
-PROBLEMS: tuple[type[Exception], ...] = sum(_STATUSES.values(), ())
+_INVALID = (Invalid, PolicyError, BadAddress)
+_REFUSED = (Refused, NotWaiting, NotAdoptable)
+_OUTAGES = (vast.VastError, curio.CurioError)
+_OURS = (ImproperlyConfigured, NotStored)
+PROBLEMS = (*_INVALID, *_REFUSED, *_OUTAGES, *_OURS)
+_STATUSES = {422: _INVALID, 409: _REFUSED, 502: _OUTAGES, 503: _OURS}
 
 
 def http_status(problem: object) -> int:

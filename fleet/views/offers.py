@@ -134,9 +134,7 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     if not found:
         raise Refused(" ".join(gone))
     state = snapshot.load(outside.clock.now())
-    before = after = Commitment.of(state)
-    for offer in found:
-        after = after.launching(offer, state)
+    before, (effect, after) = Commitment.of(state), previews.of_rentals(found, state)
     policy = state.policy
     return {
         "rows": [(appraise(offer, state), download_cost(offer), str(Choice.of(offer))) for offer in found],
@@ -150,8 +148,7 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
             "dph": max(0, policy.max_dph - after.dph),
             "budget": max(0, policy.daily_budget - state.spent_24h - after.downloads - after.hourly),
         },
-        "breach": after.breach(state),
-        "strain": after.strain(state),
+        "effect": effect,
         "seen": asking.latest_action(),
     }
 

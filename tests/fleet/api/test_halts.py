@@ -39,6 +39,7 @@ def test_a_preview_changes_nothing(make_herd, operator, monkeypatch):
     assert ("The plan will rent" in stop["message"], list(stop["smaller"]["changes"])) == (True, ["target_rate"])
     assert "cannot be undone" in operator.post("/api/kill", {"vast_id": row.vast_id, **preview}).json()["message"]
     assert "would refuse" in operator.post(f"/api/instances/{row.vast_id}/start", preview).json()["message"]
+    assert "not one of our" in operator.post("/api/kill", {"vast_id": 5, **preview}).json()["message"]
     offer = Offer.objects.filter(machine_id=24).last()
     assert "It costs $" in operator.post("/api/deploy", {"offer_id": offer.id, **preview}).json()["message"]
     block = operator.send("PUT", f"/api/machines/{row.machine_id}/stance", {"stance": "blocked", **preview}).json()
