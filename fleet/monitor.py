@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(outside: Outside) -> list[Action]:
-    """One pass, unless another is under way. No failure comes out of it."""
+    """One pass, unless another is under way. Only bad settings make it raise."""
     actions: list[Action] = []
     try:
         with lease("monitor") as held:

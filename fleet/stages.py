@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from fleet import clock
@@ -23,10 +24,10 @@ ERROR_LIMIT = 300
 
 @contextmanager
 def stage(name: str, source: str = MONITOR, *, unless: type[Exception] = LeaseLost) -> Iterator[None]:
-    """Only LeaseLost, and errors of the kind `unless`, come out of it."""
+    """Only LeaseLost, bad settings, and errors of the kind `unless`, come out of it."""
     try:
         yield
-    except (LeaseLost, unless):
+    except (LeaseLost, ImproperlyConfigured, unless):
         raise
     except Exception as error:
         logger.exception("The %s %r failed.", source, name)

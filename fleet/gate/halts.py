@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS
@@ -10,7 +11,7 @@ from fleet import snapshot
 from fleet.clients import Outside
 from fleet.gate import drains, last_resort
 from fleet.gate.acting import Asker, Request, act
-from fleet.models import Action, Halt, Instance, Worker, locked
+from fleet.models import Action, Halt, Instance, Status, Worker, locked
 from fleet.operator import alerts, logs
 from fleet.operator.input_checks import NAME_LIMIT, to_come
 from fleet.rules.concerns import Concern, Severity
@@ -46,7 +47,7 @@ class Standing:
         if not (halt := self.halt):
             return ["The fleet is not halted."]
         end = f"until {halt.until:%d %b %H:%M} UTC" if halt.until else "until you resume"
-        told = [f"{halt.author} halted the fleet at {halt.created_at:%d %b %H:%M} UTC, {end}."]
+        told = [f"The fleet was halted at {halt.created_at:%d %b %H:%M} UTC by {halt.author}, {end}."]
         if self.billing:
             count, verb = counted(len(self.billing), "instance"), "destroy" if halt.destroy else "stop"
             told.append(f"Vast.ai has yet to confirm the {verb} of {count}, whose GPUs bill ${self.gpu_dph:.2f}/h.")
@@ -55,7 +56,7 @@ class Standing:
         if self.disk_dph and not halt.destroy:
             told.append(f"The disks still bill ${self.disk_dph:.2f}/h, or ${24 * self.disk_dph:.2f} a day.")
         waits = (instance for instance in self.protected if instance.phase == Phase.DRAINING)
-        return told + [f"It waits for {self.work_of(instance)}. Halting with now cuts that off." for instance in waits]
+        return told + [f"It waits for deadline-bound work: {self.work_of(instance)}." for instance in waits]
 
     def work_of(self, instance: Instance) -> str:
         return f"{' and '.join(self.protected[instance])} on {instance}"
@@ -94,8 +95,12 @@ def halt(
             f"Our database cannot be written ({describe(error)}), so the halt is not stored. {done} "
             "Halt again once the database is mended, or the plan may start them."
         ) from None
-    observe.observe(outside)
-    state = snapshot.load(outside.clock.now())
+    try:
+        # A Curio that is down may take long to say so, and the stops must not wait for that.
+        observe.observe(outside, with_curio=not (at_once or Status.get().blind_since))
+        state = snapshot.load(outside.clock.now())
+    except ImproperlyConfigured as error:
+        raise ImproperlyConfigured(f"{error} {last_resort.stop(outside, HaltState(author, at_once))}") from None
     for step in halting(state, state.halt) if state.halt else ():
         with stage("the halt"):
             act(outside, Request.of(step), Asker(Actor.MONITOR, author))

@@ -15,6 +15,7 @@ from fleet.operator import notices
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import Kind, Life, Phase
 from fleet.rules.plan.shedding import shedding
+from fleet.rules.policy import Policy
 from fleet.rules.state import FleetState, HaltState, InstanceState
 from fleet.rules.words import counted
 from fleet.stages import describe
@@ -29,7 +30,7 @@ def take_over(outside: Outside, error: DatabaseError) -> None:
 def stop(outside: Outside, halt: HaltState | None = None) -> str:
     """Stop what a halt or a limit wants stopped, with no drain, and say what came of that."""
     try:
-        state = snapshot.load(outside.clock.now())
+        state = snapshot.load(outside.clock.now(), Policy() if halt else None)  # A halt needs no policy.
     except DatabaseError:
         return "It cannot be read either, so no limit is enforced. Stop instances in Vast.ai's console if need be."
     with suppress(vast.VastError):

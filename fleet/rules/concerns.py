@@ -126,7 +126,7 @@ def _money(state: FleetState, plan: Plan) -> Iterator[Concern]:
         if state.overfull_since:
             remedy += f" If that lasts {span(SECOND_THOUGHTS)}, some are destroyed, since stopping is not enough."
         if policy.mode != "auto" or policy.paused or state.halt:
-            remedy = "Nothing is shed without you, as things are set."
+            remedy = "Nothing is stopped without you, as things are set."
         yield Concern("over_limit", Severity.CRITICAL, f"Over a limit: {breach}. {remedy}")
     elif BUDGET_HOURS * paying.hourly > policy.daily_budget + ROUNDING:
         text = (

@@ -61,7 +61,7 @@ def check(
     if step.cause == Cause.HALT and step.kind in REMOVES:
         return Verdict(Ruling.ALLOW, step, "A halt outranks the mode, pins and every rule that could hold it up.")
     if state.halt and step.kind not in REMOVES:
-        return Verdict(Ruling.REFUSE, step, f"{state.halt.author} has halted the fleet. An operator can resume it.")
+        return Verdict(Ruling.REFUSE, step, f"The fleet is halted, by {state.halt.author}. An operator can resume it.")
     overridden = []
     for number, rule in RULES.items():
         if objection := rule(case):

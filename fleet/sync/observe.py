@@ -17,13 +17,14 @@ logger = logging.getLogger(__name__)
 FRESH = timedelta(minutes=1)
 
 
-def observe(outside: Outside) -> None:
+def observe(outside: Outside, *, with_curio: bool = True) -> None:
     with stage("checking the clock"):
         clock_rewind.restart_timers(outside.clock.now())
     list_instances(outside)
     with stage("reading Curio"):
         try:
-            curio_reading.read(outside)
+            if with_curio:
+                curio_reading.read(outside)
         except Exception as error:
             curio_reading.go_blind(f"What Curio shows could not be stored: {describe(error)}", outside.clock.now())
             raise

@@ -15,4 +15,4 @@ def halting(state: FleetState, halt: HaltState) -> Iterator[Step]:
         kind = Kind.DESTROY if halt.destroy or ordered else Kind.STOP
         settled = life.phase == Phase.DRAINING and life.leaving == kind and (ordered or life.cause == Cause.HALT)
         if instance.id and life.phase in FITS[kind] and (halt.at_once or not settled):
-            yield Step(kind, Cause.HALT, f"{halt.author} has halted the fleet.", instance)
+            yield Step(kind, Cause.HALT, f"The fleet is halted, by {halt.author}.", instance)

@@ -2,10 +2,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 
 import curio
 from fleet.gate import halts
-from fleet.models import Action, Instance, Worker
+from fleet.models import Action, Instance, PolicyVersion, Worker
 from fleet.rules.lifecycle import Kind
 from sim.simulator import Call, Fail
 from tests.fleet.gate.test_gate import INSISTING, ask
@@ -71,7 +72,7 @@ def test_it_withdraws_approvals_and_stops_what_is_booting(make_herd):
 def test_it_waits_for_window_post_and_says_so_unless_told_now(three):
     busy = three.sim.live[0]
     three.sim.add_tasks(1, "WdPost", owner=busy)
-    assert f"It waits for WdPost on instance {busy}." in " ".join(halt(three).sentences())
+    assert f"It waits for deadline-bound work: WdPost on instance {busy}." in " ".join(halt(three).sentences())
     three.watch(10)
     assert three.sim.live == [busy]
     halt(three, at_once=True)
@@ -85,3 +86,11 @@ def test_with_destroy_even_the_parked_go(three):
     halt(three, destroy=True)
     assert three.sim.rented == {}
     assert three.run(minutes=20, every=10) == []
+
+
+def test_even_a_stored_policy_that_cannot_be_read_does_not_defeat_it(three):
+    PolicyVersion.objects.update(values={"max_dph": "lots"})
+    with pytest.raises(ImproperlyConfigured, match="accepted the stop of 3 instances"):
+        halt(three)
+    three.sim.advance(minutes=2)
+    assert three.sim.dph == DISKS

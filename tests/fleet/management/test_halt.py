@@ -106,7 +106,11 @@ def test_a_halt_needs_no_address_for_curio(tmp_path):
     with sim.serve() as url:
         halted = proofherd("halt", home=home, VAST_URL=url, VAST_API_KEY=sim.api_key)
     sim.db.close()
-    assert (halted.returncode, "halted the fleet" in halted.stdout, "Traceback" in halted.stderr) == (0, True, False)
+    assert (halted.returncode, "The fleet was halted" in halted.stdout, "Traceback" in halted.stderr) == (
+        0,
+        True,
+        False,
+    )
 
 
 def test_a_move_names_what_it_loses_sight_of(make_herd, monkeypatch):

@@ -16,7 +16,7 @@ def test_every_page_offers_an_operator_the_halt_and_tells_everyone_of_it(herd):
     for path in PAGES:
         mine, theirs = operator.get(path).text, viewer.get(path).text
         assert (mine.count('href="/halt"'), theirs.count('href="/halt"')) == (1, 0), path
-        assert ("operator halted the fleet" in theirs, 'id="resume"' in theirs) == (True, False), path
+        assert ("UTC by operator" in theirs, 'id="resume"' in theirs) == (True, False), path
 
 
 def test_an_operator_halts_and_resumes_from_a_phone(make_herd, console):
