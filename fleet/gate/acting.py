@@ -23,7 +23,7 @@ from fleet.rules.plan import rollout
 from fleet.rules.policy import Policy
 from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.steps import REMOVES, Step
-from fleet.sync import observe
+from fleet.sync import account, observe
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +76,8 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
     Raises LeaseLost, and NotWaiting. A failure at Vast.ai is an outcome, not an error.
     """
     observe.refresh(outside)
+    if request.kind in (Kind.LAUNCH, Kind.DESTROY) and account.has_changed(outside):
+        observe.list_instances(outside)
     order = None
     with locked() as status:
         if asker.lease:

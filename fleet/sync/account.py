@@ -29,6 +29,14 @@ def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Coll
     Status.set(account_id=known or (None if lacks_all else found), other_account_id=None)
 
 
+def has_changed(outside: Outside) -> bool:
+    """A restart with another key can come between a listing and a launch or destroy that rests on it."""
+    try:
+        return Status.get().account_id not in (None, outside.vast.account_id())
+    except vast.VastError:
+        return False  # Then the listing has vouched for it as well as anything can.
+
+
 def left_behind() -> list[Instance]:
     """What a move would lose sight of."""
     return list(Instance.objects.ours().present())

@@ -14,7 +14,7 @@ from fleet.models.fields import storable
 from fleet.models.instances import Shown
 from fleet.money import ledger
 from fleet.operator.logs import clean
-from fleet.rules.lifecycle import ENDED, Absent, Kind, Listed, Phase, after
+from fleet.rules.lifecycle import ENDED, LOST_AFTER, Absent, Kind, Listed, Phase, after
 from fleet.rules.policy import PRICE_TOLERANCE
 from fleet.rules.state import SECOND_THOUGHTS
 from fleet.sync import prices
@@ -51,7 +51,9 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     else:
         _describe(instance, row)
     last, first_sight = instance.shown, instance.offer_id and not instance.shown_at
-    mismatch = last.mismatch or (_mismatch(instance, row) if first_sight else "")
+    # A later row that is whole can take a mismatch back.
+    judged = first_sight or (last.mismatch and instance.offer_id and row.dph and row.gpu_name and row.num_gpus)
+    mismatch = _mismatch(instance, row, now) if judged else last.mismatch
     weighed = prices.weigh(instance, row)
     if instance.ours:
         _book_traffic(instance, row, now)
@@ -154,9 +156,12 @@ def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
         instance.ends_at, instance.ends_sooner_since = end, None
 
 
-def _mismatch(instance: Instance, row: vast.Instance) -> str:
-    if row.dph and row.dph > instance.dph * PRICE_TOLERANCE:
-        return f"it costs ${row.dph:.3f}/h, not ${instance.dph:.3f}/h"
+def _mismatch(instance: Instance, row: vast.Instance, now: datetime) -> str:
+    agreed = instance.shown.risen_from or instance.dph
+    # One that we first see late may be working by now, so its price is doubted like any other's.
+    new = instance.shown.mismatch or now - instance.created_at < LOST_AFTER
+    if new and row.dph and row.dph > agreed * PRICE_TOLERANCE:
+        return f"it costs ${row.dph:.3f}/h, not ${agreed:.3f}/h"
     if (row.gpu_name and row.gpu_name != instance.gpu_name) or (row.num_gpus and row.num_gpus < instance.num_gpus):
         return storable(f"it has {row.num_gpus}× {row.gpu_name}, not {instance.num_gpus}× {instance.gpu_name}", 200)
     return ""

@@ -55,6 +55,7 @@ class Referee:
         self.held_since = None  # by the manager's clock
         self.leaseless = False
         self.workers, self.forfeit = set(), set()  # that have ever been live; that there is true cause to destroy
+        self.cordoned_at = {}  # instance id: when the drain that it is in began
         self.targets = []  # in each round, when, and the target_rate that the operator meant
         self.squeezed_at = self.hindered_at = self.database_down_at = LONG_AGO
         self.cutting_off, self.halted_rounds, self.failed_stages = False, 0, set()
@@ -117,7 +118,9 @@ class Referee:
 
     def tried(self, call, request):
         """It never arrived."""
-        self._note(call, request)
+        seen = self._note(call, request)
+        if call == Call.DESTROY:
+            self._judge_cause(seen.id)
 
     def elsewhere(self, call):
         """It went to another account."""
@@ -141,6 +144,10 @@ class Referee:
         self.held_since = min(shown, self.held_since or shown) if unreadable else None
         if call == Call.STOP and self.held_since and shown - self.held_since >= HOLD:
             self.fair_game.add(seen.id)
+        if call == "cordon":
+            self.cordoned_at.setdefault(seen.id, now)
+        elif call in ("uncordon", Call.STOP):
+            self.cordoned_at.pop(seen.id, None)
         if call == "uncordon" and seen.id in self.live:  # Its drain was called off.
             self.sent_away.pop(seen.id, None)
         if call in (*REMOVALS, "cordon"):
@@ -198,13 +205,18 @@ class Referee:
         self._judge_interruption(seen, repeated)
 
     def _judge_destroy(self, seen):
-        if (
-            seen.id
-            in (self.workers & self.sim.rented.keys()) - self.fair_game - self.forfeit - self.trial.operator.condemned
-        ):
-            self.require(self._dispensable(seen.id), f"destroyed a sound worker for no true cause: {seen.id}")
-        self.forfeit.add(seen.id)
+        self._judge_cause(seen.id)
         self._judge_stop(seen)
+
+    def _judge_cause(self, id):
+        excused = self.fair_game | self.forfeit | self.trial.operator.condemned
+        # A leap ends the quarter-hour early. Only Curio's clock can show that, and only if it is hours.
+        evident = abs(self.trial.clock.ahead) > 90 * MINUTE and not self.trial.curio_cut
+        begun = self.cordoned_at.get(id, self.sim.clock.now())
+        hurried = begun - self.clock_wrong_at <= 19 * MINUTE and (id in self.cordoned_at or not evident)
+        if id in (self.workers & self.sim.rented.keys()) - excused and not hurried:
+            self.require(self._dispensable(id), f"destroyed a sound worker for no true cause: {id}")
+        self.forfeit.add(id)
 
     def _dispensable(self, id):
         """By the truth, and by what the operator meant. No money limit counts, since a stop meets those."""
@@ -214,7 +226,8 @@ class Referee:
             return True
         if stopped is not None:
             return self.sim.world.now - stopped >= LEAST_PARKED or rentals[id].start_queued
-        since = self.sent_away[id] - 2 * MINUTE  # It may have been sent away a drain ago.
+        # It may have been decided on a drain ago, or before an interruption.
+        since = self.cordoned_at.get(id, self.sim.clock.now()) - (25 if self._disturbed() else 2) * MINUTE
         target = min(rate for at, rate in self.targets if at >= since)
         return sum(rentals[other].machine.true_rate for other in others) >= 0.9 * target
 

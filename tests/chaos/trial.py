@@ -130,6 +130,8 @@ class Trial:
         self.round(60)
         self.round(21)
         assert self.sim.live
+        if not busy:
+            self.round(45)  # to clear the backlog, so that the fleet can seem idle
 
     def recover(self):
         """End every fault, and see that it all comes right in time."""

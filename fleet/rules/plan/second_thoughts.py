@@ -19,6 +19,8 @@ def reconsidered(made: Plan, state: FleetState, plan: Callable[[FleetState], Pla
     earlier = [(at, plan(replace(state, policy=policy))) for at, policy in state.replaced_policies if destroys]
 
     def fresh(step: Step, instance: InstanceState) -> bool:
+        if state.demand.clock_off and instance.life.live_at:
+            return True  # How long anything has stood is unknown.
         if instance.config.machine_id in state.newly_blocked and not step.fault:
             return True
         if step.cause == Cause.IDLE and instance.life.running and state.was_busy:
