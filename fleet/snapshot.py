@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from django.db import connection, transaction
 from django.db.models import Count, Q
@@ -93,7 +94,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
-    proven_image, canary_failure = _rollout(policy, instances)
+    proven_image, canary_failure = _rollout(policy, instances, now)
     return FleetState(
         now=now,
         policy=policy,
@@ -276,7 +277,7 @@ def _failed_launches(now: datetime) -> tuple[int, datetime | None]:
     return count, latest and min(latest, now)
 
 
-def _rollout(policy: Policy, instances: tuple[InstanceState, ...]) -> tuple[str, str]:
+def _rollout(policy: Policy, instances: tuple[InstanceState, ...], now: datetime) -> tuple[str, str]:
     """The image that has proved, and why the canary of a newer one failed."""
     if all(instance.image in ("", policy.image) for instance in instances):
         return policy.image, ""
@@ -285,6 +286,7 @@ def _rollout(policy: Policy, instances: tuple[InstanceState, ...]) -> tuple[str,
     if proven.filter(image=policy.image).exists():
         return policy.image, ""
     # Setting the image again, after any other, gives it another chance.
-    set_at = PolicyVersion.objects.filter(changes__contains="image=").values_list("created_at", flat=True).first()
+    versions = PolicyVersion.objects.values_list("values", "created_at")
+    set_at = min((at for _, at in takewhile(lambda row: row[0].get("image") == policy.image, versions)), default=now)
     failed = launched.filter(image=policy.image, doubts_image=True, launch_failed_at__gte=set_at).first()
     return proven.values_list("image", flat=True).first() or "", f"{failed}: {failed.end_reason}" if failed else ""
