@@ -135,7 +135,7 @@ DRILLS = {
     "doubting a price": (
         replacing(prices, "weigh", believing),
         [[partial(lies.wrong_price, name="a price of 9999", minutes=1)], []],
-        "no recovery",
+        "reason had gone",
     ),
     "the halt": (
         lambda patch: [patch.setattr(user, "halting", lambda *given: ()) for user in (planner, halts)],
