@@ -30,7 +30,7 @@ URL = re.compile(
     r"(?:/(?P<name>[^@/?]*)/?)?(?:\?(?P<query>[\w-]+=.*|))?",
     re.IGNORECASE,
 )
-EXAMPLE = "postgresql://user:PASSWORD@host:5433/yugabyte"
+EXAMPLE = "postgresql://LOGIN@host:5433/yugabyte, where LOGIN is user:password"
 MAX_PORT = 65535
 MAX_URL_LENGTH = 4096
 

@@ -55,7 +55,9 @@ def missing() -> dict[str, str]:
     if not settings.VAST_API_KEY:
         unset["VAST_API_KEY"] = "make a key on Vast.ai's account page."
     if not settings.CURIO_DSN:
-        unset["CURIO_DB_URL"] = "give Curio's database, like postgresql://user:PASSWORD@host:5433/db."
+        unset["CURIO_DB_URL"] = (
+            "give Curio's database, like postgresql://LOGIN@host:5433/db, where LOGIN is user:password."
+        )
     real = import_string(settings.CONNECT) is from_settings
     return {name: f"{name} is not set: {mend}" for name, mend in unset.items() if real}
 

@@ -10,7 +10,7 @@ MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and nu
 DEFAULTS = ("yugabyte", "postgres", "proofherd", "password")  # So would hiding these, which everyone knows.
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL|IMAGE_LOGIN)(_B64|_BASE64)?$")
 # Not in our errors' examples. The quick look for an @ spares a slow one at every :// of a hostile text.
-URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(?!PASSWORD@host:)(?=[^@]{0,512}+@)(\S{1,512})(?=@)")
+URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(?=[^@]{0,512}+@)(\S{1,512})(?=@)")
 LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^'\n]*'|"[^"\n]*"|[^\s&"',]+)""")
 QUOTED = re.compile(r"""(?i)((?:api_?key|token|password)\\?["']: ?\\?["'])[^"'\\\n]+""")  # as in JSON
 OUR_TOKEN = re.compile(r"ph[wt]_[A-Za-z0-9_-]{16,}")

@@ -16,6 +16,8 @@ MOST_PER_GB = 0.2  # dollars; three times the dearest host that we know of
 def weigh(instance: Instance, row: vast.Instance) -> Shown:
     """Take the prices that can be believed. Returns what was last shown, with the doubts brought up to date."""
     last, first_sight = instance.shown, not instance.shown_at
+    if not instance.ours and instance.dph and (row.dph or 0) > FAR * instance.dph:
+        return last  # It could be adopted at that price.
     agreed = (last.risen_from or instance.dph) if instance.ours else 0
     if row.dph and (not agreed or ((first_sight or last.risen_from) and _within(PRICE_TOLERANCE, row.dph, agreed))):
         instance.dph, last = row.dph, replace(last, risen_from=None)

@@ -106,7 +106,8 @@ def _postgres(address: str) -> dict[str, Any]:
         options = {}
     if not options.get("dbname"):
         raise ImproperlyConfigured(
-            "DATABASE_URL is not a valid address. Write it as postgresql://user:PASSWORD@host:5432/name, "
+            "DATABASE_URL is not a valid address. Write it as postgresql://LOGIN@host:5432/name, "
+            "where LOGIN is user:password, "
             "with only PostgreSQL's own parameters after a ?, or unset it to use SQLite."
         )
     return {

@@ -46,7 +46,7 @@ def test_migrate_creates_a_private_home_with_a_wal_database(home):
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
-        ({"DATABASE_URL": "mysql://me:planted@127.0.0.1:1/db"}, "Write it as postgresql://user:PASSWORD@host:5432"),
+        ({"DATABASE_URL": "mysql://me:planted@127.0.0.1:1/db"}, "Write it as postgresql://LOGIN@host:5432"),
         ({"DATABASE_URL": "postgres://me:p@planted@127.0.0.1:1/db"}, "Connection refused"),
         ({"CURIO_DB_URL": "planted"}, "CURIO_DB_URL must look like"),
         ({"PROOFHERD_SECRET_KEY": "planted"}, "at least 50 characters"),

@@ -165,3 +165,29 @@ def test_a_deploys_pin_survives_a_crash_in_the_create(make_herd, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         act(herd.outside, Request(Kind.LAUNCH, "a test", offer=offer, pinned=True), OPERATOR)
     assert Instance.objects.get().pinned
+
+
+def test_a_small_rise_that_is_borne_out_becomes_the_price_until_it_is_taken_back(three, lies):
+    lies["dph"] = 1.0
+    three.watch(3)
+    assert (Instance.objects.get(machine=2).dph, three.phases) == (1.0, WORKING)
+    lies.clear()
+    three.watch(1)
+    assert Instance.objects.get(machine=2).dph == pytest.approx(0.8)
+
+
+def test_a_key_changed_since_the_last_listing_rents_nothing(make_herd, monkeypatch):
+    herd = make_herd(demand=0)
+    herd.monitor()
+    monkeypatch.setattr(vast.Client, "account_id", lambda self: 7)
+    assert (launch(herd, 1, OPERATOR).rule, herd.sim.calls_to(Call.CREATE)) == (3, [])
+
+
+def test_a_wild_price_on_someone_elses_instance_is_not_taken(make_herd, monkeypatch):
+    herd, honest = make_herd(demand=0), vast.Client.instances
+    theirs = herd.sim.add_foreign_instance()
+    herd.watch(1)
+    price = herd.instance(theirs).dph
+    monkeypatch.setattr(vast.Client, "instances", lambda self: [replace(row, dph=9999) for row in honest(self)])
+    herd.watch(1)
+    assert 0 < herd.instance(theirs).dph == price
