@@ -18,7 +18,7 @@ from agent.models import Message, Proposal
 from fleet.access.auth import set_role
 from fleet.gate import Asker, Request, act
 from fleet.machines import offers, stances
-from fleet.models import Instance, Role, Token
+from fleet.models import Halt, Instance, Role, Token, UntriedTask
 from fleet.models.access import digest
 from fleet.operator import alerts, logs, notes, notices
 from fleet.readouts import diagnosis
@@ -52,6 +52,8 @@ def play(herd, model):
         offers.browse(herd.outside, vast.Query.parse("num_gpus=1"))
     settings.MODEL = ""
     alerts.raise_alert(Concern("sample", Severity.WARNING, "A sample alert."), "agent", herd.clock.now())
+    Halt.objects.create(created_at=herd.clock.now(), author="operator", ended_at=herd.clock.now())
+    UntriedTask.objects.create(name="PoRep task 7", hours=0.5, passed_over_at=herd.clock.now())
     with override_settings(NOTIFY=[NOWHERE.replace("http", "json")]):
         notices.send(herd.clock)
     assert not (empty := [table for table, rows in every_table().items() if not rows]), empty
