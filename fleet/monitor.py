@@ -1,6 +1,8 @@
 """The monitor's pass: look, remember, take the steps that cannot wait, and keep the alerts true."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from django.db import DatabaseError
@@ -59,19 +61,31 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
         approval_alert.keep(now())
     with stage("looking for strays"):
         strays.keep_alert(now())
-    with stage("planning", unless=DatabaseError):
+    with stage("planning", unless=DatabaseError), _or_last_resort(outside):
         state = _assessed(now())
         now_planned = plan(state)
         _report(state, now_planned)
         for step in now_planned.steps:
             if step.urgent and (step.cause == Cause.HALT or not state.policy.paused):
-                with stage(f"the step to {step.kind}", unless=DatabaseError):
+                with stage(f"the step to {step.kind}", unless=DatabaseError), _or_last_resort(outside):
                     actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
     with stage("the halt"):
         halts.keep_up(now())
     with stage("dropping old rows"):
         retention.keep_up(now())
     stages.resolve_passed(stages.MONITOR, began)
+
+
+@contextmanager
+def _or_last_resort(outside: Outside) -> Iterator[None]:
+    """If the plan or the gate breaks, a halt or a limit must still stop instances."""
+    try:
+        yield
+    except (LeaseLost, DatabaseError):
+        raise
+    except Exception:
+        logger.warning("%s", last_resort.stop(outside))
+        raise
 
 
 def _report(state: FleetState, now_planned: Plan) -> None:

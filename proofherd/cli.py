@@ -47,6 +47,7 @@ NEED_TABLES = {
     "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote", "halt", "resume", "account",
     "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
+LAST_RESORTS = ("halt", "monitor", "cycle")  # These can stop instances with a database that can only be read.
 
 
 def main() -> None:
@@ -95,9 +96,17 @@ def _execute(arguments: list[str]) -> None:
     from django.core.management import execute_from_command_line, get_commands
 
     django.setup()  # Django's own launcher would swallow a settings error, and call our commands unknown.
+    from fleet import read_only
+    from proofherd.db import database
+
     command = arguments[0]
     if command != "help" and command not in get_commands():
         _refuse(f"There is no command {command!r}. See `proofherd --help`.")
+    if command in LAST_RESORTS:
+        with read_only.if_need_be():
+            if not database.problem():
+                execute_from_command_line(["proofherd", *arguments])
+                return
     if command in NEED_TABLES and not {"-h", "--help"} & set(arguments):
         _require_tables(command)
     execute_from_command_line(["proofherd", *arguments])

@@ -155,6 +155,8 @@ def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Out
     if insists and (instance.protected or instance.phase == Phase.DRAINING):
         return False
     others = replace(state, instances=tuple(other for other in state.instances if other is not instance))
+    if instance.phase == Phase.WORKING:  # An earlier drain's cordon has been lifted.
+        instance = replace(instance, cordoned_at=None)
     return bool(drain.waits_for(instance, others, can_cordon=outside.web is not None))
 
 

@@ -7,12 +7,15 @@ from datetime import datetime
 from curio import CurioError
 from fleet import snapshot
 from fleet.clients import Outside
-from fleet.models import Action, Instance, Outcome, Worker, locked
+from fleet.models import Action, Instance, Outcome, Status, Worker, locked
 from fleet.rules import drain
 from fleet.rules.lifecycle import Cause, Phase, Signal
 from fleet.rules.plan.recall import recalls
+from fleet.rules.steps import REMOVES
 
 logger = logging.getLogger(__name__)
+
+UNDER_WAY = (Outcome.DRAINING, Outcome.UNCONFIRMED)
 
 
 def advance(outside: Outside) -> None:
@@ -29,7 +32,7 @@ def advance(outside: Outside) -> None:
 
 def call_off(now: datetime) -> None:
     """End each drain whose reason has gone. The next pass uncordons its worker."""
-    if Instance.objects.ours().filter(phase=Phase.DRAINING).exists():
+    if Instance.objects.ours().filter(phase__in=(Phase.DRAINING, Phase.STOPPING)).exists():
         with locked():
             for view, because in recalls(snapshot.load(now)):
                 recall(Instance.objects.get(pk=view.key), because, now)
@@ -40,7 +43,7 @@ def recall(instance: Instance, because: str, now: datetime) -> None:
     if instance.advance(Signal.DRAIN_CALLED_OFF, now):
         instance.end_reason = ""
         instance.save()
-        Action.withdraw(instance.actions.filter(outcome=Outcome.DRAINING), because, now)
+        Action.withdraw(instance.actions.filter(kind__in=REMOVES, outcome__in=UNDER_WAY), because, now)
 
 
 def cordon(outside: Outside, instance: Instance) -> None:
@@ -59,13 +62,14 @@ def cordon(outside: Outside, instance: Instance) -> None:
 
 def _uncordon(outside: Outside, instance: Instance) -> None:
     worker = _worker(instance)
-    seen_since = worker and instance.cordoned_at and worker.last_contact > instance.cordoned_at
-    if not worker or worker.curio_id is None or (seen_since and not worker.cordoned):
+    # While Curio cannot be read, what we stored of the worker may be older than its cordon.
+    if not worker or worker.curio_id is None or not (worker.cordoned or Status.get().blind_since):
         with locked():
             Instance.objects.filter(pk=instance.pk, phase=Phase.WORKING).update(cordoned_at=None)
     elif outside.web:
         try:
             outside.web.uncordon(worker.curio_id)
+            Worker.objects.filter(pk=worker.pk).update(cordoned=False)  # So that a new drain cordons it again.
         except CurioError as error:
             logger.warning("%s", error)
 

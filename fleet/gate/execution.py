@@ -40,14 +40,12 @@ def intend(instance: Instance, step: Step, now: datetime, *, drain_first: bool) 
 def carry_out(outside: Outside, instance: Instance, kind: Kind) -> None:
     if instance.phase == Phase.DRAINING:
         drains.cordon(outside, instance)
-    else:
+    elif not Status.get().other_account_id:  # That account has no such instance, which would pass for a destroy.
         {Kind.STOP: _stop, Kind.START: _start, Kind.RESTART: _restart, Kind.DESTROY: _destroy}[kind](outside, instance)
 
 
 def pursue(outside: Outside) -> None:
     """Repeat each call that Vast.ai has not confirmed."""
-    if Status.get().other_account_id:
-        return  # That account has no such instance, which would pass for a destroy.
     for kind, phase in LEAVING.items():
         for instance in Instance.objects.ours().filter(phase=phase):
             if kind == Kind.DESTROY or instance.shown.intended != "stopped":
@@ -94,6 +92,7 @@ def _start(outside: Outside, instance: Instance) -> None:
     except vast.VastError as error:
         _settle(outside, instance, Kind.START, Outcome.UNCONFIRMED, str(error))
     else:
+        _signal(outside, instance, Signal.START_ACCEPTED)
         _settle(outside, instance, Kind.START, Outcome.DONE, "Vast.ai accepted the start.")
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS
@@ -20,7 +19,7 @@ from fleet.rules.lifecycle import Phase
 from fleet.rules.plan.halting import halting
 from fleet.rules.state import HaltState
 from fleet.rules.words import counted
-from fleet.stages import describe, stage
+from fleet.stages import describe
 from fleet.sync import observe
 
 ALERT = "halt"  # its key, and its source
@@ -34,6 +33,7 @@ class Standing:
     billing: list[Instance]  # Vast.ai has not confirmed that they hold no GPU
     stopped: list[Instance]
     protected: dict[Instance, list[str]]  # the deadline-bound tasks of each, when Curio was last read
+    obstacle: str = ""  # why Vast.ai's list of instances cannot be read
 
     @property
     def gpu_dph(self) -> float:
@@ -53,6 +53,8 @@ class Standing:
             told.append(f"Vast.ai has yet to confirm the {verb} of {count}, whose GPUs bill ${self.gpu_dph:.2f}/h.")
         else:
             told.append(f"Vast.ai confirmed at {halt.confirmed_at or halt.created_at:%H:%M} UTC that no GPU bills.")
+        if self.billing and self.obstacle:
+            told.append(f"Its list of instances cannot be read: {self.obstacle}.")
         if self.disk_dph and not halt.destroy:
             told.append(f"The disks still bill ${self.disk_dph:.2f}/h, or ${24 * self.disk_dph:.2f} a day.")
         waits = (instance for instance in self.protected if instance.phase == Phase.DRAINING)
@@ -63,7 +65,7 @@ class Standing:
 
 
 class NotStored(Exception):
-    """The halt could not be stored. The message says what was done instead."""
+    """The halt, or its steps, could not be stored. The message says what was done instead."""
 
 
 def standing(now: datetime) -> Standing:
@@ -74,7 +76,8 @@ def standing(now: datetime) -> Standing:
     workers = Worker.objects.filter(address__in=by_address, last_contact__gt=now - 3 * HEARTBEAT_FRESH)
     owned = {by_address[worker.address]: sorted(set(worker.owned) & set(PROTECTED_TASKS)) for worker in workers}
     stopped = [instance for instance in ours if instance not in billing]
-    return Standing(Halt.current(now), billing, stopped, {each: tasks for each, tasks in owned.items() if tasks})
+    protected = {each: tasks for each, tasks in owned.items() if tasks}
+    return Standing(Halt.current(now), billing, stopped, protected, Status.get().listing_error)
 
 
 def halt(
@@ -99,11 +102,11 @@ def halt(
         # A Curio that is down may take long to say so, and the stops must not wait for that.
         observe.observe(outside, with_curio=not (at_once or Status.get().blind_since))
         state = snapshot.load(outside.clock.now())
-    except ImproperlyConfigured as error:
-        raise ImproperlyConfigured(f"{error} {last_resort.stop(outside, HaltState(author, at_once))}") from None
-    for step in halting(state, state.halt) if state.halt else ():
-        with stage("the halt"):
+        for step in halting(state, state.halt) if state.halt else ():
             act(outside, Request.of(step), Asker(Actor.MONITOR, author))
+    except Exception as error:
+        done = last_resort.stop(outside, HaltState(author, at_once))
+        raise NotStored(f"The halt is stored, but its steps could not be ({describe(error)}). {done}") from error
     observe.list_instances(outside)
     return keep_up(outside.clock.now())
 

@@ -5,20 +5,24 @@ A stop can be undone, so a halt or a limit may still ask for one, and the operat
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from django.db import DatabaseError
 
 import vast
-from fleet import snapshot
+from curio.types import PROTECTED_TASKS
+from fleet import read_only, snapshot
 from fleet.clients import Outside
+from fleet.models import Halt, Instance, Worker
 from fleet.operator import notices
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import Kind, Life, Phase
 from fleet.rules.plan.shedding import shedding
-from fleet.rules.policy import Policy
-from fleet.rules.state import FleetState, HaltState, InstanceState
+from fleet.rules.state import FleetState, HaltState
 from fleet.rules.words import counted
 from fleet.stages import describe
+
+PROTECTED_FOR = timedelta(minutes=30)  # WindowPoSt's deadline is this long, and what we stored grows no newer.
 
 
 def take_over(outside: Outside, error: DatabaseError) -> None:
@@ -29,39 +33,48 @@ def take_over(outside: Outside, error: DatabaseError) -> None:
 
 def stop(outside: Outside, halt: HaltState | None = None) -> str:
     """Stop what a halt or a limit wants stopped, with no drain, and say what came of that."""
-    try:
-        state = snapshot.load(outside.clock.now(), Policy() if halt else None)  # A halt needs no policy.
-    except DatabaseError:
-        return "It cannot be read either, so no limit is enforced. Stop instances in Vast.ai's console if need be."
+    rows = {}
     with suppress(vast.VastError):
-        state = _as_listed(state, {row.id: row for row in outside.vast.instances()})
+        rows = {row.id: row for row in outside.vast.instances()}
+    # Our tables do not know what an earlier last resort has stopped.
+    halted = {vast_id for vast_id, row in rows.items() if row.intended == "stopped"}
+    try:
+        with read_only.if_need_be():
+            wanted = _wanted(halt, halted, outside.clock.now())
+    except Exception:
+        return "No limit can be judged either. Stop instances in Vast.ai's console if need be."
     stopped, failures = [], []
-    for instance in _to_stop(state, halt or state.halt):
+    for vast_id in wanted:
         try:
-            outside.vast.stop(instance.id or 0)
-            stopped.append(str(instance.id))
+            outside.vast.stop(vast_id)
+            stopped.append(str(vast_id))
         except vast.VastError as error:
             failures.append(str(error))
     done = f"Vast.ai accepted the stop of {counted(len(stopped), 'instance')}: {', '.join(stopped)}."
     return " ".join([done if stopped else "No instance was stopped.", *failures[:3]])
 
 
-def _as_listed(state: FleetState, rows: dict[int, vast.Instance]) -> FleetState:
-    """Our tables do not know what an earlier last resort has stopped."""
-
-    def seen(instance: InstanceState) -> InstanceState:
-        row = rows.get(instance.id or 0)
-        return replace(instance, life=Life(Phase.STOPPED, state.now)) if row and row.intended == "stopped" else instance
-
-    return replace(state, instances=tuple(map(seen, state.instances)))
-
-
-def _to_stop(state: FleetState, halt: HaltState | None) -> list[InstanceState]:
-    wanted = [instance for instance in state.instances if instance.id and instance.phase != Phase.STOPPED]
+def _wanted(halt: HaltState | None, halted: set[int], now: datetime) -> list[int]:
+    if not halt and (stored := Halt.current(now)):
+        halt = HaltState(stored.author, stored.at_once)
     if not halt:
-        if state.policy.standstill or state.policy.mode == "approve":
-            return []
-        shed = {step.instance for step in shedding(state, assess(state), state.instances) if step.kind == Kind.STOP}
-        # Those that were on their way out are counted as stopped already.
-        wanted = [instance for instance in wanted if instance in shed or not instance.life.running]
-    return [instance for instance in wanted if not instance.protected or (halt and halt.at_once)]
+        return _over_limit(snapshot.load(now), halted)
+    # A halt needs no policy and no other table. Only a wait for WindowPoSt needs the workers'.
+    running = Instance.objects.ours().present().exclude(phase=Phase.STOPPED).exclude(vast_id=None)
+    busy = []
+    with suppress(DatabaseError):
+        heard = Worker.objects.filter(last_contact__gt=now - PROTECTED_FOR).values_list("address", "owned")
+        busy = [address for address, owned in heard if set(owned) & set(PROTECTED_TASKS) and not halt.at_once]
+    found = running.values_list("vast_id", "curio_address")
+    return [vast_id for vast_id, address in found if vast_id and vast_id not in halted and address not in busy]
+
+
+def _over_limit(state: FleetState, halted: set[int]) -> list[int]:
+    if state.policy.standstill or state.policy.mode == "approve":
+        return []
+    stopped = Life(Phase.STOPPED, state.now)
+    state = replace(state, instances=tuple(replace(i, life=stopped) if i.id in halted else i for i in state.instances))
+    shed = {step.instance for step in shedding(state, assess(state), state.instances) if step.kind == Kind.STOP}
+    # Those that were on their way out are counted as stopped already.
+    going = (i for i in state.instances if i in shed or not (i.life.running or i.phase == Phase.STOPPED))
+    return [instance.id for instance in going if instance.id and not instance.protected]

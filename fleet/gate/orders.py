@@ -13,11 +13,11 @@ from fleet.gate import approvals, pins, policy_changes, previews
 from fleet.gate.acting import REASON_LIMIT, Asker, Request, act
 from fleet.machines import stances
 from fleet.machines.chosen_offers import Choice, look_up
-from fleet.models import Action, Instance, Machine, Outcome
+from fleet.models import Action, Instance, Machine, Outcome, locked
 from fleet.operator.input_checks import to_come
 from fleet.operator.logs import clean
 from fleet.rules.gate import LAST_BINDING_RULE, Actor
-from fleet.rules.lifecycle import ENDED, RUNNING, Kind
+from fleet.rules.lifecycle import ENDED, RUNNING, AskedToLeave, Cause, Kind, Phase
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import plan
 from fleet.rules.state import Stance
@@ -105,7 +105,7 @@ def deploy(outside: Outside, choice: Choice, word: Word, disk_gb: int = 0, min_r
 def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
     """Stop, start, restart or destroy it."""
     action = word.acted_on(kind=kind, vast_id=vast_id)
-    if not action and kind == Kind.DESTROY and Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED):
+    if not action and kind == Kind.DESTROY and _condemn_if_ended(vast_id, word):
         return Answer("It is already gone.")
     if action:
         return Answer.of(action)
@@ -114,6 +114,20 @@ def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
     if kind not in REMOVES or answer.outcome in NOT_TAKEN or not ran:
         return answer
     return replace(answer, text=" ".join([answer.text, *_afterwards(kind, vast_id, word)]))
+
+
+def _condemn_if_ended(vast_id: int, word: Word) -> bool:
+    """One that is only thought gone is then destroyed if it turns up."""
+    with locked():
+        now, instance = clock.now(), Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED).first()
+        if instance and instance.phase == Phase.GONE and instance.life.was != Phase.DESTROYING:
+            instance.advance(AskedToLeave(Kind.DESTROY, Cause.ORDERED), now)
+            instance.save()
+            asked = {"kind": Kind.DESTROY, "actor": Actor.OPERATOR, "author": word.author, "cause": Cause.ASKED}
+            target = {"vast_id": vast_id, "machine_id": instance.machine_id}
+            ending = {"outcome": Outcome.DONE, "reason": "An operator killed it.", "result": "It was already gone."}
+            instance.actions.create(created_at=now, updated_at=now, **asked, **target, **ending)
+    return bool(instance)
 
 
 def _afterwards(kind: Kind, vast_id: int, word: Word) -> Iterator[str]:

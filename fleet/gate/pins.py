@@ -6,7 +6,7 @@ from fleet.gate import drains
 from fleet.models import Instance, locked
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
-from fleet.rules.lifecycle import Cause
+from fleet.rules.lifecycle import Cause, Phase
 
 
 def set_pinned(instance: Instance, pinned: bool, author: str, now: datetime) -> Instance:
@@ -21,6 +21,8 @@ def set_pinned(instance: Instance, pinned: bool, author: str, now: datetime) -> 
             instance.pinned, instance.pinned_until_mapped = pinned, False
             instance.save(update_fields=["pinned", "pinned_until_mapped"])
             logs.append(None, "manager", f"{author} {'pinned' if pinned else 'unpinned'} {instance}.", now)
-        if pinned and instance.life.cause not in (Cause.LIMIT, Cause.HALT):  # Those outrank a pin.
+        if (
+            pinned and instance.phase == Phase.DRAINING and instance.life.cause not in (Cause.LIMIT, Cause.HALT)
+        ):  # Those outrank a pin.
             drains.recall(instance, f"{author} pinned it", now)
     return instance

@@ -14,7 +14,7 @@ AUTHOR = "command line"
 class OrderCommand(BaseCommand):
     """It asks only at a terminal, and gives a problem as one line."""
 
-    requires_system_checks = ()  # They load every page, and an emergency stop should not wait for that.
+    requires_system_checks: Any = ()  # They load every page, and an emergency stop should not wait for that.
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--yes", "-y", action="store_true", help="neither ask nor wait, even at a terminal")

@@ -178,6 +178,7 @@ class Instance(SavesChanges):
 
 
 # In release 0.1.0 these were fields, and programs may read them by those names.
-for _group, _shape in (("shown", Shown), ("report", Report)):
+for _group, _shape in (("shown", Shown), ("report", Report), ("life", Life)):
     for _field in fields(_shape):
-        setattr(Instance, _field.name, property(attrgetter(f"{_group}.{_field.name}")))
+        if not hasattr(Instance, _field.name):
+            setattr(Instance, _field.name, property(attrgetter(f"{_group}.{_field.name}")))

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from fleet.rules.demand import HOUR
 from fleet.rules.lifecycle import STATUS_GRACE, Phase, Stage
 from fleet.rules.record import PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS
-from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
 from fleet.rules.words import span
 
 # A container calls home within a minute of starting.
@@ -109,16 +109,18 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
 
 def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     """What Vast.ai's own row shows."""
-    now = state.now
-    lasted = now - max(
-        instance.status_since or now, instance.life.since, instance.life.remedied_at or instance.life.since
-    )
+    now, life = state.now, instance.life
+    lasted = now - max(instance.status_since or now, life.since, life.remedied_at or life.since)
     status = instance.status
     sure = lasted >= STATUS_GRACE
     halted = status in HALTED and (sure or instance.phase == Phase.WORKING)
-    if instance.life.gpu_taken or (halted and instance.life.resumed and instance.intended == "running"):
+    if life.gpu_taken:
         return Fault("taken", "cannot start, since another renter has its GPU", blame=False, shared=False)
-    if halted and instance.intended != "running" and not instance.life.live_at and not state.broke:
+    if halted and life.resumed and not state.broke:
+        # Vast.ai may only be slow, or refusing our calls for a while, and a proven worker is at stake.
+        text = f"has not started in {span(lasted)}, so another renter may have its GPU"
+        return Fault("taken", text, blame=False, shared=False, sure=lasted >= SECOND_THOUGHTS)
+    if halted and instance.intended != "running" and not life.live_at and not state.broke:
         return Fault("never_ran", "was stopped by Vast.ai before it ever worked")
     if halted and instance.intended != "running":
         return Fault("stopped", "was stopped by Vast.ai", blame=False, shared=False, sure=sure)

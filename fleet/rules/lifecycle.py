@@ -125,6 +125,7 @@ class Signal(StrEnum):
     """The events that carry no figure."""
 
     CREATE_REFUSED = "create refused"
+    START_ACCEPTED = "start accepted"
     GPU_TAKEN = "GPU taken"
     DRAINED = "drained"
     DRAIN_CALLED_OFF = "drain called off"
@@ -206,6 +207,8 @@ def after(life: Life, event: Event, now: datetime) -> Life:
             return replace(life, remedies=REBOOTED if reboot else CURIO_RESTARTED, remedied_at=now, fed_since=None)
         case AskedToLeave(kind) if phase in FITS[kind]:
             return _leave(life, event, now)
+        case AskedToLeave(Kind.DESTROY, cause) if phase == Phase.GONE:  # In case it is only thought gone.
+            return replace(life, was=Phase.DESTROYING, cause=cause)
         case Signal():
             return _signalled(life, event, now)
     return life
@@ -215,12 +218,16 @@ def _signalled(life: Life, signal: Signal, now: datetime) -> Life:
     match signal, life.phase:
         case Signal.CREATE_REFUSED, Phase.UNCONFIRMED:
             return _enter(life, Phase.LOST, now)
+        case Signal.START_ACCEPTED, Phase.BOOTING:
+            return replace(life, since=now)  # Its time to start runs from the call that worked.
         case Signal.GPU_TAKEN, Phase.BOOTING:
             return replace(life, gpu_taken=True)
         case Signal.DRAINED, Phase.DRAINING if life.leaving:
             return _enter(life, LEAVING[life.leaving], now)
         case Signal.DRAIN_CALLED_OFF, Phase.DRAINING:
             return _enter(life, Phase.WORKING, now)
+        case Signal.DRAIN_CALLED_OFF, Phase.STOPPING:  # Vast.ai has been refusing the stop.
+            return _enter(life, Phase.BOOTING, now, resumed=bool(life.live_at))
         case Signal.REBOOT_ACCEPTED, _ if life.remedies:
             return replace(life, remedied_at=now)  # Its time to recover runs from the call that worked.
         case Signal.ADOPTED, Phase.WORKING:
@@ -268,6 +275,8 @@ def _assessed(life: Life, found: Assessed, now: datetime) -> Life:
 
 
 def _leave(life: Life, asked: AskedToLeave, now: datetime) -> Life:
+    if (life.cause, life.leaving) == (Cause.ORDERED, asked.kind):  # A halt only hurries what an operator began.
+        asked = asked._replace(cause=Cause.ORDERED)
     if asked.drain_for and life.phase in (Phase.WORKING, Phase.DRAINING):
         until = min(filter(None, (life.drain_until, now + asked.drain_for)))
         return _enter(life, Phase.DRAINING, now, cause=asked.cause, leaving=asked.kind, drain_until=until)

@@ -26,7 +26,10 @@ def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Coll
     if known and found != known:
         Status.set(other_account_id=found)
         raise vast.VastError(f"VAST_API_KEY is a key of account {found}, and this fleet is on account {known}")
-    Status.set(account_id=known or (None if lacks_all else found), other_account_id=None)
+    if not known and lacks_all:  # As just after an upgrade, when no account is on record yet.
+        Status.set(other_account_id=found)
+        raise vast.VastError(f"VAST_API_KEY is a key of account {found}, which has none of this fleet's instances")
+    Status.set(account_id=found, other_account_id=None)
 
 
 def has_changed(outside: Outside) -> bool:

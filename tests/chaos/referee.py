@@ -239,7 +239,8 @@ class Referee:
             late = self._disturbed() or any(old.call in REMOVALS and old.id == seen.id for old in self.seen)
             squeezed = self._lately(max(self.squeezed_at, self.hindered_at), 5)
             meant = seen.id in self.forfeit | self.trial.operator.parked or self._dispensable(seen.id)
-            self.require(squeezed or late or meant, "went on with a drain whose reason had gone")
+            other_reason = seen.id not in self.workers or rental.machine.id in self.trial.operator.blocked
+            self.require(squeezed or late or meant or other_reason, "went on with a drain whose reason had gone")
             if not self.cutting_off:
                 self._judge_interruption(seen, self._leaving(seen.id))
             return

@@ -1,6 +1,10 @@
 """Limits, halt and kill work whatever else fails."""
 
+import gzip
+import subprocess
+import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 from django.core.management import call_command
@@ -12,8 +16,12 @@ from fleet.money import account_credit
 from fleet.operator import channels, notices, overrides
 from fleet.rules.lifecycle import Kind
 from fleet.sync import vast_listing
-from sim.simulator import Call
+from sim.clock import ScaledClock
+from sim.curio_db import SqliteCluster
+from sim.simulator import Call, Simulator
 from tests.fleet.gate.test_gate import INSISTING, ask
+from tests.releases.test_releases import FOLDER as RELEASES
+from tests.support.command import MANAGE, clean_env, proofherd
 
 
 def breaking(owner, name):
@@ -104,3 +112,18 @@ def test_with_the_disk_full_a_halt_stops_everything_and_says_that_it_is_not_stor
         halts.halt(three.outside, "operator", destroy=True)
     three.sim.advance(minutes=2)
     assert three.sim.dph == pytest.approx(0.18)
+
+
+def test_a_halt_works_when_sqlite_cannot_write_any_file(tmp_path):
+    now, home = datetime.now(UTC), tmp_path / "home"
+    home.mkdir()
+    (home / "proofherd.sqlite3").write_bytes(gzip.decompress((RELEASES / "0.1.0.sqlite3.gz").read_bytes()))
+    proofherd("migrate", home=home)
+    sim = Simulator(SqliteCluster(tmp_path / "curio.db"), ScaledClock(now, now, 1))
+    with sim.serve() as url:
+        env = clean_env(home, VAST_URL=url, VAST_API_KEY=sim.api_key, PYTHONDONTWRITEBYTECODE="1")
+        command = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", sys.executable, MANAGE, "halt", "--now"]
+        halted = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    sim.db.close()
+    assert (len(sim.calls_to(Call.STOP)), halted.returncode) == (2, 1)
+    assert "the halt is not stored" in halted.stderr

@@ -41,7 +41,7 @@ class Command(BaseCommand):
             return
         if not report.ran:
             why = "Our database cannot be written" if report.failed_to_start else "Another cycle is under way"
-            self.stdout.write(f"{why}, so this cycle did nothing.")
+            self.stdout.write(f"{why}, so the agent took no turn.")
             return
         lines = [f"Demand is {demand.state}. {demand.reason}", *map(action_line, report.actions)]
         if called:

@@ -12,6 +12,7 @@ from fleet.stages import describe
 
 class Command(OrderCommand):
     help = "Show the policy, or set parts of it. All the changes are made, or none."
+    requires_system_checks = "__all__"
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)

@@ -22,6 +22,13 @@ class Growth:
         parked = [i for i in draft.staying() if i.phase == Phase.STOPPED and parking.may_start(i, state)]
         self.stopped = [i for i in parked if not i.pinned]
         self.displaced = [i for i in parked if i.pinned and i.life.cause in (Cause.LIMIT, Cause.HALT)]
+        # What a halt, a limit or a slip has only just stopped can be started in a minute, so nothing replaces it.
+        self.returning = [
+            i
+            for i in draft.staying()
+            if i.phase == Phase.STOPPING and parking.may_start(i, state)
+            if i.life.cause in (Cause.LIMIT, Cause.HALT) or state.replaced_policies
+        ]
         self.paying = Commitment.planned(state)
         self.replacements = (
             0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0)
@@ -37,6 +44,7 @@ class Growth:
             self.plan.obstacle = "the Vast.ai account has no credit"
             return
         self._start_stopped()
+        self.rate, self.count = self.rate + state.rate_of(self.returning), self.count + len(self.returning)
         if not self._need():
             return
         if until := backoff_until(state):

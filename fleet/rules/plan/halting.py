@@ -13,6 +13,6 @@ def halting(state: FleetState, halt: HaltState) -> Iterator[Step]:
         # What an operator is destroying is still destroyed.
         ordered = life.leaving == Kind.DESTROY and life.cause == Cause.ORDERED
         kind = Kind.DESTROY if halt.destroy or ordered else Kind.STOP
-        settled = life.phase == Phase.DRAINING and life.leaving == kind and (ordered or life.cause == Cause.HALT)
+        settled = life.phase == Phase.DRAINING and life.leaving == kind and life.cause in (Cause.ORDERED, Cause.HALT)
         if instance.id and life.phase in FITS[kind] and (halt.at_once or not settled):
             yield Step(kind, Cause.HALT, f"The fleet is halted, by {halt.author}.", instance)

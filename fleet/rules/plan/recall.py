@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleet.rules.health import assess
-from fleet.rules.lifecycle import REBOOTED, Cause, Phase, Signal, after
+from fleet.rules.lifecycle import REBOOTED, STATUS_GRACE, Cause, Phase, Signal, after
 from fleet.rules.plan.planner import plan
 from fleet.rules.plan.shedding import shedding
 from fleet.rules.state import FleetState, InstanceState, Stance
@@ -14,7 +14,7 @@ UNWANTED = (Cause.IDLE, Cause.SURPLUS)
 
 def recalls(state: FleetState) -> Iterator[tuple[InstanceState, str]]:
     """The draining instances that should stay after all, each with why."""
-    draining = [instance for instance in state.instances if instance.phase == Phase.DRAINING]
+    draining = [i for i in state.instances if i.phase == Phase.DRAINING or _stop_refused(i, state)]
     if state.halt or not draining:
         return
     back = {i: replace(i, life=after(i.life, Signal.DRAIN_CALLED_OFF, state.now)) for i in draining}
@@ -32,6 +32,11 @@ def recalls(state: FleetState) -> Iterator[tuple[InstanceState, str]]:
         elif instance.life.cause in UNWANTED:
             unwanted.append(instance)
     yield from _wanted_again(unwanted, state)
+
+
+def _stop_refused(instance: InstanceState, state: FleetState) -> bool:
+    running = (instance.status, instance.intended) == ("running", "running") and not state.listing_error
+    return instance.phase == Phase.STOPPING and running and state.now - instance.life.since >= STATUS_GRACE
 
 
 def _asked(instance: InstanceState) -> bool:

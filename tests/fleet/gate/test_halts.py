@@ -2,11 +2,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from django.core.exceptions import ImproperlyConfigured
 
 import curio
+import vast
 from fleet.gate import halts
-from fleet.models import Action, Instance, PolicyVersion, Worker
+from fleet.models import Action, Instance, PolicyVersion, Record, Worker
 from fleet.rules.lifecycle import Kind
 from sim.simulator import Call, Fail
 from tests.fleet.gate.test_gate import INSISTING, ask
@@ -90,7 +90,59 @@ def test_with_destroy_even_the_parked_go(three):
 
 def test_even_a_stored_policy_that_cannot_be_read_does_not_defeat_it(three):
     PolicyVersion.objects.update(values={"max_dph": "lots"})
-    with pytest.raises(ImproperlyConfigured, match="accepted the stop of 3 instances"):
+    with pytest.raises(halts.NotStored, match="accepted the stop of 3 instances"):
         halt(three)
     three.sim.advance(minutes=2)
     assert three.sim.dph == DISKS
+
+
+def test_with_another_accounts_key_it_takes_nothing_for_destroyed_and_says_why(three, monkeypatch):
+    monkeypatch.setattr(vast.Client, "account_id", lambda self: 7)
+    told = " ".join(halt(three, at_once=True, destroy=True).sentences())
+    assert ("yet to confirm the destroy of 3" in told, "a key of account 7" in told) == (True, True)
+    assert three.sim.calls_to(Call.DESTROY) == []
+
+
+def test_a_resume_while_they_are_still_stopping_rents_no_second_fleet(make_herd):
+    herd = make_herd(demand=160, policy={"target_rate": 160}).boot()
+    halt(herd, at_once=True)
+    halts.resume(herd.outside, "operator")
+    herd.cycle()
+    herd.run(minutes=25)
+    assert (len(herd.sim.live), len(herd.sim.calls_to(Call.CREATE))) == (3, 3)
+
+
+def test_a_stop_that_vast_kept_refusing_is_dropped_once_the_halt_has_ended(three):
+    three.sim.fail_next(Call.STOP, Fail.BAD_KEY, times=1000)
+    halt(three, at_once=True)
+    three.watch(5)
+    halts.resume(three.outside, "operator")
+    three.run(minutes=40, every=10)
+    assert set(three.phases.values()) == {"working"}
+
+
+def test_a_start_that_vast_refuses_for_a_while_costs_no_worker(three):
+    halt(three, at_once=True)
+    three.watch(2)
+    halts.resume(three.outside, "operator")
+    three.sim.fail_next(Call.START, Fail.BAD_KEY, times=1000)
+    three.cycle()
+    three.watch(12)
+    three.sim.stop_failing()
+    three.run(minutes=30)
+    assert (len(three.sim.live), three.sim.calls_to(Call.DESTROY)) == (3, [])
+
+
+def test_what_an_operator_was_parking_stays_parked_after_it(three):
+    ask(three, Kind.STOP, Instance.objects.get(machine=2).vast_id, INSISTING)
+    halt(three, at_once=True)
+    three.watch(2)
+    halts.resume(three.outside, "operator")
+    three.run(minutes=25)
+    assert three.phases == {1: "working", 2: "stopped", 3: "working"}
+
+
+def test_it_needs_no_record_of_any_machine(three):
+    Record.objects.update(evidence={"proofs": "junk"})
+    with pytest.raises(halts.NotStored, match="accepted the stop of 3 instances"):
+        halt(three, at_once=True)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import vast
-from fleet.gate import Request, act
+from fleet.gate import Request, act, orders
 from fleet.models import Action, Instance, Record, Status
 from fleet.rules.lifecycle import Kind
 from fleet.sync import account, worker_reports
@@ -191,3 +191,23 @@ def test_a_wild_price_on_someone_elses_instance_is_not_taken(make_herd, monkeypa
     monkeypatch.setattr(vast.Client, "instances", lambda self: [replace(row, dph=9999) for row in honest(self)])
     herd.watch(1)
     assert 0 < herd.instance(theirs).dph == price
+
+
+def test_with_no_account_on_record_a_listing_without_any_of_ours_is_not_believed(three, monkeypatch):
+    Status.set(account_id=None)
+    with monkeypatch.context() as patch:
+        show_none(patch)
+        patch.setattr(vast.Client, "account_id", lambda self: 7)
+        assert (three.run(minutes=10), list(three.alerts)) == ([], ["account"])
+    three.watch(1)
+    assert (Status.get().account_id, three.phases) == (4242, WORKING)
+
+
+def test_a_kill_of_one_that_was_only_thought_gone_is_carried_out_when_it_turns_up(three, monkeypatch):
+    doomed = Instance.objects.get(machine=2).vast_id
+    with monkeypatch.context() as patch:
+        show_none(patch)
+        three.watch(1)
+    assert orders.change(three.outside, Kind.DESTROY, doomed, orders.Word("operator")).text == "It is already gone."
+    three.watch(5)
+    assert (doomed in three.sim.rented, Action.objects.get(kind="destroy").vast_id) == (False, doomed)
