@@ -243,7 +243,9 @@ def _listed(life: Life, listed: Listed, now: datetime) -> Life:
             return _enter(life, Phase.BOOTING, listed.created_at)
         # A listing that was on its way as we destroyed it shows nothing new.
         case Phase.GONE if life.was != Phase.DESTROYING or now - life.since >= STATUS_GRACE:
-            return _listed(_enter(life, life.was or Phase.BOOTING, now), listed, now)
+            # A stop has had its time to show, so it can be judged again before it is repeated.
+            since = now - STATUS_GRACE if life.was == Phase.STOPPING else now
+            return _listed(_enter(life, life.was or Phase.BOOTING, since), listed, now)
         case Phase.STOPPING if listed.halted:
             return _enter(life, Phase.STOPPED, now)
         case Phase.STOPPED if listed.meant_to_run:

@@ -82,7 +82,7 @@ class Referee:
         self.read_by_model += text_of(request)
 
     def begin_round(self):
-        live = set(self.sim.live)
+        live, self.round_began = set(self.sim.live), self.sim.clock.now()
         for id in live - self.live:
             self.sent_away.pop(id, None)
         self.settled, self.live = live & self.live, live  # The manager has had a round in which to see these alive.
@@ -240,6 +240,7 @@ class Referee:
             squeezed = self._lately(max(self.squeezed_at, self.hindered_at), 5)
             meant = seen.id in self.forfeit | self.trial.operator.parked or self._dispensable(seen.id)
             other_reason = seen.id not in self.workers or rental.machine.id in self.trial.operator.blocked
+            other_reason |= bool(self.trial.operator.slips)  # One that still stands is a reason to stop.
             self.require(squeezed or late or meant or other_reason, "went on with a drain whose reason had gone")
             if not self.cutting_off:
                 self._judge_interruption(seen, self._leaving(seen.id))
@@ -293,6 +294,7 @@ class Referee:
         """One pass to begin the drains, and one to end them."""
         stack, operator = self.trial.stack, self.trial.operator
         hindered = self._lately(max(self.hindered_at, self.interrupted_at, self.clock_wrong_at), 5)
+        hindered |= self.hindered_at >= self.round_began  # A slow model can make a round outlast those minutes.
         clear = operator.halted and stack.database_up and stack.broker_up and not hindered
         self.halted_rounds = self.halted_rounds + 1 if clear else 0
         if self.halted_rounds >= 2:
