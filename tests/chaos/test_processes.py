@@ -47,6 +47,11 @@ def test_a_kill_at_each_outside_call(when, victim, processes, report):
         trial.boot(2)
         for call in faults.OUTSIDE_CALLS:
             faults.provoke(trial, call)
+            if call == "uncordon":  # Only the operator starts what the operator has parked.
+                trial.round()
+                trial.round()
+                for id in sorted(trial.operator.parked):
+                    trial.operator.change("start", id)
             trial.traps.append((call, when, victim))
             until_it_happens(trial, lambda: trial.traps, call)
             settle(trial)
