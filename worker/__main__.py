@@ -5,9 +5,10 @@ import os
 import signal
 
 from worker.children import end_leftovers
+from worker.colocated import Colocated
+from worker.dedicated import Dedicated
 from worker.logs import Log
 from worker.settings import Settings
-from worker.supervisor import Supervisor
 
 
 def main() -> None:
@@ -32,7 +33,7 @@ def main() -> None:
             logins.write_text(settings.for_logins(logins.read_text() if logins.exists() else ""))
         except (OSError, UnicodeError) as error:
             log.write(f"SSH logins will not see the settings: {error}")
-        Supervisor(settings, log).run(lambda: bool(signals))
+        (Dedicated if settings.dedicated else Colocated)(settings, log).run(lambda: bool(signals))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,14 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from worker.catalogue import BENCH_INPUT, GIB
 from worker.children import Child
-from worker.cuzk import GIB, Cuzk
+from worker.cuzk import Cuzk
 from worker.logs import Log
 from worker.manager import Manager
 from worker.settings import Settings
 from worker.state import State
+from worker.stock import Stock
 
 PARAMS_BYTES = 134 * GIB
 NEARLY = 0.95
@@ -33,20 +35,28 @@ def hourly_rate(lines: Iterable[str]) -> float | None:
 
 
 class Boot:
-    def __init__(self, settings: Settings, log: Log, state: State, manager: Manager, cuzk: Cuzk) -> None:
+    def __init__(self, settings: Settings, log: Log, state: State, manager: Manager, cuzk: Cuzk, stock: Stock) -> None:
         self._settings, self._state, self._manager, self._cuzk = settings, state, manager, cuzk
+        self._stock = stock
         self.fetch = Child("fetch-params", "setup", settings, log, good_codes=(0,))
         self.bench = Child("cuzk-bench", "benchout", settings, log, good_codes=(0,))
-        self.progress = 1.0 if state.done.params else 0.0
+        self.progress = 0.0
         self.problem = ""
-        self.finished = False
+        self.fetched = self.finished = False
 
     def steps(self) -> Iterator[None]:
         done = self._state.done
-        if not done.params:
-            yield from self._fetch()
-            done.params, self.progress = True, 1.0
+        needed = [BENCH_INPUT, *(self._settings.proof_params if self._settings.dedicated else [])]
+        self._stock.want(needed)
+        if not (self._settings.dedicated or done.params):
+            yield from self._fetch_with_curio()
+            done.params = True
             self._state.save()
+        while not self._stock.holds(*needed):
+            if self._settings.dedicated:
+                self.progress = self._stock.progress(*needed)
+            yield
+        self.fetched, self.progress = True, 1.0
         self._manager.report("/param-done")
         if done.rate is None:
             done.rate = yield from self._benchmark()
@@ -66,7 +76,7 @@ class Boot:
             self.problem = f"The benchmark gave {rate:g} proofs per hour, which did not pass."
         return bool(passed)
 
-    def _fetch(self) -> Iterator[None]:
+    def _fetch_with_curio(self) -> Iterator[None]:
         self._settings.params.mkdir(parents=True, exist_ok=True)
         while self.fetch.code != 0:
             self.fetch.start("curio", "fetch-params", "32GiB")  # A bare 32 would mean bytes.

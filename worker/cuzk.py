@@ -7,14 +7,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from worker import web
+from worker import image, web
+from worker.catalogue import GIB
 from worker.children import Child
 from worker.logs import Log
 from worker.settings import Settings
 
-GB, GIB = 10**9, 1024**3
+GB = 10**9
 BUDGET_SHARE = 0.9  # the rest is for Curio, and for what cuzk does not count
 MOST_STATUS_BYTES = 48 * 1024  # the manager takes a heartbeat of 64 KiB
+STUCK_SECONDS = 600  # well above the time to load the parameters, during which a live job shows no work
 
 
 def memory_limit(root: Path) -> int:
@@ -68,11 +70,33 @@ def trimmed(status: web.Json | None) -> web.Json | None:
 
 
 def is_idle(status: web.Json | None) -> bool:
-    """A finished job stays listed for 30 seconds, which gives Curio time to store its proof."""
-    match status:
-        case {"pipelines": [], "counters": {"queue_depth": 0}}:
-            return True
-    return False
+    """Whether no proof can still come of what it holds. A failed job can stay listed for good.
+
+    A finished job counts as work for the 30 seconds that it is listed, which gives Curio time to store its proof.
+    """
+    try:
+        return status is not None and _is_idle(status)
+    except (LookupError, TypeError, AttributeError):
+        return False
+
+
+def _is_idle(status: web.Json) -> bool:
+    jobs = status["pipelines"]
+    failed = [job for job in jobs if "failed" in _states(job)]  # One failed partition dooms the rest.
+    doomed = [job["job_id"] for job in failed]
+    proving = [gpu.get("current_job") for gpu in status.get("gpu_workers", []) if gpu["state"] != "idle"]
+    synthesizing = status.get("synthesis", {}).get("active", 0)
+    return (
+        status["counters"]["queue_depth"] == 0
+        and all(job_id in doomed for job_id in proving)
+        and synthesizing <= sum(_states(job).count("synthesizing") for job in failed)
+        # A job can also fail before or after its partitions. Then it only grows old, with nothing at work on it.
+        and all(job in failed or job["started_secs_ago"] > STUCK_SECONDS for job in jobs)
+    )
+
+
+def _states(job: web.Json) -> list[str]:
+    return [partition["state"] for partition in job.get("partitions", [])]
 
 
 class Cuzk:
@@ -95,7 +119,7 @@ class Cuzk:
         if not self.child.running():
             path = self._settings.home / "cuzk.toml"
             path.write_text(config(self._settings), encoding="utf-8")
-            self.child.start("cuzk", "--config", str(path))
+            self.child.start(image.cuzk_program(self._settings), "--config", str(path))
             self._listening, self._well_at = False, time.monotonic()
 
     def look(self) -> None:

@@ -21,6 +21,7 @@ class Orders:
     restarts: int
     reason: str
     knew_version: bool
+    params: list[object]
 
 
 class Manager:
@@ -67,7 +68,9 @@ class Manager:
             body = describe() | {"round_trip_ms": self.round_trip_ms}
             match self._post("/heartbeat", body):
                 case {"curio": "run" | "hold" | "drain" as curio, "restarts": int(restarts), **rest}:
-                    self.orders = Orders(curio, restarts, str(rest.get("reason", "")), bool(body["curio_version"]))
+                    reason, knew_version = str(rest.get("reason", "")), bool(body.get("curio_version"))
+                    params = asked if isinstance(asked := rest.get("params"), list) else []
+                    self.orders = Orders(curio, restarts, reason, knew_version, params)
                     if self.round_trip_ms == body["round_trip_ms"]:
                         self.round_trip_ms = None
             self._news.wait(self._settings.timing.heartbeat)

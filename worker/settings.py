@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from worker.catalogue import GATEWAY, PARAMS
+
 # SSH logins see only these: a variable that we do not know may be a secret.
 SHOWN_TO_LOGINS = re.compile(
     r"CURIO_(LISTEN|NODE_NAME|LAYERS|MAX_VERSION|REPO_PATH|DB_(HOST|HOST_CQL|PORT|CASSANDRA_PORT|NAME|USER|LOAD_BALANCE))"
@@ -31,6 +33,7 @@ class Timing:
     backoff: float = 5
     most_backoff: float = 120
     fetch_stall: float = 360  # above the time to check a large file; twice fits in the manager's 15 minutes
+    gateway_silent: float = 60  # in a download of our own
     benchmark: float = 2400
     cuzk_silent: float = 300
     drain_quiet: float = 40  # a node reads its cordon within 30 seconds
@@ -46,6 +49,7 @@ class Settings:
         self.faults: list[str] = []
         self.root = Path(self._text("PROOFHERD_ROOT") or "/")
         self.home = self.root / "var/lib/proofherd"
+        self.dedicated = self._text("PROOFHERD_LAYOUT") == "dedicated"
         self.url, self.token = self._text("PROOFHERD_URL").rstrip("/"), self._text("PROOFHERD_TOKEN")
         self.label, self.name = self._text("VAST_CONTAINERLABEL"), self._text("CURIO_NODE_NAME")
         self.listen, self.max_version = self._text("CURIO_LISTEN"), self._text("CURIO_MAX_VERSION")
@@ -58,15 +62,23 @@ class Settings:
         self.status_port = int(self._number("CUZK_STATUS_PORT", 9821, 65535))
         self.params = Path(self._text("FIL_PROOFS_PARAMETER_CACHE") or self.root / "var/tmp/filecoin-proof-parameters")
         self.c1 = Path(self._text("BENCH_C1") or self.root / "opt/proofherd/c1.json")
+        self.proof_params = sorted({"porep", *_items(self._text("PROOF_PARAMS"))})  # The benchmark needs PoRep's.
+        self.gateway = (self._text("IPFS_GATEWAY") or GATEWAY).rstrip("/") + "/"
+        self.other_files = self._text("SUPERVISOR_FILES")
         usual = {field.name: getattr(Timing, field.name) for field in fields(Timing)}
         self.timing = Timing(**{k: self._number(f"SUPERVISOR_{k.upper()}_SECONDS", v) for k, v in usual.items()})
-        self._check()
+        if not self.dedicated:
+            self._check_curio()
+        elif not set(self.proof_params) <= set(PARAMS):
+            self.faults.append(f"PROOF_PARAMS must be porep or porep,snap, not {self._text('PROOF_PARAMS')!r}.")
 
     def child_env(self) -> dict[str, str]:
         env = {name: value for name, value in self.env.items() if name not in ("PROOFHERD_TOKEN", "CONTAINER_API_KEY")}
         if self.tunnel and not self._text("CURIO_DB_LOAD_BALANCE", "CURIO_HARMONYDB_LOAD_BALANCE"):
             env["CURIO_DB_LOAD_BALANCE"] = "false"  # Or Curio dials database nodes that the tunnel does not reach.
-        return env | {"FIL_PROOFS_PARAMETER_CACHE": str(self.params), "CURIO_LAYERS": ",".join(self.layers)}
+        if not self.dedicated:
+            env["CURIO_LAYERS"] = ",".join(self.layers)
+        return env | {"FIL_PROOFS_PARAMETER_CACHE": str(self.params)}
 
     def for_logins(self, old: str) -> str:
         """The new text of /etc/environment."""
@@ -96,15 +108,13 @@ class Settings:
         self.faults.append(f"{name} must be a number from 0 to {most:.0f}, not {self._text(name)!r}.")
         return default
 
-    def _check(self) -> None:
+    def _check_curio(self) -> None:
         if "post" in (layer.lower() for layer in self.layers):
             self.faults.append("CURIO_LAYERS holds post, which must never run on a rental.")
         if not _is_address(self.listen):
             self.faults.append(f"CURIO_LISTEN must be an IPv4 address of its own and a port, not {self.listen!r}.")
         if self._text("PAVAIL") and not self.tunnel:
             self.faults.append("PAVAIL is set, but there is no TUNNEL_COMMAND to use it.")
-        if not self.c1.is_file():
-            self.faults.append(f"The benchmark's input, {self.c1}, is missing.")
 
 
 def _items(text: str) -> list[str]:

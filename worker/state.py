@@ -12,6 +12,7 @@ class Done:
     passed: bool = False
     restarts: int = 0
     cordoned: bool = False  # by us, so it is ours to undo
+    held_back: bool = False  # The manager has said hold or drain, at any time.
 
 
 class State:

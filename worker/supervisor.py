@@ -1,46 +1,44 @@
 """One loop that decides what should be running. Only this thread starts or stops a program."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from worker import web
+from worker import image, web
 from worker.boot import Boot
 from worker.cuzk import Cuzk, trimmed
 from worker.logs import Log
 from worker.manager import Manager
-from worker.node import Node
 from worker.settings import Settings
 from worker.state import State
-from worker.tunnel import Tunnel
+from worker.stock import Stock
 
 MOST_PROBLEM_CHARS = 500
 
 
 class Supervisor:
+    """What both layouts do: boot, keep cuzk running, and report."""
+
     def __init__(self, settings: Settings, log: Log) -> None:
         self.settings, self.log = settings, log
+        self.lacks = image.lacks(settings)
         self.state = State(settings.home / "state.json")
         self.manager = Manager(settings, log)
-        self.tunnel = Tunnel(settings, log, self.manager)
         self.cuzk = Cuzk(settings, log)
-        self.boot = Boot(settings, log, self.state, self.manager, self.cuzk)
-        self.node = Node(settings, log, self.state, self.cuzk)
-        # In the order of stopping: Curio needs the last two to the end.
-        self.children = [self.boot.fetch, self.boot.bench, self.node.command, self.node.child]
-        self.children += [self.cuzk.child, self.tunnel.child]
-        self._boot_steps, self._errand = self.boot.steps(), self.node.learn_version()
-        self._began, self._order, self._refusal, self._said_running = time.monotonic(), "", "", False
+        self.stock = Stock(settings, log)
+        self.boot = Boot(settings, log, self.state, self.manager, self.cuzk, self.stock)
+        self.children = [self.boot.fetch, self.boot.bench, self.cuzk.child]  # in the order of stopping
+        self._boot_steps = self.boot.steps()
 
     def run(self, ending: Callable[[], bool]) -> None:
         self.manager.start(self.describe)
-        self.tunnel.watch()
-        told = None
+        told: tuple[str, web.Json] = ("", {})
         try:
             while not ending():
-                self.tick()
-                if (news := (self.node.version, self.node.child.started, self.problem())) != told:
-                    if news[2] and not (told and told[2] == news[2]):
-                        self.log.write(f"Problem: {news[2]}")
+                if not (self.settings.faults or self.lacks):  # Pay for no download that cannot end in a proof.
+                    self.tick()
+                if (news := (self.problem(), self.facts())) != told:
+                    if news[0] and news[0] != told[0]:
+                        self.log.write(f"Problem: {news[0]}")
                     told = news
                     self.manager.beat_now()
                 time.sleep(self.settings.timing.tick)
@@ -49,80 +47,44 @@ class Supervisor:
                 child.stop("the supervisor is ending")
 
     def describe(self) -> web.Json:
-        return {
-            "progress": self.boot.progress,
-            "cuzk": trimmed(self.cuzk.status),
-            "curio_version": self.node.version,
-            "curio_running": self.node.child.started,
-            "problem": self.problem(),
-        }
+        status = trimmed(self.cuzk.status)
+        return {"progress": self.boot.progress, "cuzk": status, "problem": self.problem(), **self.facts()}
+
+    def facts(self) -> web.Json:
+        """The parts of a heartbeat whose change the manager hears of at once."""
+        return {"lacks": self.lacks}
 
     def problem(self) -> str:
-        causes = [*self.settings.faults, self.boot.problem, self._refusal, self.tunnel.problem]
-        causes += [child.failure for child in (self.cuzk.child, self.node.child)]
+        return self.log.scrub(" ".join(filter(None, self.causes())))[:MOST_PROBLEM_CHARS]
+
+    def causes(self) -> list[str]:
+        causes = [f"The image lacks {', '.join(self.lacks)}: not found on its PATH."] if self.lacks else []
+        causes += [*self.settings.faults, self.stock.problem, self.boot.problem, self.cuzk.child.failure]
         if not self.boot.finished:
             causes += [child.failure for child in (self.boot.fetch, self.boot.bench)]
-        if not self.node.version:
-            causes.append(self.node.command.failure)
-        return self.log.scrub(" ".join(filter(None, causes)))[:MOST_PROBLEM_CHARS]
+        return causes
 
     def tick(self) -> None:
-        if self.settings.faults:
-            return  # Pay for no download that cannot end in a proof.
-        self.tunnel.tend()
-        next(self._errand, None)
         next(self._boot_steps, None)
         self._restart_if_told()
-        if self.state.done.params:
-            self._tend_cuzk()
-        if self.node.version:
-            self._tend_curio()
+        if self.boot.fetched:
+            self.cuzk.look()
+            if self.cuzk.hung:
+                self._stop_cuzk("cuzk does not answer")
+            if not self.cuzk.up:
+                self.stop_cuzks_user("cuzk is down, so it would fail every task")
+            self.cuzk.start()
+
+    def stop_cuzks_user(self, why: str) -> None:
+        """For a layout that runs one."""
 
     def _restart_if_told(self) -> None:
         orders = self.manager.orders
         if orders and orders.restarts > self.state.done.restarts:
-            self._stop_both("the manager asked for a restart")
+            self._stop_cuzk("the manager asked for a restart")
             self.state.done.restarts = orders.restarts
             self.state.save()
 
-    def _stop_both(self, why: str) -> None:
-        self.node.child.stop(why)
+    def _stop_cuzk(self, why: str) -> None:
+        self.stop_cuzks_user(why)
         self.cuzk.child.stop(why)
-
-    def _tend_cuzk(self) -> None:
-        self.cuzk.look()
-        if self.cuzk.hung:
-            self._stop_both("cuzk does not answer")
-        if not self.cuzk.up:
-            self.node.child.stop("cuzk is down, so it would fail every task")
-        self.cuzk.start()
-
-    def _tend_curio(self) -> None:
-        order, curio = self._decide(), self.node.child
-        if order != self._order:
-            self.log.write(f"Curio is to {order}. {self.manager.orders.reason if self.manager.orders else ''}")
-            self._order, self._errand = order, self._errand_for(order)
-        if order == "run" and curio.started_at < self.tunnel.long_outage_ended_at:
-            curio.stop("after a long outage its machine row is gone, and only a start makes a new one")
-        ready = self.boot.finished and self.cuzk.up and self.tunnel.up
-        if not curio.running() and order == "run" and ready and self.node.start() and not self._said_running:
-            self._said_running = True
-            self.manager.report("/running")
-
-    def _errand_for(self, order: str) -> Iterator[None]:
-        if order == "drain" and self.node.child.running():
-            yield from self.node.drain()
-        elif order == "run":
-            yield from self.node.uncordon()
-
-    def _decide(self) -> str:
-        """The manager's last word stands through an outage. With none, the environment decides."""
-        orders, self._refusal = self.manager.orders, ""
-        if orders and orders.knew_version:
-            return orders.curio
-        if not self.manager.waited_enough(self._began):
-            return "hold"
-        if self.settings.allows(self.node.version):
-            return "run"
-        self._refusal = f"Curio {self.node.version} may not start: CURIO_MAX_VERSION is {self.settings.max_version}."
-        return "hold"

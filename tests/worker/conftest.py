@@ -1,4 +1,4 @@
-"""A folder laid out like the image, in which the real onstart text starts the real supervisor."""
+"""A folder laid out like an image, in which the real onstart text starts the real supervisor."""
 
 import json
 import os
@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import worker
-from fleet.gate.launch import ONSTART
 from tests.support.command import wait_for
 from tests.support.loopback import free_port
+from tests.worker.servers import Gateway, Manager
 from worker.children import end_leftovers
+from worker.delivery import ONSTART
 
 QUICK = {"tick": 0.05, "heartbeat": 0.2, "retry": 0.1, "probe": 0.1, "backoff": 0.1, "most_backoff": 0.4}
 QUICK |= {"drain_quiet": 0.3}
@@ -28,37 +29,58 @@ def is_alive(pid):
 
 
 class Container:
-    def __init__(self, root):
-        self.root, self.shells, programs = root, [], root / "usr/local/bin"
-        for folder in ("usr/local/bin", "opt/proofherd", "etc", "proc", "sys/fs/cgroup", "switches"):
+    """Bare, it is a stranger's image: cuzk, cuzk-bench and Python. Otherwise it is our colocated one.
+
+    Either fetches only from its own `gateway`. Use it in a `with`, which ends all that it started.
+    """
+
+    def __init__(self, root, bare=False):
+        self.root, self.shells, self.programs = root, [], root / "usr/local/bin"
+        for folder in ("usr/local/bin", "etc", "proc", "sys/fs/cgroup", "switches"):
             (root / folder).mkdir(parents=True)
         source, python = Path(worker.__file__).parent, Path(sys.executable).resolve()
-        (root / "opt/proofherd/worker").symlink_to(source)
-        shutil.copy(source / "entrypoint.sh", programs)
-        (programs / "python3").symlink_to(python)
-        for name in ("curio", "cuzk", "cuzk-bench", "tunnel"):
-            (programs / name).write_text(f"#!{python} -S\n{Path(__file__).with_name('stand_in.py').read_text()}")
-            (programs / name).chmod(0o755)
-        for name in ("opt/proofherd/c1.json", "runs.jsonl"):
-            (root / name).touch()
+        (self.programs / "python3").symlink_to(python)
+        for name in ("bash", "sh", "mkdir", "nohup", "sleep", "tee"):  # All else on this machine stays out of sight.
+            (self.programs / name).symlink_to(shutil.which(name))
+        for name in ("cuzk", "cuzk-bench", *(() if bare else ("curio", "tunnel"))):
+            (self.programs / name).write_text(f"#!{python} -S\n{Path(__file__).with_name('stand_in.py').read_text()}")
+            (self.programs / name).chmod(0o755)
+        (root / "runs.jsonl").touch()
         (root / "proc/meminfo").write_text(f"MemTotal: {1024**3} kB\n")
         (root / "sys/fs/cgroup/memory.max").write_text(f"{256 * 1024**3}\n")
+        self.gateway, self.params = Gateway(), root / "var/tmp/filecoin-proof-parameters"
         self.env = {
-            "PATH": f"{programs}:/usr/bin:/bin",
+            "PATH": str(self.programs),
             "PROOFHERD_ROOT": str(root),
-            "TUNNEL_COMMAND": "exec tunnel",
             "VAST_CONTAINERLABEL": "C.7",
-            "CURIO_LISTEN": "127.9.9.9:12300",
-            **{name: str(free_port()) for name in ("CURIO_DB_PORT", "CUZK_PORT", "CUZK_STATUS_PORT")},
+            **{name: str(free_port()) for name in ("CUZK_PORT", "CUZK_STATUS_PORT")},
+            **self.gateway.env(root / "files.json"),
         }
+        if not bare:
+            (root / "opt/proofherd").mkdir(parents=True)
+            (root / "opt/proofherd/worker").symlink_to(source)
+            shutil.copy(source / "entrypoint.sh", self.programs)
+            self.env |= {"TUNNEL_COMMAND": "exec tunnel", "CURIO_LISTEN": "127.9.9.9:12300"}
+            self.env["CURIO_DB_PORT"] = str(free_port())
         self.seconds(**QUICK)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self.gateway.close()
+        assert "Traceback" not in self.log
 
     def seconds(self, **timing):
         self.env |= {f"SUPERVISOR_{name.upper()}_SECONDS": str(value) for name, value in timing.items()}
 
-    def start(self, onstart=ONSTART, **env):
+    def start(self, onstart=ONSTART, shell="bash", **env):
         self.env |= env
-        shell = subprocess.Popen(["bash", "-c", onstart], env=self.env, cwd=self.root, start_new_session=True)
+        # With a socket for its input, as under xdist or sshd, bash would read this machine's ~/.bashrc.
+        shell = subprocess.Popen(
+            [shell, "-c", onstart], env=self.env, cwd=self.root, stdin=subprocess.DEVNULL, start_new_session=True
+        )
         self.shells.append(shell.pid)
         assert shell.wait(60) == 0
 
@@ -108,7 +130,25 @@ class Container:
 
 @pytest.fixture
 def box(tmp_path):
-    container = Container(tmp_path / "a container")
-    yield container
-    container.stop()
-    assert "Traceback" not in container.log
+    with Container(tmp_path / "a container") as container:
+        yield container
+
+
+@pytest.fixture
+def manager(box):
+    with Manager(box) as server:
+        yield server
+
+
+@pytest.fixture
+def bare(tmp_path):
+    with Container(tmp_path / "a bare container", bare=True) as container:
+        container.env |= {"PROOFHERD_LAYOUT": "dedicated", "PROOF_PARAMS": "porep"}
+        yield container
+
+
+@pytest.fixture
+def link(bare):
+    """The manager, as a dedicated rental sees it."""
+    with Manager(bare) as server:
+        yield server

@@ -5,12 +5,15 @@ import json
 import os
 import socket
 import sys
+import threading
 import time
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(os.environ["PROOFHERD_ROOT"])
 NAME, ARGUMENTS = Path(sys.argv[0]).name, sys.argv[1:]
+PREFACE, SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", bytes.fromhex("000000040000000000")
 
 
 def switch(name, once=False):
@@ -63,17 +66,31 @@ def cuzk():
     print(f"cuzk-daemon ready, serving on {config['daemon']['listen']}")
     if not os.fork():
         while True:
-            grpc.accept()[0].close()
+            threading.Thread(target=serve_grpc, args=(grpc.accept()[0],)).start()
     while True:
         with status.accept()[0] as link:
             link.recv(4096)
             jobs = [{"job_id": "j1", "proof_kind": "porep-c2", "total_partitions": 10, "partitions_done": 3}]
-            page = {"pipelines": jobs if switch("proving") else [], "counters": {"queue_depth": 0}}
+            failed = [{"job_id": "j0", "partitions": [{"state": state} for state in ("done", "failed", "pending")]}]
+            page = {
+                "pipelines": jobs * switch("proving") + failed * switch("failed-job"),
+                "counters": {"queue_depth": 0},
+            }
             if not switch("cuzk-hangs"):
                 link.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + json.dumps(page).encode())
 
 
+def serve_grpc(link):
+    """Greets as an HTTP/2 server does, then takes all that is sent until the client hangs up."""
+    with link, suppress(OSError):
+        if link.recv(len(PREFACE), socket.MSG_WAITALL) == PREFACE:
+            link.sendall(SETTINGS_FRAME)
+            while link.recv(1024**2):
+                pass
+
+
 def cuzk_bench():
+    Path(ARGUMENTS[ARGUMENTS.index("--c1") + 1]).read_bytes()
     count, failed = int(ARGUMENTS[ARGUMENTS.index("--count") + 1]), int(switch("proofs-fail"))
     print(f"=== Batch Summary ===\ntotal time:    {count * 42.5}s\ncompleted:     {count - failed}")
     print(f"failed:        {failed}")
@@ -94,4 +111,4 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     with open(ROOT / "runs.jsonl", "a") as runs:
         print(json.dumps({"command": [NAME, *ARGUMENTS], "pid": os.getpid(), "env": dict(os.environ)}), file=runs)
-    {"curio": curio, "cuzk": cuzk, "cuzk-bench": cuzk_bench, "tunnel": tunnel}[NAME]()
+    {"curio": curio, "cuzk": cuzk, "cuzk-daemon": cuzk, "cuzk-bench": cuzk_bench, "tunnel": tunnel}[NAME]()

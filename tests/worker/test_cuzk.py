@@ -54,3 +54,33 @@ def test_a_huge_status_is_trimmed_to_fit_a_heartbeat_and_keeps_its_counters():
     assert len(json.dumps(kept)) < 60 * 1024
     assert kept["pipelines"]
     assert kept["counters"] == status["counters"]
+
+
+def job(*states, age=60, name="a"):
+    return {"job_id": name, "started_secs_ago": age, "partitions": [{"state": state} for state in states]}
+
+
+@pytest.mark.parametrize(
+    ("jobs", "on_gpu", "synthesizing", "queued", "idle"),
+    [
+        ([], None, 0, 0, True),
+        ([], None, 0, 1, False),
+        ([], "unlisted", 0, 0, False),
+        ([job("done", "failed", "pending", "synth_done")], None, 0, 0, True),
+        ([job("failed", "gpu", "synthesizing")], "a", 1, 0, True),
+        ([job("failed", "pending")], None, 1, 0, False),
+        ([job("failed"), job("pending", name="b")], None, 0, 0, False),
+        ([job("done", "done")], None, 0, 0, False),
+        ([job("pending", age=601)], None, 0, 0, True),
+        ([job("gpu", age=601)], "a", 0, 0, False),
+        ([job("synthesizing", age=601)], None, 1, 0, False),
+    ],
+)
+def test_cuzk_is_idle_when_no_proof_can_come_of_what_it_lists(jobs, on_gpu, synthesizing, queued, idle):
+    status = {
+        "pipelines": jobs,
+        "gpu_workers": [{"state": "proving", "current_job": on_gpu} if on_gpu else {"state": "idle"}],
+        "synthesis": {"active": synthesizing},
+        "counters": {"queue_depth": queued},
+    }
+    assert cuzk.is_idle(status) is idle

@@ -22,7 +22,7 @@ def test_the_benchmarks_output(text):
 @fuzz(altered(CUZK_STATUS))
 def test_cuzks_status(status):
     assert len(json.dumps(cuzk.trimmed(status))) <= cuzk.MOST_STATUS_BYTES
-    assert not cuzk.is_idle(status) or not status["pipelines"]
+    assert not cuzk.is_idle(status) or status["counters"]["queue_depth"] == 0
 
 
 @fuzz(

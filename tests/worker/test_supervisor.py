@@ -1,56 +1,11 @@
-"""The supervisor's life, against a scripted manager. test_whole_life.py has the real one."""
+"""The colocated supervisor's life, against a scripted manager. test_whole_life.py has the real one."""
 
-import json
 import os
 import signal
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.worker.conftest import is_alive
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        manager, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        if manager.down:
-            return self.send_error(502)
-        manager.heard.append((self.path, body.decode() if self.path == "/api/log-push" else json.loads(body)))
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(manager.reply).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-class Manager(ThreadingHTTPServer):
-    def __init__(self, box):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.box, self.down, self.heard = box, False, []
-        self.reply = {"uuid": "u1", "passed": True, "curio": "run", "restarts": 0, "reason": ""}
-
-    def bodies(self, path):
-        return [body for heard, body in self.heard if heard == path]
-
-    def beats(self, more=4):
-        """Wait for more heartbeats, and give the last."""
-        goal = len(self.bodies("/heartbeat")) + more
-        return self.box.until(lambda: self.bodies("/heartbeat")[goal - 1 :])[-1]
-
-    def hears(self, problem):
-        self.box.until(lambda: problem in self.beats(1)["problem"])
-
-
-@pytest.fixture
-def manager(box):
-    with Manager(box) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        box.env |= {"PROOFHERD_URL": f"http://127.0.0.1:{server.server_port}", "PROOFHERD_TOKEN": "phw_token"}
-        yield server
-        box.stop()
-        server.shutdown()
 
 
 def test_a_second_onstart_a_killed_supervisor_and_a_new_container_each_leave_one_curio_and_redo_nothing(box, manager):
@@ -200,3 +155,27 @@ def test_a_drain_waits_for_the_proofs_and_is_undone_even_in_a_new_container(box,
     box.start()
     box.until(lambda: box.runs("curio", "cli", "--machine", "127.9.9.9:12300", "uncordon"))
     box.curio(2)
+
+
+def test_a_long_drain_ignores_a_failed_job_and_only_the_manager_ends_it(box, manager):
+    box.switch("failed-job")
+    box.start()
+    box.curio()
+    manager.reply["curio"] = "drain"
+    box.until(lambda: "Stopping curio: its proofs are done" in box.log)
+    manager.reply["restarts"] = 1
+    box.until(lambda: len(box.runs("cuzk")) == 2 and manager.beats(1)["cuzk"])
+
+    box.stop()
+    manager.down = True
+    box.seconds(patience=0)
+    box.start()
+    box.until(lambda: "starts only when the manager says so" in box.log and len(box.runs("cuzk")) == 3)
+    manager.down = False
+    box.until(lambda: manager.beats(1)["cuzk"])
+    assert len(box.runs("curio", "run")) == 1
+
+    manager.reply["curio"] = "run"
+    curio = box.curio(2)
+    box.until(lambda: not box.done["cordoned"])
+    assert box.alive("curio", "run") == [curio["pid"]]
