@@ -4,9 +4,13 @@ from curio.types import Blame
 
 PREEMPTED = "preempted"
 NOT_A_FAILURE = "non-failing error: "
+NO_DIAL = "connecting to cuzk daemon"
+NO_STORAGE = ("failed to generate vanilla proof", "read snap vanilla proof")
 
 # Messages nest, so the first phrase found wins: a bad input can surface as a GPU error or an exit status.
 PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
+    # cuzk reports these as a failure to parse the input.
+    (Blame.MACHINE, ("SRS param file not found", "insufficient memory budget")),
     (
         Blame.BAD_PROOF,
         (
@@ -16,6 +20,9 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
             "proof check failed: invalid proof",
             "invalid UpdateProof",
             "cuzk returned empty proof bytes",
+            "failed to verify proof",
+            "failed to verify cuzk proof",
+            "failed to verify UpdateProof",
         ),
     ),
     (
@@ -27,6 +34,7 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
             "invalid registered proof",
             "C1 parse failed",
             "SnapDeals parse failed",
+            "parse panicked",
         ),
     ),
     (
@@ -39,8 +47,7 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
             "expected 1 sector params",
             "failed to get chain head",
             "failed to get randomness",
-            "failed to generate vanilla proof",
-            "read snap vanilla proof",
+            *NO_STORAGE,
             PREEMPTED,
         ),
     ),
@@ -51,15 +58,16 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
     (
         Blame.MACHINE,
         (
-            "connecting to cuzk daemon",
+            NO_DIAL,
             "cuzk proof timed out",
-            "SRS param file not found",
             "failed to load SRS",
             "GPU prove start failed",
             "GPU prove finish failed",
             "GPU prove failed",
             "GPU task panicked",
+            "GPU start panicked",
             "synthesis panicked",
+            "synthesis failed",
             "signal: killed",
             "exit status",
         ),
@@ -68,6 +76,7 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
 # Any gRPC peer can give these codes; they blame the machine only on a call to its own cuzk daemon.
 CUZK_CALL = "cuzk Prove RPC"
 CUZK_DOWN = ("code = Unavailable", "code = DeadlineExceeded")
+OUT_OF_REACH = (NO_DIAL, f"{CUZK_CALL}: {CUZK_DOWN[0]}")  # A dead cuzk and a cut link to it read alike.
 
 
 def blame(error_text: str) -> tuple[Blame | None, str]:

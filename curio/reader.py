@@ -63,7 +63,7 @@ class Reader:
         proofs = [task for task in current if task.name in tasks]
         running = [task for task in proofs if task.owner in live]
         waiting = [task for task in proofs if task.owner not in live]
-        ready, taskless = self._sectors(now, tasks)
+        ready, stuck, taskless = self._sectors(now, tasks)
         done_15m, done_1h = self._completions(now, tasks)
         flow = Flow(
             arrivals=self._arrivals(now, tasks, lookback, skew),
@@ -73,9 +73,16 @@ class Reader:
             waiting=dict(Counter(task.name for task in waiting)),
             oldest_waiting=min((task.posted for task in waiting), default=None),
             hidden=dict(ready - Counter(task.name for task in proofs)),
+            stuck=dict(stuck),
         )
         queue = [Queued(f"{task.name} task {task.id}", task.name, task.posted, task.mark) for task in waiting]
         return Reading(now, flow, _workers(nodes, current), self._market(), (*queue, *taskless))
+
+    def backlog(self, now: datetime, tasks: Sequence[str]) -> Counter[str]:
+        """How much work of each kind no node has taken, own sectors with no task included."""
+        sql = f"SELECT name, COUNT(*) FROM harmony_task WHERE owner_id IS NULL AND name IN {_list(tasks)} GROUP BY name"
+        taskless = self._sectors(now, tasks)[2]
+        return Counter(dict(self.database.query(sql, tasks))) + Counter(work.task for work in taskless)
 
     def attempts(self, since: datetime, until: datetime | None = None, *, address: str | None = None) -> list[Attempt]:
         """Proof attempts with `since <= work_end < until`, oldest first."""
@@ -157,11 +164,11 @@ class Reader:
         )
         return quarter, hour
 
-    def _sectors(self, now: datetime, names: Sequence[str]) -> tuple[Counter[str], list[Queued]]:
-        """How many own sectors are ready for each kind of proof, and which of them have no task yet."""
+    def _sectors(self, now: datetime, names: Sequence[str]) -> tuple[Counter[str], Counter[str], list[Queued]]:
+        """How many own sectors are ready for each kind of proof, how many are stuck, and which have no task yet."""
         epoch = (now - GENESIS) // EPOCH - SEED_CONFIDENCE_EPOCHS
         sealing = f"after_precommit_msg_success AND NOT after_porep AND COALESCE(seed_epoch, 0) <= {epoch}"
-        ready, taskless = Counter[str](), []
+        ready, stuck, taskless = Counter[str](), Counter[str](), []
         for task, table, link, due in (
             ("PoRep", "sectors_sdr_pipeline", "task_id_porep", sealing),
             ("UpdateProve", "sectors_snap_pipeline", "task_id_prove", "after_encode AND NOT after_prove"),
@@ -171,12 +178,14 @@ class Reader:
                 link = link if link in present else "CAST(NULL AS bigint)"
                 # One whose task has used up its attempts still names that task, and never gets another.
                 rows = self.database.query(
-                    f"SELECT sp_id, sector_number, {link} FROM {table} "
-                    f"WHERE {due} AND ({link} IS NULL OR {link} IN (SELECT id FROM harmony_task))"
+                    f"SELECT sp_id, sector_number, {link}, {link} NOT IN (SELECT id FROM harmony_task) "
+                    f"FROM {table} WHERE {due}"
                 )
-                ready[task] = len(rows)
-                taskless += [Queued(f"{task} of sector {n} of f0{sp}", task) for sp, n, id_ in rows if id_ is None]
-        return ready, taskless
+                for sp, number, task_id, deleted in rows:
+                    (stuck if task_id is not None and deleted else ready)[task] += 1
+                    if task_id is None:
+                        taskless.append(Queued(f"{task} of sector {number} of f0{sp}", task))
+        return ready, stuck, taskless
 
     def _market(self) -> Market:
         if not (self.database.columns("proofshare_meta") and self.database.columns("proofshare_queue")):
@@ -196,7 +205,7 @@ def _node(row: Row, now: datetime, skew: timedelta) -> Worker:
         id=id_,
         address=address,
         last_contact=heard or NEVER,
-        false_contact=None if heard else _utc(contact) - skew,
+        false_contact=None if heard else utc(contact) - skew,
         name=name or "",
         version=version or "",
         tasks=None if kinds is None else tuple(kind.strip() for kind in kinds.split(",") if kind.strip()),
@@ -227,7 +236,7 @@ def _attempt(row: Row) -> Attempt:
     id_, task_id, task, address, start, end, ok, error = row
     party, cause = (None, "") if ok else blame(error or "unspecified error")
     text = (error or "")[:MAX_ERROR_LENGTH]
-    start, end = _utc(start), _utc(end)
+    start, end = utc(start), utc(end)
     # If one date is nonsense its length is unknown. The end stays, since rows are found and forgotten by it.
     start = start if abs(end - start) <= DAY else end
     return Attempt(id_, task_id, task, address, start, end, bool(ok), text, party, cause)
@@ -246,9 +255,9 @@ def _list(values: Sequence[object]) -> str:
 
 
 def _sensible(moment: datetime, latest: datetime, skew: timedelta = timedelta()) -> datetime | None:
-    ours = _utc(moment) - skew
+    ours = utc(moment) - skew
     return ours if NEVER < ours <= latest else None
 
 
-def _utc(moment: datetime) -> datetime:
+def utc(moment: datetime) -> datetime:
     return min(max(moment.replace(tzinfo=moment.tzinfo or UTC), EARLIEST), LATEST).astimezone(UTC)

@@ -52,6 +52,7 @@ class Flow:
     oldest_waiting: datetime | None = None  # when the oldest of those was posted
     # task name: own sectors that await this proof in the pipeline tables, beyond the tasks that exist for them
     hidden: Mapping[str, int] = field(default_factory=dict)
+    stuck: Mapping[str, int] = field(default_factory=dict)  # task name: own sectors that have used up their attempts
 
 
 @dataclass(frozen=True, slots=True)

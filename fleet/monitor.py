@@ -18,10 +18,12 @@ from fleet.readouts.diagnosis import explain_stall
 from fleet.rules.concerns import concerns
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
-from fleet.rules.lifecycle import Cause, after
+from fleet.rules.hindrances import hindrance
+from fleet.rules.lifecycle import after
 from fleet.rules.limits import disks_breach
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.state import FleetState
+from fleet.rules.steps import OUTRANK
 from fleet.stages import stage
 from fleet.sync import strays, trends
 from fleet.sync.observe import observe
@@ -66,7 +68,7 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
         now_planned = plan(state)
         _report(state, now_planned)
         for step in now_planned.steps:
-            if step.urgent and (step.cause == Cause.HALT or not state.policy.paused):
+            if step.urgent and (step.cause in OUTRANK or not state.policy.paused):
                 with stage(f"the step to {step.kind}", unless=DatabaseError), _or_last_resort(outside):
                     actions.append(act(outside, Request.of(step), Asker(Actor.MONITOR, lease=held)))
     with stage("the halt"):
@@ -103,7 +105,7 @@ def _assessed(now: datetime) -> FleetState:
         state = snapshot.load(now)
         staying = [instance for instance in state.instances if not instance.life.doomed]
         status.overfull_since = (status.overfull_since or now) if disks_breach(state, staying) else None
-        changed = False
+        changed = _time_hindrances(state)
         if not (state.blind or state.listing_error):
             health = assess(state)
             status.outage_since = (status.outage_since or now) if health.troubled else None
@@ -115,3 +117,12 @@ def _assessed(now: datetime) -> FleetState:
         status.save()
     changed |= (status.outage_since, status.overfull_since) != (state.outage_since, state.overfull_since)
     return snapshot.load(now) if changed else state
+
+
+def _time_hindrances(state: FleetState) -> bool:
+    """Whether one has begun or ended."""
+    turned = [view for view in state.instances if bool(hindrance(view, state)) != bool(view.held_since)]
+    for view in turned:
+        view.held_since, view.freed_at = (None, state.now) if view.held_since else (state.now, view.freed_at)
+        Instance.objects.filter(pk=view.key).update(held_since=view.held_since, freed_at=view.freed_at)
+    return bool(turned)

@@ -17,9 +17,9 @@ OUR_TOKEN = re.compile(r"ph[wt]_[A-Za-z0-9_-]{16,}")
 SECRET_URLS = ("PROOFHERD_NOTIFY", "PROOFHERD_PING_URL")
 BETWEEN_URLS = re.compile(r"""[\s,;"']+(?=\w+://)""")  # A comma inside a URL stays.
 URL_TOKEN = re.compile(r"[\w-]{16,}")
-# What workers are given is secret unless it is known not to be.
+# What workers and nodes are given is secret unless it is known not to be.
 WORKER_SECRET = re.compile(
-    r"PROOFHERD_WORKER_(?!.*(HOSTS?|HOST_CQL|PORT|NAME|USER|LAYERS|PATH|CACHE|SECONDS|BALANCE|BENCH_C1)$)"
+    r"PROOFHERD_(WORKER|NODE)_(?!.*(HOSTS?|HOST_CQL|PORT|NAME|USER|LAYERS|PATH|CACHE|SECONDS|BALANCE|BENCH_C1)$)"
 )
 PLAIN_VALUE = re.compile(r"[A-Za-z]{,11}|[0-9.]+")  # Hiding "mainnet" or "warning" would mangle notes and prompts.
 LOGIN_PASSWORD = re.compile(r"""(?<!\S)(?:-p|--password)[\s=]*("[^"]*"|'[^']*'|\S+)""")  # as `docker login` takes it

@@ -22,6 +22,8 @@ from fleet.models import (
     Halt,
     Instance,
     Machine,
+    Node,
+    NodeHost,
     Outcome,
     PolicyVersion,
     Status,
@@ -29,6 +31,7 @@ from fleet.models import (
     current_policy,
 )
 from fleet.money import ledger
+from fleet.rules.cluster import Restraint
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
@@ -36,13 +39,14 @@ from fleet.rules.hardware import UNKNOWN_GPU_RATE
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
 from fleet.rules.plan.outlook import as_yesterday
-from fleet.rules.policy import Policy, PolicyError
+from fleet.rules.policy import COLOCATED, DEDICATED, Build, Policy, PolicyError
 from fleet.rules.state import (
     BORNE_OUT_AFTER,
     SECOND_THOUGHTS,
     Diagnosed,
     FleetState,
     HaltState,
+    HostState,
     InstanceState,
     Rental,
     Stance,
@@ -71,6 +75,12 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     age = now - status.read_at if status.read_at and demand.state != DemandState.UNKNOWN else timedelta()
     instances = tuple(_instance(row, workers.pop(row.curio_address or "", None), age, now) for row in rows)
     unread: list[str] = []
+    cluster, hosts = status.cluster, dict[str, HostState]()
+    for view in instances:
+        view.download_gb = cluster.download_gb(view.layout)
+    if DEDICATED in (policy.layout, *(view.layout for view in instances)):
+        with _optional(unread):
+            hosts = _add_nodes(instances, now)
     outlook: tuple[float, ...] = ()
     with _optional(unread):
         _add_recent_work(instances, now)
@@ -94,7 +104,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
-    proven_image, canary_failure = _rollout(policy, instances, now)
+    proven, canary_failure = _rollout(policy, instances, now)
     return FleetState(
         now=now,
         policy=policy,
@@ -104,7 +114,10 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         unread="".join(unread),
         credit=status.fresh_credit(now),
         watching_since=status.watching_since,
-        proven_image=proven_image,
+        hosts=hosts,
+        cluster=cluster,
+        proven=proven,
+        image_lacks=_image_lacks(policy, now) if failed_launches or any(view.lacks for view in instances) else (),
         canary_failure=canary_failure,
         records=Beliefs([view.config for view in instances]),
         stances={machine.id: stances.binding(machine, machine.id in rented, now) for machine in machines},
@@ -188,6 +201,7 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         download_per_gb=row.download_per_gb,
         pinned=row.pinned,
         image=row.image if row.offer_id else "",
+        layout=row.layout,
         mapped=bool(row.curio_address),
         status=row.shown.status,
         intended=row.shown.intended,
@@ -209,13 +223,27 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         latency_ms=row.latency_ms,
         refusal=row.report.refusal,
         curio_running=row.report.curio_running,
+        curio_version=row.report.curio_version or (worker.version if worker and row.offer_id else ""),
+        lacks=tuple(row.report.lacks),
+        restraint=Restraint(row.restraint) if row.restraint else None,
+        held_since=row.held_since,
+        freed_at=row.freed_at,
         cordoned_at=row.cordoned_at,
+        cordoned=bool(worker and worker.cordoned),
     )
     if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
         view.protected = any(task in worker.owned for task in PROTECTED_TASKS)
         view.owned = sum(count for task, count in worker.owned.items() if not task.startswith("bg:"))
         view.intake = INTAKE_TASK in worker.owned
     return view
+
+
+def _add_nodes(instances: tuple[InstanceState, ...], now: datetime) -> dict[str, HostState]:
+    views = {view.key: view for view in instances}
+    hosts = {host.name: host.view(now) for host in NodeHost.objects.all()}
+    for node in Node.objects.filter(instance__in=views):
+        views[node.pk].node, views[node.pk].curio_running = node.view, node.running and hosts[node.host_id].alive
+    return hosts
 
 
 def _add_recent_work(instances: tuple[InstanceState, ...], now: datetime) -> None:
@@ -277,16 +305,24 @@ def _failed_launches(now: datetime) -> tuple[int, datetime | None]:
     return count, latest and min(latest, now)
 
 
-def _rollout(policy: Policy, instances: tuple[InstanceState, ...], now: datetime) -> tuple[str, str]:
-    """The image that has proved, and why the canary of a newer one failed."""
-    if all(instance.image in ("", policy.image) for instance in instances):
-        return policy.image, ""
+def _rollout(policy: Policy, instances: tuple[InstanceState, ...], now: datetime) -> tuple[Build, str]:
+    """The build that has proved, and why the canary of a newer one failed."""
+    build = policy.build
+    if all(not instance.image or instance.build == build for instance in instances):
+        return build, ""
     launched = Instance.objects.exclude(offer_id=None)
     proven = launched.filter(proofs__gt=0)
-    if proven.filter(image=policy.image).exists():
-        return policy.image, ""
-    # Setting the image again, after any other, gives it another chance.
+    if proven.filter(**build._asdict()).exists():
+        return build, ""
+    # Setting it again, after any other, gives it another chance.
     versions = PolicyVersion.objects.values_list("values", "created_at")
-    set_at = min((at for _, at in takewhile(lambda row: row[0].get("image") == policy.image, versions)), default=now)
-    failed = launched.filter(image=policy.image, doubts_image=True, launch_failed_at__gte=set_at).first()
-    return proven.values_list("image", flat=True).first() or "", f"{failed}: {failed.end_reason}" if failed else ""
+    since = takewhile(lambda row: (row[0].get("image"), row[0].get("layout", COLOCATED)) == build, versions)
+    set_at = min((at for _, at in since), default=now)
+    failed = launched.filter(**build._asdict(), doubts_image=True, launch_failed_at__gte=set_at).first()
+    last = proven.values_list(*Build._fields).first()
+    return Build(*last or ()), f"{failed}: {failed.end_reason}" if failed else ""
+
+
+def _image_lacks(policy: Policy, now: datetime) -> tuple[str, ...]:
+    heard = Instance.objects.filter(**policy.build._asdict(), report_at__gt=now - LAUNCH_MEMORY).first()
+    return tuple(heard.report.lacks) if heard else ()

@@ -13,8 +13,9 @@ usage: proofherd COMMAND [options]
 
   demo [--port N] [--speed X]        Watch it manage a simulated fleet; needs no settings
   quote [--rate N] [--json]          Show what it would rent now, and the cost; needs only VAST_API_KEY
-  serve [--port N] [--host H]        Migrate, then run the web server, Celery workers and beat
-        [--only web|worker|beat]     Run some of them; --worker-port N serves the workers' routes apart
+  serve [--port N] [--host H]        Migrate, then run the web server, Celery workers, beat and nodes
+        [--only PART]                Run web, worker, beat or nodes; --worker-port N serves the workers' routes apart
+  nodes                              Keep each dedicated rental's SSH link and Curio node, on this host
   health [worker|beat]               Exit 0 if the workers and beat on this home are at work
   doctor                             Check each setting and connection, and say how to mend what fails
   migrate                            Create a new home, or bring its database up to date
@@ -24,7 +25,7 @@ usage: proofherd COMMAND [options]
   policy [key=value ...]             Show or set the policy
   halt [--now] [--destroy]           Stop every instance, after a drain unless --now, and keep them stopped
        [--until T]                   Resume by itself at T: 2h, "tomorrow 9:00" (UTC), or ISO 8601
-  resume                             End a halt
+  resume                             End a halt, or let our nodes take own sectors again
   account [--move]                   Show the fleet's Vast.ai account, or move it to the key's
   monitor                            Run one monitor pass
   cycle [--json]                     Run one monitor pass and one cycle
@@ -45,7 +46,7 @@ SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd
 # These read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
     "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote", "halt", "resume", "account",
-    "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
+    "nodes", "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
 }  # fmt: skip
 LAST_RESORTS = ("halt", "monitor", "cycle")  # These can stop instances with a database that can only be read.
 

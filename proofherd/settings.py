@@ -22,6 +22,8 @@ MODEL_WINDOW: int = parsing.whole(_env, "PROOFHERD_MODEL_WINDOW", "tokens", 4096
 # A call must end within the cycle's lease of 5 minutes.
 MODEL_TIMEOUT: int = parsing.whole(_env, "PROOFHERD_MODEL_TIMEOUT", "seconds", 1, 280) or 120
 WORKER_ENV: dict[str, str] = parsing.worker_env(_env)
+NODE_ENV: dict[str, str] = parsing.worker_env(_env, parsing.NODE_PREFIX)
+MAX_NODES: int = parsing.whole(_env, "PROOFHERD_MAX_NODES", "nodes", 1, 1000) or 20
 IMAGE_LOGIN: str = parsing.line(_env, "PROOFHERD_IMAGE_LOGIN")
 NOTIFY: list[str] = urls_in(_env.get("PROOFHERD_NOTIFY", ""))
 PING_URL: str = parsing.url(_env, "PROOFHERD_PING_URL") and _env["PROOFHERD_PING_URL"]  # with any closing slash

@@ -44,6 +44,8 @@ class Contract:
     disk_gb: float = 250
     hitch: Hitch | None = None
     log: str = ""
+    ssh_keys: list[str] = field(default_factory=list)
+    ssh_at: tuple[str, int] | None = None  # where a test's own sshd stands in for it
 
     def held_up(self, now: float) -> Hitch | None:
         return self.hitch if self.hitch and now - self.rental.created < self.hitch.minutes else None
@@ -164,8 +166,10 @@ class Account:
         status, message = self._status(contract)
         stopped = rental.stopped is not None
         goal = "stopped" if stopped and not rental.start_queued else "running"
-        up, port = status == "running", 40000 + rental.id % 20000
+        up = status == "running"
+        address, port = contract.ssh_at or (row["public_ipaddr"], 40000 + rental.id % 20000)
         return row | {
+            "public_ipaddr": address,
             "id": rental.id,
             "label": contract.label,
             "actual_status": status,
@@ -175,8 +179,8 @@ class Account:
             "next_state": goal,
             "ports": {"22/tcp": [{"HostIp": ip, "HostPort": str(port)} for ip in ("0.0.0.0", "::")]} if up else None,
             **dict.fromkeys(("direct_port_start", "direct_port_end"), port if up else -1),
-            "ssh_host": "ssh7.vast.invalid",
-            "ssh_port": port - 30000,
+            "ssh_host": address if contract.ssh_at else "ssh7.vast.invalid",
+            "ssh_port": port if contract.ssh_at else port - 30000,
             "start_date": self.unix(rental.created),
             "end_date": self.unix(rental.ends),
             "duration": (rental.ends - self.world.now) * 60,

@@ -20,9 +20,11 @@ MIRRORED = {
     "proofshare_queue": "service_id obtained_at request_cid compute_task_id compute_done submit_done",
 }
 HISTORY = "id task_id name posted work_start work_end result err completed_by_host_and_port"
+PROVING = "[Subsystems]\nEnableProofShare = true\nEnablePoRepProof = true\nEnableUpdateProve = true"
 LAYERS = {
     "base": '[Apis]\nStorageRPCSecret = "simulated-storage-secret"',
-    "snark-provider": '[Subsystems]\nEnablePoRepProof = true\n[Cuzk]\nAddress = "127.0.0.1:9820"',
+    "snark-provider": f'{PROVING}\n[Cuzk]\nAddress = "127.0.0.1:9820"',
+    "proofherd-dedicated": f'{PROVING}\n[Cuzk]\nAddress = "unix:cuzk.sock"',
 }
 
 

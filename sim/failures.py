@@ -17,6 +17,7 @@ class Call(StrEnum):
     REBOOT = auto()
     RECYCLE = auto()
     DESTROY = auto()
+    ATTACH = auto()
     LOGS = auto()
     ACCOUNT = auto()
     CHARGES = auto()

@@ -190,6 +190,13 @@ class Calls:
         self.world.destroy(self._need(args.id).rental)
         return error(404, "not_found", "Instance not found") if args.fail == Fail.NOT_FOUND else OK
 
+    def attach(self, args: Args) -> Reply:
+        contract, key = self._need(args.id), args.body["ssh_key"]
+        if not key.startswith(("ssh-", "ecdsa-")):
+            return error(400, "invalid_args", "That is not a public key.")
+        contract.ssh_keys.append(key)
+        return OK
+
     def logs(self, args: Args) -> Reply:
         contract = self._need(args.id, 404, "invalid_id")
         lines = contract.log.splitlines() or [self.account.instance_row(contract)["status_msg"] or ""]

@@ -20,6 +20,7 @@ ROUTES = (
     ("PUT", r"v0/instances/reboot/(\d+)", Call.REBOOT, 1, 1),
     ("PUT", r"v0/instances/recycle/(\d+)", Call.RECYCLE, 1, 1),
     ("DELETE", r"v0/instances/(\d+)", Call.DESTROY, 1, 3),
+    ("POST", r"v0/instances/(\d+)/ssh", Call.ATTACH, 1, 0),
     ("PUT", r"v0/instances/request_logs/(\d+)", Call.LOGS, 1, 0),
     ("GET", r"v0/users/current", Call.ACCOUNT, 1, 0),
     ("GET", r"v0/charges", Call.CHARGES, 1, 1),

@@ -166,6 +166,11 @@ class Client:
         with suppress(InstanceGone):
             self._change(f"destroy instance {instance_id}", "destroy", "DELETE", f"{instance_id:d}")
 
+    def attach_key(self, instance_id: int, public_key: str) -> None:
+        """Let this SSH key into that instance alone."""
+        doing = f"attach an SSH key to instance {instance_id}"
+        self._change(doing, "ssh", "POST", f"{instance_id:d}/ssh", json={"ssh_key": public_key})
+
     def _change(self, doing: str, endpoint: str, method: str, path: str, **request: Any) -> None:
         reply = self._session.call(doing, endpoint, method, f"/api/v0/instances/{path}/", **request)
         if reply.get("success") is not True:

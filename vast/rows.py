@@ -3,7 +3,8 @@
 import ipaddress
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -128,19 +129,19 @@ def parse_offer(row: object) -> Offer:
         row=_storable(dict(row), DEEPEST),
         cpu_cores=_amount(row.get("cpu_cores_effective"), MOST_CORES),
         compute_cap=_amount(row.get("compute_cap"), MOST_COMPUTE_CAP),
+        direct=(number(row.get("direct_port_count")) or 0) >= 1,
     )
 
 
-def _ssh_command(row: Mapping[str, Any]) -> str:
-    """Direct if port 22 is mapped, else by proxy. People paste this into a shell, so both parts are checked."""
+def _ssh_routes(row: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
+    """Direct if port 22 is mapped, then by proxy. They go into command lines, so both parts are checked."""
     bindings = _list(_mapping(row.get("ports")).get("22/tcp"))
     if bindings and (port := identifier(_mapping(bindings[0]).get("HostPort"))):
-        try:
-            return f"ssh -p {port} root@{ipaddress.IPv4Address(_text(row.get('public_ipaddr')))}"
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            yield str(ipaddress.IPv4Address(_text(row.get("public_ipaddr")))), port
     host, port = _text(row.get("ssh_host")), identifier(row.get("ssh_port"))
-    return f"ssh -p {port} root@{host}" if port and re.fullmatch(r"[A-Za-z0-9.-]+", host) else ""
+    if port and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}", host):
+        yield host, port
 
 
 def _status_message(row: Mapping[str, Any]) -> str:
@@ -154,7 +155,7 @@ def parse_instance(row: object, now: datetime | None = None) -> Instance:
     row = _mapping(row)
     if not (instance_id := identifier(row.get("id"))):
         raise ValueError("an instance has no id")
-    started_at = _time(row.get("start_date"))
+    started_at, routes = _time(row.get("start_date")), tuple(_ssh_routes(row))
     if now and started_at and started_at - now > timedelta(days=1):
         started_at = None  # No rent would be booked until then.
     return Instance(
@@ -175,7 +176,8 @@ def parse_instance(row: object, now: datetime | None = None) -> Instance:
         upload_per_gb=_price(row.get("inet_up_cost"), MOST_PER_GB),
         location=_location(row),
         image=_text(row.get("image_uuid")),
-        ssh_command=_ssh_command(row),
+        ssh_command=next((f"ssh -p {port} root@{host}" for host, port in routes), ""),
+        ssh_routes=routes,
         started_at=started_at,
         ends_at=_time(row.get("end_date")),
     )

@@ -12,7 +12,7 @@ from vast.errors import AuthError, VastError
 from vast.redact import HIDDEN
 from vast.reply import Reply
 
-# The least gap between two calls, in seconds. Vast.ai gives none for logs and account.
+# The least gap between two calls, in seconds. Vast.ai gives none for logs, ssh and account.
 GAPS = {
     "search": 6.0,
     "create": 4.5,
@@ -22,6 +22,7 @@ GAPS = {
     "reboot": 1.0,
     "destroy": 3.0,
     "logs": 1.0,
+    "ssh": 1.0,
     "account": 1.0,
     "charges": 1.0,
     "invoices": 3.0,

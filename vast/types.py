@@ -26,6 +26,7 @@ class Offer:
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     cpu_cores: float | None = None  # this offer's share of the host's vCPUs
     compute_cap: float | None = None  # times 100
+    direct: bool = False  # it has an open port, so SSH need not pass through Vast.ai's proxy
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,7 @@ class Instance:
     ssh_command: str = ""
     started_at: datetime | None = None
     ends_at: datetime | None = None
+    ssh_routes: tuple[tuple[str, int], ...] = ()  # host and port: the direct one, then the proxy's
 
 
 @dataclass(frozen=True, slots=True)

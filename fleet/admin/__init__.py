@@ -11,6 +11,7 @@ from fleet.admin import (  # noqa: F401
     logins,
     machines,
     money,
+    nodes,
     notes,
     notices,
     reports,

@@ -1,8 +1,10 @@
 """The routes that rented machines call. This router stands alone, so it can be served without the others."""
 
+import json
 import math
 from dataclasses import asdict
 from typing import Any, Literal
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Header
@@ -16,14 +18,17 @@ from fleet.api import speaker
 from fleet.api.common import Body, Ok, at_most, go_router
 from fleet.operator import logs
 from fleet.sync import worker_reports
+from worker import delivery
 
 REPORT_KIB, LOG_KIB = 64, 256
+MAX_REQUEST_BYTES = 2 * LOG_KIB * 1024  # for a server of these routes alone. Each route's own refusal says more.
 LINES_IN_A_BATCH = 250  # A longer push counts as several against the rate limit, since each line is a row to write.
 DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
 LONGEST_TEXT = 4000  # as sent. What lies beyond is far from the part that is kept.
 # In values walked. Looking for secrets in a text costs as much as many. The largest true status takes about 8,000.
 STATUS_EFFORT, TEXT_EFFORT = 10_000, 25
 TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+ZIP_REPLY = {"responses": {200: {"description": "OK", "content": {"application/zip": {}}}}}
 
 
 router = go_router("worker", auth=speaker.WorkerAuth())
@@ -49,6 +54,8 @@ class HeartbeatIn(Body):
     curio_version: str | None = None
     curio_running: bool | None = None
     problem: str | None = None
+    lacks: list[str] = Field([], max_length=20, description="The programs that its image does not have.")
+    params: list[str] | None = Field(None, max_length=20, description="The sets of proof parameters that it holds.")
 
     @field_validator("cuzk")
     @classmethod
@@ -75,6 +82,16 @@ class OrdersOut(Ok):
     curio: Literal["run", "hold", "drain"]
     restarts: int
     reason: str
+    params: list[str] | None = Field(
+        None, description="The sets of proof parameters that a dedicated rental should hold."
+    )
+
+
+@router.get("/supervisor", openapi_extra=ZIP_REPLY)
+def supervisor(request: HttpRequest) -> HttpResponse:
+    """For an image that has none of its own."""
+    speaker.by_token(request)
+    return HttpResponse(delivery.archive(), content_type="application/zip")
 
 
 @router.post("/register", response=RegisterOut)
@@ -121,7 +138,7 @@ def runner_id(request: HttpRequest, uuid: str) -> RunnerOut:
     return RunnerOut(runner_id=instance.runner_id)
 
 
-@router.post("/heartbeat", response=OrdersOut)
+@router.post("/heartbeat", response=OrdersOut, exclude_none=True)
 @small
 def heartbeat(request: HttpRequest, body: HeartbeatIn) -> OrdersOut:
     """The reply says whether Curio may run. Restart cuzk and Curio whenever `restarts` grows."""
@@ -146,6 +163,13 @@ def log_push(
         rate_limits.count("log batches", instance.uuid, clock.now())
     logs.append(instance, source or "unknown", text, clock.now())
     return HttpResponse(status=204)
+
+
+def refuse(status: str, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+    """For a server of these routes alone, in front of Django."""
+    body = json.dumps({"error": status.partition(" ")[2]}).encode()
+    start_response(status, [("Content-Type", "application/json"), ("Content-Length", str(len(body)))])
+    return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
 
 
 def _clean(text: str) -> str:

@@ -103,8 +103,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
         if step.offer:
             order = launch.reserve(
                 step.offer,
-                _terms(request, state, action.actor),
-                now,
+                replace(state, policy=_terms(request, state, action.actor)),
                 probe=step.cause == Cause.PROBE,
                 min_rate=request.min_rate,
                 pinned=request.pinned,
@@ -148,7 +147,8 @@ def _terms(request: Request, state: FleetState, actor: str) -> Policy:
 
 
 def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Outside, *, insists: bool) -> bool:
-    if step.kind not in REMOVES or step.cause == Cause.HOLD or instance.phase not in (Phase.WORKING, Phase.DRAINING):
+    at_once = step.cause in (Cause.HOLD, Cause.STORAGE)
+    if step.kind not in REMOVES or at_once or instance.phase not in (Phase.WORKING, Phase.DRAINING):
         return False
     if step.cause == Cause.HALT and state.halt and (state.halt.at_once or state.blind):
         return False
@@ -157,7 +157,7 @@ def _drains(step: Step, instance: InstanceState, state: FleetState, outside: Out
     others = replace(state, instances=tuple(other for other in state.instances if other is not instance))
     if instance.phase == Phase.WORKING:  # An earlier drain's cordon has been lifted.
         instance = replace(instance, cordoned_at=None)
-    return bool(drain.waits_for(instance, others, can_cordon=outside.web is not None))
+    return bool(drain.waits_for(instance, others, can_cordon=bool(outside.web or instance.node)))
 
 
 def _draft(request: Request, asker: Asker, now: datetime) -> Action:

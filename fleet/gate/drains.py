@@ -1,4 +1,4 @@
-"""Cordons workers that are leaving, lets them go once they are drained, and uncordons those that return."""
+"""Cordons workers that leave or must take no task, lets the drained go, and uncordons those that return."""
 
 import logging
 from contextlib import suppress
@@ -22,7 +22,9 @@ def advance(outside: Outside) -> None:
     """The stop or destroy that follows a drain is left to `execution.pursue`."""
     ours = Instance.objects.ours()
     call_off(outside.clock.now())
-    for instance in ours.filter(phase=Phase.WORKING).exclude(cordoned_at=None):
+    for instance in ours.filter(phase__in=(Phase.BOOTING, Phase.WORKING)).exclude(restraint=""):
+        cordon(outside, instance)
+    for instance in ours.filter(phase=Phase.WORKING, restraint="").exclude(cordoned_at=None):
         _uncordon(outside, instance)
     if draining := list(ours.filter(phase=Phase.DRAINING)):
         for instance in draining:
@@ -47,7 +49,7 @@ def recall(instance: Instance, because: str, now: datetime) -> None:
 
 
 def cordon(outside: Outside, instance: Instance) -> None:
-    """Until this has worked, the instance's supervisor is asked to stop Curio instead."""
+    """Until this has worked, the instance's supervisor is asked to stop Curio instead. `nodes` cordons its own."""
     worker = _worker(instance)
     if not outside.web or not worker or worker.curio_id is None or (worker.cordoned and instance.cordoned_at):
         return
@@ -82,7 +84,9 @@ def _finish(outside: Outside, open_asks: int) -> None:
             if not (kind := view.life.leaving):
                 continue
             instance = Instance.objects.get(pk=view.key)
-            waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at), open_asks=open_asks)
+            waits_for = drain.waits_for(
+                view, state, can_cordon=bool(view.cordoned_at or view.node), open_asks=open_asks
+            )
             hold = state.policy.standstill
             if hold and view.life.cause not in (Cause.ORDERED, Cause.HALT):
                 waits_for = f"{hold} to end"

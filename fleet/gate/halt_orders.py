@@ -14,7 +14,7 @@ from fleet.models import Halt, Status
 from fleet.operator.input_checks import Invalid, to_come
 from fleet.rules.lifecycle import Phase
 from fleet.rules.words import counted
-from fleet.sync import account, curio_reading
+from fleet.sync import account, cluster_watch, curio_reading
 
 logger = logging.getLogger(__name__)
 
@@ -119,6 +119,10 @@ def prospect(now: datetime) -> str:
 def resume(outside: Outside, author: str, *, preview: bool = False) -> str:
     now = outside.clock.now()
     if not (Halt.current(now) if preview else halts.resume(outside, author)):
+        if Status.get().cluster.cut_off:
+            if not preview:
+                cluster_watch.let_sectors_in(now)
+            return f"Our nodes {'would' if preview else 'may'} take own sectors again."
         return "The fleet is not halted."
     return prospect(now) if preview else f"The halt has ended. {prospect(now)}"
 

@@ -3,7 +3,7 @@
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.conf import settings
 from django.db.models import Q
@@ -11,25 +11,24 @@ from django.db.models import Q
 import vast
 from fleet.clients import Outside
 from fleet.machines.chosen_offers import Choice, Dearer, look_up
-from fleet.models import Instance, Machine, Offer, Outcome, Record, Worker, locked
+from fleet.models import Instance, Machine, Node, Offer, Outcome, Record, Worker, locked
 from fleet.models.access import digest
 from fleet.models.fields import storable
 from fleet.money import ledger
 from fleet.operator.input_checks import Refused
 from fleet.operator.logs import clean
+from fleet.rules import hindrances
 from fleet.rules.hardware import Hardware
 from fleet.rules.lifecycle import Kind, Phase, Signal
 from fleet.rules.limits import download_cost
-from fleet.rules.policy import Policy
+from fleet.rules.policy import COLOCATED, DEDICATED
 from fleet.rules.ranking import config_of
+from fleet.rules.state import FleetState
 from fleet.sync import vast_listing, worker_reports
+from worker.delivery import ONSTART
 
-# Vast.ai skips the image's ENTRYPOINT, and runs this at every container start.
-ONSTART = (
-    'root="${PROOFHERD_ROOT:-}"; mkdir -p "$root/var/log"; '
-    'nohup "$root/usr/local/bin/entrypoint.sh" >>"$root/var/log/proofherd-worker.log" 2>&1 &'
-)
-CURIO_PORT = 12300
+# A host's own Curio may hold 12300 on every address.
+CURIO_PORTS = {COLOCATED: 12300, DEDICATED: 12377}
 REFUSED_FOR = timedelta(hours=1)
 ERROR_LIMIT = 1000
 
@@ -44,9 +43,10 @@ class Order:
     env: dict[str, str] = field(repr=False)
 
 
-def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, min_rate: float, pinned: bool) -> Order:
+def reserve(offer: vast.Offer, state: FleetState, *, probe: bool, min_rate: float, pinned: bool) -> Order:
     """Call inside `locked()`."""
-    token, address, record = f"phw_{secrets.token_urlsafe(32)}", _new_address(), Record.of(config_of(offer))
+    policy, now, host = state.policy, state.now, hindrances.place(state)[0]
+    token, record = f"phw_{secrets.token_urlsafe(32)}", Record.of(config_of(offer))
     record.belief = replace(record.belief, hardware=Hardware.of(offer))
     record.save()
     Machine.objects.filter(pk=offer.machine_id).update(location=storable(offer.location, 100))
@@ -62,32 +62,43 @@ def reserve(offer: vast.Offer, policy: Policy, now: datetime, *, probe: bool, mi
         gpu_name=offer.gpu_name,
         num_gpus=offer.num_gpus,
         image=policy.image,
+        layout=policy.layout,
         dph=offer.dph,
         disk_dph=offer.disk_dph,
         download_per_gb=offer.download_per_gb,
         ends_at=offer.ends_at,
-        curio_address=address,
+        curio_address=_new_address(CURIO_PORTS[policy.layout]),
         token_hash=digest(token),
         facts={"probe": True} if probe else {},
-        reports=bool(settings.PUBLIC_URL),
+        reports=bool(host or settings.PUBLIC_URL),
         min_rate=max(min_rate, policy.pass_mark(offer.dph)),
         asked_rate=min_rate,
     )
     # The download is as good as spent, so the budget counts it from now.
-    ledger.book(instance, now, bandwidth=download_cost(offer))
+    ledger.book(instance, now, bandwidth=download_cost(offer, state))
     instance.save()
     Offer.objects.filter(machine_id=offer.machine_id).delete()
-    env = {
+    if host:
+        Node.objects.create(instance=instance, host_id=host)
+    env = {**_env(instance, state), "PROOFHERD_TOKEN": token, "MIN_RATE": f"{instance.min_rate:g}"}
+    return Order(instance, offer, policy.disk_gb, env)
+
+
+def _env(instance: Instance, state: FleetState) -> dict[str, str]:
+    if instance.layout == DEDICATED:  # Nothing of the cluster's, and nothing of the operator's.
+        return {
+            "PROOFHERD_LAYOUT": DEDICATED,
+            "PROOFHERD_URL": f"http://127.0.0.1:{instance.report_port}",
+            "PROOF_PARAMS": ",".join(state.cluster.params(DEDICATED)),
+        }
+    return {
         **settings.WORKER_ENV,
         "PROOFHERD_URL": settings.PUBLIC_URL,
-        "PROOFHERD_TOKEN": token,
-        "CURIO_LISTEN": address,
+        "CURIO_LISTEN": instance.curio_address or "",
         "CURIO_NODE_NAME": instance.label,
-        "MIN_RATE": f"{instance.min_rate:g}",
         # For when it cannot reach us as Curio is about to start.
-        "CURIO_MAX_VERSION": worker_reports.newest_allowed(policy),
+        "CURIO_MAX_VERSION": worker_reports.newest_allowed(state.policy),
     }
-    return Order(instance, offer, policy.disk_gb, env)
 
 
 def create(outside: Outside, order: Order) -> None:
@@ -151,9 +162,9 @@ def _text(error: vast.VastError) -> str:
     return clean(str(error), ERROR_LIMIT)
 
 
-def _new_address() -> str:
+def _new_address(port: int) -> str:
     """Curio names a node by its listen address. A random loopback one is new even to a cluster older than our data."""
     while True:
-        address = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.{1 + secrets.randbelow(254)}:{CURIO_PORT}"
+        address = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.{1 + secrets.randbelow(254)}:{port}"
         if not (Instance.objects.filter(curio_address=address) or Worker.objects.filter(address=address)):
             return address

@@ -5,16 +5,21 @@ from collections.abc import Container, Iterable, Sequence
 from datetime import datetime, timedelta
 
 import curio
-from fleet.models import Attempt, Instance, Machine, Record, Worker
+from curio.faults import OUT_OF_REACH
+from curio.types import Blame
+from fleet.models import Attempt, Instance, Machine, Node, Record, Worker
 from fleet.models.fields import storable
 from fleet.money import ledger
 from fleet.operator import logs
 from fleet.rules import work
 from fleet.rules.faults import Fault
+from fleet.rules.policy import DEDICATED
 from fleet.rules.record import avoidance
 
 LONGEST_ATTEMPT = timedelta(hours=1)  # anything longer is a clock that jumped
 CLOCK_DRIFT = timedelta(hours=3)
+SAME_FAILURE = timedelta(minutes=3)
+CUT_LINK = "the link to cuzk was cut"
 # Blame can change as other workers fail or not, so it is settled afresh for this long.
 UNSETTLED = 2 * work.TOGETHER
 
@@ -30,6 +35,8 @@ def credit(new: Iterable[curio.Attempt], misdated: Container[int], now: datetime
     for address, rows in by_address.items():
         busy = _added_busy_hours(address, rows)
         if instance := instances.get(address):
+            if instance.layout == DEDICATED:
+                _excuse_cut_links(instance, rows)
             credit_instance(instance, records[instance.record_id or 0], rows, busy, now)
         elif worker := Worker.objects.filter(address=address).first():
             worker.belief = worker.belief.plus(now, proofs=sum(row.ok for row in rows), busy_hours=busy)
@@ -37,6 +44,15 @@ def credit(new: Iterable[curio.Attempt], misdated: Container[int], now: datetime
     rows = [row for rows in by_address.values() for row in rows]
     Attempt.objects.bulk_create(rows, batch_size=500)
     settle_blame(min([now, *(row.at for row in rows if not row.ok)]), now)
+
+
+def _excuse_cut_links(instance: Instance, rows: Sequence[Attempt]) -> None:
+    """A call that did not reach cuzk is the machine's failure only if `nodes` saw cuzk go while the link stayed up."""
+    if lost := [row for row in rows if row.cause in OUT_OF_REACH]:
+        failed_at = Node.objects.filter(instance=instance).values_list("cuzk_failed_at", flat=True).first()
+        for row in lost:
+            if not failed_at or abs(row.end - failed_at) > SAME_FAILURE:
+                row.blame, row.cause = Blame.CLUSTER, CUT_LINK
 
 
 def credit_instance(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:

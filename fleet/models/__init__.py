@@ -9,6 +9,7 @@ from fleet.models.legacy import ImportedRow
 from fleet.models.logins import FailedLogin
 from fleet.models.machines import Machine, Offer, Record, Search
 from fleet.models.money import Balance, Bill, Spend, TopUp
+from fleet.models.nodes import Node, NodeHost
 from fleet.models.notes import Note
 from fleet.models.notices import Notice
 from fleet.models.reports import LogLine, Sample
@@ -30,6 +31,8 @@ __all__ = [
     "Lease",
     "LogLine",
     "Machine",
+    "Node",
+    "NodeHost",
     "Note",
     "Notice",
     "Offer",

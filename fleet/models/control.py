@@ -7,13 +7,16 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
+from pydantic import TypeAdapter
 
 from fleet import clock
 from fleet.models.actions import Action
 from fleet.models.fields import SavesChanges, moment
+from fleet.rules.cluster import Cluster
 from fleet.rules.policy import Policy, PolicyError
 
 CREDIT_LASTS = timedelta(hours=1)
+_CLUSTER = TypeAdapter(Cluster)
 
 
 class PolicyVersion(models.Model):
@@ -59,6 +62,7 @@ class Status(SavesChanges):
     other_account_id = models.PositiveBigIntegerField(null=True, blank=True, help_text="The key's, if it is another.")
     read_at = moment(help_text="When Curio was last read.")
     demand = models.JSONField(default=dict, blank=True)
+    cluster_facts = models.JSONField(default=dict, blank=True, help_text="Its layers, version and storage.")
     history_read_at = moment(help_text="When we last had every row of Curio's history.")
     history_floor = moment(help_text="Attempts before this are forgotten, and must not be read again.")
     blind_since = moment()
@@ -82,6 +86,14 @@ class Status(SavesChanges):
 
     def __str__(self) -> str:
         return "Status"
+
+    @property
+    def cluster(self) -> Cluster:
+        return _CLUSTER.validate_python(self.cluster_facts)
+
+    @cluster.setter
+    def cluster(self, found: Cluster) -> None:
+        self.cluster_facts = _CLUSTER.dump_python(found, mode="json")
 
     def fresh_credit(self, now: datetime) -> float | None:
         """An old reading says nothing: the account may have been topped up since, or drained."""

@@ -5,12 +5,15 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
 from uuid import uuid4
+from zlib import crc32
 
 from django.db import models
 
 from fleet.models.fields import SavesChanges, choices, group, moment
 from fleet.models.machines import Machine, Record
+from fleet.rules.cluster import Restraint
 from fleet.rules.lifecycle import ENDED, Cause, Event, Kind, Life, Phase, Stage, after
+from fleet.rules.policy import COLOCATED, LAYOUTS
 from fleet.rules.record import Config
 
 ROUND_TRIPS = 3
@@ -29,6 +32,7 @@ class Shown:
     claimed_dph: float | None = None  # a price above the agreed one
     claims: int = 0  # the listings in a row that have shown such a price
     risen_from: float | None = None  # the agreed price, while a rise that was borne out stands in its place
+    ssh_routes: Sequence[tuple[str, int]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,8 @@ class Report:
     curio_running: bool | None = None
     refusal: str = ""  # why we do not let it start Curio
     problem: str = ""
+    lacks: Sequence[str] = ()  # the programs that its image does not have
+    params: Sequence[str] | None = None  # the sets of proof parameters that a dedicated rental holds
 
 
 def new_uuid() -> str:
@@ -80,6 +86,7 @@ class Instance(SavesChanges):
     gpu_name = models.CharField("GPU", max_length=100, blank=True)
     num_gpus = models.PositiveIntegerField("GPUs", default=1)
     image = models.CharField(max_length=1024, blank=True)
+    layout = models.CharField(max_length=10, choices=[(name, name) for name in LAYOUTS], default=COLOCATED)
     dph = models.FloatField("$/h", default=0, help_text="While it runs, disk included.")
     disk_dph = models.FloatField("disk $/h", default=0)
     download_per_gb = models.FloatField("download $/GB", default=0)
@@ -98,6 +105,11 @@ class Instance(SavesChanges):
     heartbeat_at = moment()
     proved_at = moment()
     cordoned_at = moment()
+    restraint = models.CharField(
+        max_length=10, choices=choices(Restraint), blank=True, help_text="Why its node must take no task."
+    )
+    held_since = moment(help_text="Since then, something that is not its fault has kept it from working.")
+    freed_at = moment(help_text="When that last ended.")
     launch_failed_at = moment()
     doubts_image = models.BooleanField(default=False, help_text="It failed in a way that its image could cause.")
 
@@ -143,6 +155,16 @@ class Instance(SavesChanges):
     def halted(self) -> bool:
         """Vast.ai shows it holding no GPU, and not about to."""
         return self.shown.intended == "stopped" and self.shown.status in ("exited", "stopped", "loading", "created", "")
+
+    @property
+    def report_port(self) -> int:
+        """Where its link brings our routes, on a dedicated rental's loopback. It lies below the ephemeral ports."""
+        return 20_000 + crc32(self.uuid.encode()) % 12_000
+
+    @property
+    def takes_no_task(self) -> bool:
+        """Its node should be cordoned."""
+        return self.phase == Phase.DRAINING or bool(self.restraint)
 
     @property
     def stage_since(self) -> datetime | None:

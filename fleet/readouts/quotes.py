@@ -8,13 +8,14 @@ import vast
 from fleet import snapshot
 from fleet.clients import Outside
 from fleet.machines import offers, scarcity
+from fleet.rules.cluster import Cluster
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.hardware import Hardware
 from fleet.rules.limits import BUDGET_HOURS, Commitment
 from fleet.rules.plan.planner import plan
 from fleet.rules.policy import parse_filter
 from fleet.rules.ranking import Candidate, appraise
-from fleet.rules.state import FleetState
+from fleet.rules.state import FleetState, HostState
 from fleet.rules.words import counted, per_thousand
 from vast.redact import one_line
 
@@ -95,7 +96,7 @@ def quote(outside: Outside, rate: float) -> Quote:
 
 
 def _empty_fleet(known: FleetState, rate: float) -> FleetState:
-    """It keeps what the home knows of machines. The plan launches nothing without an image, so it is given one."""
+    """It keeps what the home knows of machines. The plan needs an image and a host, so it is given both."""
     return FleetState(
         now=known.now,
         policy=known.policy.changed({"sizing": "target", "target_rate": rate, "image": "any"}),
@@ -104,6 +105,8 @@ def _empty_fleet(known: FleetState, rate: float) -> FleetState:
         records=known.records,
         stances=known.stances,
         avoided=known.avoided,
+        hosts={"any": HostState("any", capacity=int(NO_LIMITS["max_instances"]))},
+        cluster=Cluster({name: replace(layers, post=()) for name, layers in known.cluster.layers.items()}),
     )
 
 

@@ -5,14 +5,15 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from fleet.rules import hindrances, versions
 from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.lifecycle import LEAVING, RUNNING
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
 from fleet.rules.plan import rollout
 from fleet.rules.plan.planner import Plan
-from fleet.rules.policy import parse_filter
+from fleet.rules.policy import DEDICATED, parse_filter
 from fleet.rules.state import BORNE_OUT_AFTER, SECOND_THOUGHTS, FleetState
-from fleet.rules.words import span
+from fleet.rules.words import counted, span
 
 UNUSED_SHARE = 0.5
 UNREAD = "reading our tables"  # the stage that fails when one of them is corrupt
@@ -32,7 +33,8 @@ class Concern(NamedTuple):
 
 
 def concerns(state: FleetState, plan: Plan) -> list[Concern]:
-    return [*_outages(state, plan), *_unheeded(state), *_images(state), *_filter(state), *_money(state, plan)]
+    found = [*_outages(state, plan), *_nodes(state), *_unheeded(state), *_images(state), *_versions(state)]
+    return [*found, *_filter(state), *_money(state, plan)]
 
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
@@ -73,6 +75,29 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
             yield Concern(f"pinned:{instance.id}", Severity.WARNING, text)
 
 
+def _nodes(state: FleetState) -> Iterator[Concern]:
+    """Trouble on the hosts that run the dedicated layout's nodes."""
+    held = [
+        i
+        for i in state.instances
+        if i.node and not i.restraint
+        if hindrances.held_for(i, state) >= hindrances.GRACE or not state.hosts[i.node.host].alive
+    ]
+    causes = [why for instance in held if (why := hindrances.at_our_end(instance, state))]
+    alive = [host for host in state.hosts.values() if host.alive]
+    if causes:
+        text = (
+            f"{counted(len(causes), 'rental')} cannot work, since {'; and '.join(list(dict.fromkeys(causes))[:3])}. "
+            f"The fault seems to be at our end, so no machine is blamed. They bill "
+            f"${sum(i.billing for i in held):.2f}/h, and are stopped after hold_hours ({state.policy.hold_hours:g})."
+        )
+        yield Concern("nodes", Severity.CRITICAL, text)
+    elif state.policy.layout == DEDICATED and all(host.problem for host in alive):
+        why = f"{alive[0].name} can start no node: {alive[0].problem}" if alive else hindrances.NO_HOST
+        mend = "" if alive else " Run it, or `proofherd serve`, on a cluster host that has curio and ssh."
+        yield Concern("nodes", Severity.CRITICAL, f"Nothing is rented, since {why}.{mend}")
+
+
 def _unheeded(state: FleetState) -> Iterator[Concern]:
     """Instances for which Vast.ai does not do, or charge, what was agreed."""
     for instance in state.instances:
@@ -96,14 +121,34 @@ def _images(state: FleetState) -> Iterator[Concern]:
     policy = state.policy
     if state.canary_failure and rollout.on_trial(state):
         text = (
-            f"The rollout of {policy.image} has stopped, because its canary failed ({state.canary_failure}) "
-            f"The fleet stays on {state.proven_image}. Set image to that, or to a mended one."
+            f"The rollout of {policy.build} has stopped, because its canary failed ({state.canary_failure}) "
+            f"The fleet stays on {state.proven}. Go back to that, or set image to a mended one."
         )
         yield Concern("canary", Severity.WARNING, text)
+    if state.image_lacks:
+        text = (
+            f"The image {policy.image} lacks {' and '.join(state.image_lacks)}, so its rentals are given up. It needs "
+            f"cuzk, cuzk-bench and Python 3.10 or later{'' if policy.layout == DEDICATED else ', and curio'}. "
+            "Set image to one that has them."
+        )
+        yield Concern("image_lacks", Severity.CRITICAL, text)
+
+
+def _versions(state: FleetState) -> Iterator[Concern]:
+    policy = state.policy
     refused = next((instance for instance in state.instances if instance.refusal), None)
     if refused and not policy.allow_newer_curio:
         text = f"The image {refused.refusal}. Upgrade the cluster first, change image, or set allow_newer_curio."
         yield Concern("curio_version", Severity.CRITICAL, text)
+    used = {f"The image of {i.name}": i.curio_version for i in state.instances if not i.node}
+    used |= {f"The host {host.name}": host.curio_version for host in state.hosts.values() if host.alive}
+    if older := next((who for who in used if versions.is_older(used[who], state.cluster.version)), None):
+        text = (
+            f"{older} has Curio {versions.newest([used[older]])}, older than the cluster's {state.cluster.version}. "
+            "An older Curio may rewrite the base layer, which all your nodes load, and drop the settings that it does "
+            "not know. Only the same version is safe: upgrade it."
+        )
+        yield Concern("curio_older", Severity.WARNING, text)
 
 
 def _filter(state: FleetState) -> Iterator[Concern]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fleet.rules.demand import HOUR, STALLED_AFTER, DemandState
 from fleet.rules.faults import RECENT, Fault
 from fleet.rules.health import Health
+from fleet.rules.hindrances import hindrance
 from fleet.rules.lifecycle import RUNNING, Phase
 from fleet.rules.state import FleetState, InstanceState, Verdict
 from fleet.rules.words import counted, span
@@ -54,6 +55,8 @@ def judge(instance: InstanceState, state: FleetState, health: Health) -> Finding
         return Finding(Verdict.UNCLEAR, f"It is {instance.phase}, so no work is expected of it.")
     if state.listing_error or state.blind:
         return Finding(Verdict.UNCLEAR, f"{'Vast.ai' if state.listing_error else 'Curio'} cannot be read.")
+    if instance.key not in health.faults and (why := hindrance(instance, state)):
+        return Finding(Verdict.CLUSTER, f"It is held, since {why}.")
     # A live worker is judged by Curio's counts alone, whatever its host reports.
     live = instance.is_live(state.now)
     fault = _poor_work(instance, state) if live else health.faults.get(instance.key)
@@ -85,6 +88,11 @@ def facts(instance: InstanceState, state: FleetState, health: Health) -> list[st
         + " Failures from before its restart are not counted." * _just_restarted(instance, state),
         f"We believe that it does {state.rate(instance.config):.0f} proofs/h. "
         + (f"It had work throughout, so {due:.0f} were due." if due else "It has not had work throughout."),
+        *(
+            [f"Its node is on our host {node.host}, and the SSH link is {node.link}."]
+            if (node := instance.node)
+            else []
+        ),
         f"Tried so far: {('nothing', 'a restart of Curio', 'a reboot')[instance.life.remedies]}.",
         f"Demand is {state.demand.state}, and {state.demand.waiting} proofs wait.",
         f"Other workers: {len(others)}, of which {sum(_ails(i, state, health) for i in others)} fare badly. "

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from fleet.rules.demand import HOUR
+from fleet.rules.hindrances import hindrance
 from fleet.rules.lifecycle import STATUS_GRACE, Phase, Stage
 from fleet.rules.record import PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS
-from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
+from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState, Link
 from fleet.rules.words import span
 
 # A container calls home within a minute of starting.
@@ -21,7 +22,7 @@ RESUME_LIMIT = timedelta(minutes=45)
 SLOW_DOWNLOAD = 1.5
 # One that creeps on looks nearly done for ever, so it also ends once it has cost this many.
 DEAREST_DOWNLOAD = 2.5
-OFFLINE_LIMIT = timedelta(minutes=10)
+LINK_LIMIT = OFFLINE_LIMIT = timedelta(minutes=10)
 # Longer than it takes a heartbeat to go stale, so that an outage shows whole before anyone is restarted.
 SILENCE_LIMIT = timedelta(minutes=5)
 CONTRACT_MARGIN = timedelta(minutes=30)
@@ -71,8 +72,10 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
     # If Curio hears from it, Vast.ai's status is merely late.
     if not instance.is_live(state.now) and (fault := _host_fault(instance, state)):
         return fault
-    if state.blind or not instance.mapped:
+    if state.blind or not instance.mapped or hindrance(instance, state):
         return None
+    if fault := _link_fault(instance, state):
+        return fault
     return _boot_fault(instance, state) if instance.phase == Phase.BOOTING else _work_fault(instance, state)
 
 
@@ -99,6 +102,8 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
         text = f"benchmarked at {rate:.0f} proofs/h, under the pass mark of {instance.min_rate:.0f}"
         # Too dear for its speed is no fault, and no proof at all may be the image's.
         return Fault("benchmark", text, blame=rate < policy.min_rate, shared=not rate)
+    if instance.lacks:
+        return Fault("lacks", f"has an image that lacks {' and '.join(instance.lacks)}", blame=False)
     if instance.refusal and not policy.allow_newer_curio:
         return Fault("version", instance.refusal, blame=False)
     if policy.max_latency_ms and (instance.latency_ms or 0) > policy.max_latency_ms:
@@ -150,23 +155,38 @@ def _start_fault(instance: InstanceState, now: datetime, lasted: timedelta) -> F
     return Fault("image", "could not pull the image: the host failed to fetch or load it")
 
 
+def _link_fault(instance: InstanceState, state: FleetState) -> Fault | None:
+    """Other rentals' links are up, or this would be a hindrance."""
+    node, life = instance.node, instance.life
+    if not node or node.link == Link.UP or instance.status != "running":
+        return None
+    marks = (node.linked_at, instance.status_since, instance.freed_at, life.since, life.remedied_at)
+    lasted = state.now - max(filter(None, marks))
+    if node.link == Link.IMPOSTOR:
+        text = "shows another SSH host key than the one that we pinned"
+        return Fault("host_key", text, blame=False, sure=lasted >= SECOND_THOUGHTS)
+    text = f"has not been reached over SSH for {span(lasted)}, while other rentals are"
+    return Fault("link", text, curable=True, sure=lasted >= LINK_LIMIT) if lasted >= STATUS_GRACE else None
+
+
 def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:
-    waited = state.now - instance.life.since
+    began = max(instance.life.since, instance.freed_at or instance.life.since)
+    waited = state.now - began
 
     def since(moment: datetime | None) -> timedelta:
         """Time in which we could not have heard from it does not count."""
-        start = max(moment or state.now, state.watching_since or state.now, instance.life.since)
+        start = max(moment or state.now, state.watching_since or state.now, began)
         return state.now - start
 
     if instance.life.resumed:
         late = waited >= RESUME_LIMIT
     elif instance.life.stage == Stage.REGISTERED and instance.report_at:
-        return _download_fault(instance, since(instance.progress_at or instance.stage_since))
+        return _download_fault(instance, began, since(instance.progress_at or instance.stage_since))
     elif instance.life.stage == Stage.PARAMS_DONE:
         text = f"has not finished its benchmark after {span(BENCHMARK_LIMIT)}"
         return Fault("boot", text) if since(instance.stage_since) >= BENCHMARK_LIMIT else None
     elif instance.life.stage in (Stage.BENCH_DONE, Stage.RUNNING) and instance.stage_since:
-        late = state.now - max(instance.stage_since, instance.life.since) >= JOIN_LIMIT
+        late = state.now - max(instance.stage_since, began) >= JOIN_LIMIT
     else:
         mute = instance.reports and instance.life.stage == Stage.LOADING and not instance.report_at
         if mute and instance.status == "running" and since(instance.status_since) >= REPORT_LIMIT:
@@ -175,11 +195,11 @@ def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     return Fault("boot", f"has not joined the cluster after {span(waited)}") if late else None
 
 
-def _download_fault(instance: InstanceState, still_for: timedelta) -> Fault | None:
+def _download_fault(instance: InstanceState, began: datetime, still_for: timedelta) -> Fault | None:
     done = f"{instance.progress or 0:.0%}"
     if still_for >= STALL_LIMIT:
         return Fault("stalled", f"has been stuck at {done} of its download for {span(still_for)}")
-    left, took = download_left(instance), (instance.progress_at or instance.life.since) - instance.life.since
+    left, took = download_left(instance), (instance.progress_at or began) - began
     if left is None or took < 2 * STALL_LIMIT:
         return None
     to_finish = instance.dph * (left / HOUR)
@@ -200,7 +220,10 @@ def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
         text = f"failed {instance.recent_errors} tasks and finished {instance.recent_proofs} ({instance.last_error})"
         return Fault("failing", text, blame=instance.recent_faults >= FAILING_TASKS, curable=True)
     if not instance.is_live(now):
-        silence = now - (instance.heartbeat_at or instance.life.since)
+        heard = instance.heartbeat_at or instance.life.since
+        if instance.freed_at and instance.freed_at > heard and now - instance.freed_at < 2 * SILENCE_LIMIT:
+            return None  # Its node has yet to come back.
+        silence = now - heard
         text = f"has sent Curio no heartbeat for {span(silence)}"
         return Fault("silent", text, curable=True, sure=silence >= SILENCE_LIMIT)
     if instance.life.fed_since and now - instance.life.fed_since >= RECENT:

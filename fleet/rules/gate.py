@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from fleet.rules import hindrances
 from fleet.rules.diagnosis import proven_fault
 from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
@@ -10,7 +11,7 @@ from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.plan.repair import probe_due, recovering, restart
 from fleet.rules.ranking import forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
-from fleet.rules.steps import ADDS, REMOVES, Step
+from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
 
 LAST_BINDING_RULE = 5  # an operator may override those after it
 
@@ -58,8 +59,8 @@ def check(
     fresh = plan(state)
     step = _with_cause(step, fresh, actor)
     case = Case(_with_diagnosis(step, state, fresh) if actor == Actor.MODEL else step, actor, state, fresh)
-    if step.cause == Cause.HALT and step.kind in REMOVES:
-        return Verdict(Ruling.ALLOW, step, "A halt outranks the mode, pins and every rule that could hold it up.")
+    if step.cause in OUTRANK and step.kind in REMOVES:
+        return Verdict(Ruling.ALLOW, step, OUTRANK[step.cause])
     if state.halt and step.kind not in REMOVES:
         return Verdict(Ruling.REFUSE, step, f"The fleet is halted, by {state.halt.author}. An operator can resume it.")
     overridden = []
@@ -90,7 +91,7 @@ def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
         planned
         and planned.kind == Kind.STOP
         and step.kind == Kind.DESTROY
-        and planned.cause not in (Cause.HOLD, Cause.HALT)
+        and planned.cause not in (Cause.HOLD, *OUTRANK)
     )
     if planned and (planned.kind == step.kind or gentler or (harder and actor == Actor.OPERATOR)):
         return replace(planned, kind=step.kind, reason=step.reason)
@@ -150,8 +151,13 @@ def _money(case: Case) -> str | None:
 
 
 def _intent(case: Case) -> str | None:
-    if not (offer := case.step.offer):
+    step = case.step
+    if step.kind == Kind.START and step.instance and (why := hindrances.against_start(step.instance, case.state)):
+        return f"It stays stopped while {why}."
+    if not (offer := step.offer):
         return None
+    if why := hindrances.place(case.state)[1]:
+        return f"Nothing is rented while {why}."
     if not case.state.policy.image:
         return "No worker image is set. Set the policy's image."
     if any(i.phase == Phase.UNCONFIRMED and i.config.machine_id == offer.machine_id for i in case.state.instances):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleet.rules.lifecycle import Phase
-from fleet.rules.record import DOWNLOAD_GB, PROOF_GB
+from fleet.rules.record import PROOF_GB
 from fleet.rules.state import FleetState, InstanceState, Rental
 from vast import Offer
 
@@ -43,7 +43,7 @@ class Commitment:
         return paying
 
     def launching(self, offer: Offer, state: FleetState) -> "Commitment":
-        return replace(self._with(Rental.of(offer), state), downloads=self.downloads + download_cost(offer))
+        return replace(self._with(Rental.of(offer), state), downloads=self.downloads + download_cost(offer, state))
 
     def starting(self, instance: InstanceState, state: FleetState) -> "Commitment":
         more = self._with(Rental.of(instance), state)
@@ -98,8 +98,8 @@ def no_room(state: FleetState, dph: float, paying: Commitment | None = None) -> 
     return replace(paying, count=paying.count + 1, dph=paying.dph + dph).strain(state)
 
 
-def download_cost(offer: Offer) -> float:
-    return DOWNLOAD_GB * offer.download_per_gb
+def download_cost(offer: Offer, state: FleetState) -> float:
+    return state.cluster.download_gb(state.policy.layout) * offer.download_per_gb
 
 
 def _traffic(rental: Rental | InstanceState, rate: float) -> float:

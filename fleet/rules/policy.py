@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from ipaddress import ip_network
 from types import NoneType
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
@@ -21,6 +21,8 @@ NOMINAL_RATES = {"RTX 3090": 32.0, "A40": 36.0, "RTX 4090": 55.0, "RTX 5090": 85
 PRICE_TOLERANCE = 1.05
 VERBATIM = ("image", "offer_filter", "tasks", "nominal_rates")
 
+COLOCATED, DEDICATED = LAYOUTS = ("colocated", "dedicated")
+
 parse_filter = lru_cache(maxsize=16)(Query.parse)
 
 
@@ -28,6 +30,16 @@ class PolicyError(ValueError):
     def __init__(self, problems: Mapping[str, str]) -> None:
         super().__init__("; ".join(f"{name}: {text}" if name else text for name, text in problems.items()))
         self.problems = problems
+
+
+class Build(NamedTuple):
+    """What an instance was launched as. A change of either part is rolled out."""
+
+    image: str = ""
+    layout: str = COLOCATED
+
+    def __str__(self) -> str:
+        return self.image + " in the dedicated layout" * (self.layout == DEDICATED)
 
 
 def setting(default: Any, help_text: str, unit: str = "", **limits: Any) -> Any:
@@ -72,9 +84,13 @@ class Policy(BaseModel):
     offer_filter: str = setting(DEFAULT_FILTER, "Rent only offers that match this Vast.ai query.")
     disk_gb: int = setting(250, "Disk to rent with each instance.", "GB", ge=8, le=100_000)
     tasks: tuple[str, ...] = setting(PROOF_TASKS, "The Curio tasks that count as demand.", min_length=1)
+    layout: Literal["colocated", "dedicated"] = setting(
+        "colocated",
+        "dedicated runs each Curio node on your own host, so a rental gets no secret; colocated, on the rental.",
+    )
     image: str = setting(
         "",
-        "The worker image. Nothing launches until it is set, since starting Curio migrates the cluster's database.",
+        "The image to rent: cuzk, cuzk-bench and Python, and Curio too if colocated. Nothing launches until it is set.",
         max_length=1024,
         pattern=r"^[\w./:@-]*$",
     )
@@ -180,6 +196,10 @@ class Policy(BaseModel):
     def as_text(self) -> dict[str, str]:
         """Each value as it would be typed."""
         return {name: _text(value) for name, value in self}
+
+    @property
+    def build(self) -> Build:
+        return Build(self.image, self.layout)
 
     @property
     def standstill(self) -> str:

@@ -8,8 +8,8 @@ from statistics import NormalDist
 
 from fleet.rules.hardware import Hardware
 from fleet.rules.limits import download_cost
-from fleet.rules.policy import parse_filter
-from fleet.rules.record import PRIOR_HOURS, PROOF_GB, Config, Record
+from fleet.rules.policy import DEDICATED, parse_filter
+from fleet.rules.record import PRIOR_BOOT_HOURS, PRIOR_HOURS, PROOF_GB, Config, Record
 from fleet.rules.state import FleetState, Stance
 from fleet.rules.words import counted, per_thousand
 from vast import Offer
@@ -21,6 +21,11 @@ LIKELY, HOPE = 1.28, 1.0  # standard deviations
 NOTABLE = 0.95  # A reason mentions the hoped cost only under this share of the expected one.
 LEAST_CHANCE = 0.05
 BENCHMARK_SPREAD = 0.2  # Production can fall well short of a benchmark.
+# The dedicated layout's link. All four are our assumptions.
+LINK_SHARE = 0.5  # of the listed speed, which the host's renters share
+UNKNOWN_MBPS = 100.0
+BOOT_BESIDES_DOWNLOAD_HOURS = 0.5  # the start, the digests and the benchmark
+PROXY_PENALTY = 1.5  # Vast.ai's SSH proxy is shared, and nothing says how fast it is.
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +69,18 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
     rate, record = state.rate(config, hardware), state.record(config)
     hours_left = (offer.ends_at - state.now) / timedelta(hours=1) if offer.ends_at else float("inf")
     basis, spread = _basis(record, hardware, state)
-    mark = state.policy.pass_mark(offer.dph)
+    mark, boot_hours = state.policy.pass_mark(offer.dph), PRIOR_BOOT_HOURS
     passing = 1 if record.bench_rate or not mark else max(LEAST_CHANCE, NormalDist(log(mark), spread).cdf(log(rate)))
-    cost = record.cost_per_proof(state.now, rate, offer.dph, download_cost(offer), hours_left, passing)
-    cost += PROOF_GB * offer.download_per_gb
     objection = forbidden(offer, state) or rejection(offer.machine_id, state) or _doubt(offer, state, rate, hours_left)
+    if state.policy.layout == DEDICATED:
+        gb_per_hour = LINK_SHARE * (offer.download_mbps or UNKNOWN_MBPS) * 3600 / 8000
+        boot_hours = BOOT_BESIDES_DOWNLOAD_HOURS + state.cluster.download_gb(DEDICATED) / gb_per_hour
+        if gb_per_hour / PROOF_GB < rate and not record.measured:
+            rate, basis = gb_per_hour / PROOF_GB, "limited by its link"
+    cost = record.cost_per_proof(
+        state.now, rate, offer.dph, download_cost(offer, state), hours_left, passing, boot_hours
+    )
+    cost += PROOF_GB * offer.download_per_gb
     # A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt.
     hoped = cost * exp(-HOPE * min(spread, state.experience.scatter))
     return Candidate(offer, config, rate, cost, state.stance(config[0]), basis, spread, hoped, objection)
@@ -89,6 +101,7 @@ def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:
 
     def order(candidate: Candidate) -> tuple[bool, bool, float, int]:
         cost = candidate.hoped_cost * (PREFERENCE if candidate.stance == Stance.PREFER else 1)
+        cost *= PROXY_PENALTY if state.policy.layout == DEDICATED and not candidate.offer.direct else 1
         return bool(candidate.objection), candidate.stance == Stance.AVOID, cost, candidate.offer.machine_id
 
     return sorted((appraise(offer, state) for offer in offers), key=order)

@@ -18,8 +18,6 @@ ERROR_WEIGHT = 8
 PRIOR_PROOFS, PRIOR_TRUST = 50, 0.92
 PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 0.25, 0.85, 1.5
 PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
-# The proof parameters (134 GiB) and the image.
-DOWNLOAD_GB = 160.0
 PROOF_GB = 0.052  # Each proof's input is about 51 MB, and the host bills it as download.
 # A machine that delivers under this share of its benchmark says more of its host than of its hardware.
 THROTTLED, THROTTLED_WEIGHT = 0.7, 0.3
@@ -127,14 +125,21 @@ class Record:
         return (proofs + PRIOR_PROOFS * PRIOR_TRUST) / (proofs + ERROR_WEIGHT * errors + PRIOR_PROOFS)
 
     def cost_per_proof(
-        self, now: datetime, rate: float, dph: float, download: float, hours_left: float, passing: float = 1
+        self,
+        now: datetime,
+        rate: float,
+        dph: float,
+        download: float,
+        hours_left: float,
+        passing: float = 1,
+        first_boot_hours: float = PRIOR_BOOT_HOURS,
     ) -> float:
         """Expected dollars per delivered proof of a new rental, with its boot spread over the time it should last.
 
         `passing` is its chance of reaching the pass mark.
         """
         old = self.weight(now)
-        boot_hours = self.boot_hours or PRIOR_BOOT_HOURS
+        boot_hours = self.boot_hours or first_boot_hours
         tries = (self.boots + self.failed_boots) * old + PRIOR_BOOTS
         boot_chance = (self.boots * old + PRIOR_BOOT_CHANCE * PRIOR_BOOTS) / tries
         crash_rate = (self.crashes * old + PRIOR_CRASHES) / (self.live_hours * old + PRIOR_LIVE_HOURS)

@@ -7,14 +7,15 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from curio.types import HEARTBEAT_FRESH
+from fleet.rules.cluster import ALL_PARAMS_GB, IMAGE_GB, Cluster, Restraint
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.hardware import Experience, Hardware
 from fleet.rules.lifecycle import Life, Phase
-from fleet.rules.policy import Policy
-from fleet.rules.record import DOWNLOAD_GB, PROOF_GB, Config, Record
+from fleet.rules.policy import COLOCATED, Build, Policy
+from fleet.rules.record import PROOF_GB, Config, Record
 from vast import Offer
 
-NO_RECORD = Record()
+NO_RECORD, NO_BUILD = Record(), Build()
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 # A slip may be undone, or a false figure put right, within this time. Nothing sound is destroyed on newer grounds.
 SECOND_THOUGHTS = timedelta(minutes=15)
@@ -43,6 +44,33 @@ class Diagnosed:
     at: datetime
 
 
+class Link(StrEnum):
+    DOWN = "down"
+    UP = "up"
+    IMPOSTOR = "impostor"  # its host key is not the one that we pinned
+
+
+class NodeState(NamedTuple):
+    """A dedicated rental's link and Curio node, as `nodes` last saw them."""
+
+    host: str
+    link: Link = Link.DOWN
+    linked_at: datetime | None = None
+    answers: bool = False  # cuzk does, through the link
+    trouble: str = ""  # what has gone wrong on our host
+
+
+class HostState(NamedTuple):
+    """A host of ours that runs `nodes`."""
+
+    name: str
+    alive: bool = True
+    capacity: int = 0
+    started_at: datetime = LONG_AGO
+    problem: str = ""  # why it can start no node
+    curio_version: str = ""
+
+
 @dataclass(slots=True, eq=False)
 class InstanceState:
     """One of our rentals. The rules never change it."""
@@ -57,6 +85,9 @@ class InstanceState:
     created_at: datetime = LONG_AGO
     pinned: bool = False
     image: str = ""  # empty if we did not launch it
+    layout: str = COLOCATED
+    download_gb: float = IMAGE_GB + ALL_PARAMS_GB
+    node: NodeState | None = None
     mapped: bool = True  # we know its address in Curio
     # As Vast.ai shows it.
     status: str = "running"
@@ -71,6 +102,7 @@ class InstanceState:
     # As Curio shows it.
     heartbeat_at: datetime | None = None
     proved_at: datetime | None = None
+    cordoned: bool = False
     owned: int = 0  # the tasks that it holds, apart from bg: ones
     protected: bool = False  # it holds a task that must never be interrupted
     intake: bool = False  # it runs the whole cluster's market intake
@@ -91,13 +123,22 @@ class InstanceState:
     latency_ms: float | None = None  # the best of its last three round trips
     refusal: str = ""  # why we do not let it start Curio
     curio_running: bool | None = None
+    curio_version: str = ""
+    lacks: tuple[str, ...] = ()  # the programs that its image does not have
     # What we have tried.
+    restraint: Restraint | None = None
+    held_since: datetime | None = None  # something that is not its fault has kept it from working
+    freed_at: datetime | None = None  # when that last ended
     cordoned_at: datetime | None = None
     diagnosis: Diagnosed | None = None  # the latest, while it is fresh
 
     @property
     def phase(self) -> Phase:
         return self.life.phase
+
+    @property
+    def build(self) -> Build:
+        return Build(self.image, self.layout)
 
     @property
     def name(self) -> str:
@@ -115,7 +156,7 @@ class InstanceState:
     @property
     def download(self) -> float:
         """What the traffic of a new boot would cost on its host."""
-        return DOWNLOAD_GB * self.download_per_gb
+        return self.download_gb * self.download_per_gb
 
     def is_heard(self, now: datetime) -> bool:
         return self.heartbeat_at is not None and now - self.heartbeat_at <= HEARTBEAT_FRESH
@@ -172,8 +213,11 @@ class FleetState:
     unread: str = ""  # why a table of ours cannot be read, which leaves us as blind as an outage of Curio
     credit: float | None = None
     watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since
-    proven_image: str = ""  # policy.image once it has proved; until then, the last one that did
+    hosts: Mapping[str, HostState] = field(default_factory=dict)
+    cluster: Cluster = field(default_factory=Cluster)
+    proven: Build = NO_BUILD  # the policy's once it has proved; until then, the last one that did
     canary_failure: str = ""
+    image_lacks: tuple[str, ...] = ()  # as the latest rental with the policy's image found
     spent_24h: float = 0
     downloads_24h: float = 0  # the traffic that proofs do not explain, which is mostly boots
     departures: int = 0  # live workers sent away in the last 15 minutes

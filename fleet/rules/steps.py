@@ -10,6 +10,11 @@ from vast import Offer
 
 ADDS = (Kind.LAUNCH, Kind.START)
 REMOVES = (Kind.STOP, Kind.DESTROY)
+# Steps with these causes are taken in any mode, even when paused, and whatever is pinned.
+OUTRANK = {
+    Cause.HALT: "A halt outranks the mode, pins and every rule that could hold it up.",
+    Cause.STORAGE: "Saving the cluster's storage index outranks the mode and pins.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +30,7 @@ class Step:
     @property
     def urgent(self) -> bool:
         """The monitor takes these at once. They leave nothing to judge, and waiting costs money."""
-        return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE, Cause.HALT)
+        return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE, *OUTRANK)
 
     def event(self, *, drains: bool = False, halted: bool = False) -> Event:
         """What it does to its instance's life, once the gate has allowed it."""

@@ -19,6 +19,11 @@ def newest(own_versions: Iterable[str]) -> str:
     return ".".join(map(str, max(releases, default=())))
 
 
+def is_older(version: str, than: str) -> bool:
+    ours, theirs = release(version), release(than)
+    return bool(ours and theirs and ours < theirs)
+
+
 def refusal(version: str, allowed: str) -> str:
     """Why a worker with this Curio may not start it; empty if it may."""
     ours, limit = release(version), release(allowed)

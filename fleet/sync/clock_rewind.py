@@ -20,7 +20,7 @@ def restart_timers(now: datetime) -> None:
         return
     with locked():
         present = Instance.objects.ours().present()
-        _cap(present, now, *TIMERS, *HEARD)
+        _cap(present, now, *TIMERS, *HEARD, "held_since", "freed_at")
         _cap(present, now + DEADLINE, "drain_until")
         _cap(present.filter(phase=Phase.UNCONFIRMED), now, "created_at")
         _cap(Instance.objects.all(), now, "launch_failed_at")

@@ -11,7 +11,7 @@ from fleet.machines import records
 from fleet.models import Instance, Status, current_policy, locked
 from fleet.rules import demand
 from fleet.rules.lifecycle import Phase
-from fleet.sync import curio_workers, new_attempts, untaken
+from fleet.sync import cluster_watch, curio_workers, new_attempts, untaken
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,10 @@ WATCHING = timedelta(minutes=12)
 
 
 def read(outside: Outside) -> None:
-    policy, now = current_policy(), outside.clock.now()
+    asked, now = current_policy(), outside.clock.now()
     try:
+        look = cluster_watch.look(outside.curio, asked, now)
+        policy = asked.model_copy(update={"tasks": look.tasks})
         reading = outside.curio.read(now, tasks=policy.tasks, lookback=demand.lookback(policy))
         batch = new_attempts.fetch(outside.curio, reading, Status.get())
     except curio.CurioError as error:
@@ -38,6 +40,7 @@ def read(outside: Outside) -> None:
         curio_workers.remember(reading)
         curio_workers.match(reading, watching=watching)
         records.credit(new_attempts.uncounted(batch.attempts.values()).values(), batch.misdated, now, watching=watching)
+        cluster_watch.store(look, reading, asked, status)
         status.read_at, status.demand, status.blind_since = now, asdict(found), None
         status.busy_at = status.busy_at if found.state == demand.DemandState.IDLE else now
         status.history_read_at = now if batch.complete else status.history_read_at

@@ -63,6 +63,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         intended=storable(row.intended, 40),
         message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
         ssh_command=storable(row.ssh_command, 300),
+        ssh_routes=row.ssh_routes,
         mismatch=mismatch,
     )
     if instance.shown.status != last.status or not instance.status_since:

@@ -3,7 +3,7 @@
 The routes decide who is speaking; these functions take the instance's primary key.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -11,15 +11,17 @@ from typing import Any, Literal
 
 from django.db import transaction
 
-from fleet.models import Instance, Record, Sample, Status, Worker, current_policy, locked
+from fleet.models import Instance, Node, Record, Sample, Status, Worker, current_policy, locked
 from fleet.models.fields import storable
 from fleet.models.instances import ROUND_TRIPS
 from fleet.rules import versions
+from fleet.rules.cluster import PARAMS_GB, Restraint
 from fleet.rules.lifecycle import ENDED, Phase, Reported, Stage
-from fleet.rules.policy import Policy
+from fleet.rules.policy import DEDICATED, Policy
 from fleet.rules.record import MOST_RATE_PER_GPU
 
 LEAST_SAMPLE_GAP = timedelta(minutes=1)
+PROGRAMS = ("python3", "cuzk", "cuzk-bench", "curio")
 
 
 class BadReport(ValueError):
@@ -34,6 +36,8 @@ class Heartbeat:
     curio_version: str = ""
     curio_running: bool | None = None
     problem: str = ""
+    lacks: Sequence[str] = ()
+    params: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,7 @@ class Orders:
     curio: Literal["run", "hold", "drain"]  # hold: do not start it; drain: stop it once its proofs are done
     restarts: int  # restart cuzk and Curio whenever this grows
     reason: str = ""
+    params: Sequence[str] | None = None  # the sets of proof parameters that a dedicated rental should hold
 
 
 def is_killed(instance: Instance) -> bool:
@@ -91,8 +96,15 @@ def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
     with transaction.atomic():
         instance = Instance.objects.select_for_update(no_key=True).get(pk=key)
         if instance.phase not in ENDED:
-            _hear(instance, beat, now)
+            _hear(instance, _of_our_node(instance, beat) if instance.layout == DEDICATED else beat, now)
             instance.save()
+    if instance.layout == DEDICATED:
+        return Orders(
+            "hold", instance.restarts, "Its node runs in the cluster.", Status.get().cluster.params(DEDICATED)
+        )
+    if instance.restraint:
+        order: Literal["hold", "drain"] = "hold" if instance.cordoned_at else "drain"
+        return Orders(order, instance.restarts, f"It must take no task: {Restraint(instance.restraint).text}.")
     if instance.phase == Phase.DRAINING and not instance.cordoned_at:
         return Orders("drain", instance.restarts, "This instance is being released.")
     if is_killed(instance):
@@ -109,11 +121,14 @@ def note_benchmark(record: Record, rate: float, at: datetime, instance: Instance
 
 def newest_allowed(policy: Policy) -> str:
     """The newest Curio that a worker may start; empty for any."""
-    if policy.allow_newer_curio:
-        return ""
+    return "" if policy.allow_newer_curio else versions.newest(own_versions())
+
+
+def own_versions() -> list[str]:
+    """Of the cluster's own nodes. Those before v1.28.1 publish none."""
     rented = Instance.objects.exclude(offer_id=None).exclude(curio_address=None).values("curio_address")
     own = Worker.objects.exclude(address__in=rented).filter(tasks__isnull=False)
-    return versions.newest(own.values_list("version", flat=True))
+    return list(own.values_list("version", flat=True))
 
 
 @contextmanager
@@ -135,10 +150,19 @@ def _reach(instance: Instance, stage: Stage, now: datetime) -> None:
         instance.param_done_at = instance.param_done_at or now
 
 
+def _of_our_node(instance: Instance, beat: Heartbeat) -> Heartbeat:
+    """A dedicated rental has no say in what its node does."""
+    running = Node.objects.filter(instance=instance, running=True).exists()
+    return replace(beat, curio_running=running, curio_version="", round_trip_ms=None)
+
+
 def _hear(instance: Instance, beat: Heartbeat, now: datetime) -> None:
     if _completed(beat.cuzk) > _completed(instance.cuzk) and beat.curio_running:
         instance.proved_at = now  # A sign of proving that needs no word from Curio.
     report = replace(instance.report, curio_running=beat.curio_running, problem=storable(beat.problem, 500))
+    # Once it has benchmarked, its image has shown that it holds what it needs.
+    lacks = [name for name in PROGRAMS if name in beat.lacks and instance.bench_rate is None]
+    report = replace(report, lacks=lacks, params=beat.params and [name for name in PARAMS_GB if name in beat.params])
     if beat.progress is not None and (report.progress is None or beat.progress > report.progress):
         report, instance.progress_at = replace(report, progress=beat.progress), now
     if beat.round_trip_ms is not None and _note_round_trip(instance, beat.round_trip_ms, now):

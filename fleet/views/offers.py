@@ -137,7 +137,7 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
     before, (effect, after) = Commitment.of(state), previews.of_rentals(found, state)
     policy = state.policy
     return {
-        "rows": [(appraise(offer, state), download_cost(offer), str(Choice.of(offer))) for offer in found],
+        "rows": [(appraise(offer, state), download_cost(offer, state), str(Choice.of(offer))) for offer in found],
         "gone": gone,
         "dph": after.dph - before.dph,
         "daily": 24 * (after.dph - before.dph),

@@ -13,7 +13,7 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from dotenv.parser import parse_stream
 
-from proofherd.config.parsing import WORKER_PREFIX
+from proofherd.config.parsing import NODE_PREFIX, WORKER_PREFIX
 
 DEFAULT_HOME = "~/.proofherd"
 MAX_ENV_FILE_BYTES = 1_000_000
@@ -44,8 +44,8 @@ def _quotes_two_words(value: str) -> bool:
 
 
 def unknown() -> list[str]:
-    ours = {name for name in os.environ if name.startswith("PROOFHERD_") and not name.startswith(WORKER_PREFIX)}
-    return sorted(ours - _asked)
+    ours = {name for name in os.environ if name.startswith("PROOFHERD_")} - _asked
+    return sorted(name for name in ours if not name.startswith((WORKER_PREFIX, NODE_PREFIX)))
 
 
 def home() -> Path:

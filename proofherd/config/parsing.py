@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 SQLITE_BUSY_SECONDS = 60
 CONNECT_SECONDS = 5
-WORKER_PREFIX = "PROOFHERD_WORKER_"
+WORKER_PREFIX, NODE_PREFIX = "PROOFHERD_WORKER_", "PROOFHERD_NODE_"
 REDIS_PASSWORD = re.compile(r"^(\w+://[^:/@]*:)(.*)(?=@)")
 
 
@@ -129,9 +129,7 @@ def curio_dsn(env: Mapping[str, str]) -> str | None:
         raise ImproperlyConfigured(str(error)) from None
 
 
-def worker_env(env: Mapping[str, str]) -> dict[str, str]:
+def worker_env(env: Mapping[str, str], prefix: str = WORKER_PREFIX) -> dict[str, str]:
     return {
-        name.removeprefix(WORKER_PREFIX): value
-        for name, value in env.items()
-        if name.startswith(WORKER_PREFIX) and name != WORKER_PREFIX
+        name.removeprefix(prefix): value for name, value in env.items() if name.startswith(prefix) and name != prefix
     }

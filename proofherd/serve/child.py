@@ -1,4 +1,4 @@
-"""One child process of `serve`: the web server, a Celery worker, or beat."""
+"""One child process of `serve`: the web server, a Celery worker, beat, or the nodes' keeper."""
 
 import gc
 import logging
@@ -9,7 +9,8 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -18,26 +19,42 @@ WEB_THREADS = 8
 MAX_REQUEST_BYTES = 10_000_000
 
 
-def web(with_workers: bool, ready_fd: str, listener_fd: str, worker_listener_fd: str | None = None) -> None:
+def web(parts: list[str], ready_fd: str, listener_fd: str, worker_listener_fd: str | None = None) -> None:
     from django.conf import settings
     from django.core.wsgi import get_wsgi_application
 
-    settings.CYCLE_WORKER_RUNS = with_workers  # Of workers elsewhere we know nothing, so we do not wait for them.
+    settings.CYCLE_WORKER_RUNS = "worker" in parts  # Of workers elsewhere we know nothing, so we do not wait for them.
     site = get_wsgi_application()
     server = _server(site, listener_fd, MAX_REQUEST_BYTES)
     for_workers = None
     if worker_listener_fd:
+        from fleet.api import worker as routes
         from proofherd.web import worker_port
 
         # With threads and connections of its own, so that strangers cannot crowd out the operator.
-        for_workers = _server(worker_port.narrowed(site), worker_listener_fd, worker_port.MAX_REQUEST_BYTES)
+        for_workers = _server(worker_port.narrowed(site), worker_listener_fd, routes.MAX_REQUEST_BYTES)
         threading.Thread(target=_vital, args=(for_workers.run, "The worker port"), daemon=True).start()
     gc.freeze()  # Or the collector walks all of Django now and then, in the middle of a request.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
     os.write(int(ready_fd), b"!")
-    server.run()
+    with _keeping_nodes(site) if "nodes" in parts else nullcontext():
+        server.run()
     if for_workers:
         for_workers.task_dispatcher.shutdown()
+
+
+@contextmanager
+def _keeping_nodes(site: WSGIApplication) -> Iterator[None]:
+    from fleet.nodes.keeper import Keeper
+
+    stop = threading.Event()
+    thread = threading.Thread(target=Keeper(site, yields=True).run, args=(stop,))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def _server(application: WSGIApplication, listener_fd: str, most_bytes: int) -> Any:
@@ -104,8 +121,12 @@ def _follow_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_follow_parent, daemon=True).start()
     match sys.argv[1:]:
-        case ["web", company, *sockets]:
-            web(company == "with-workers", *sockets)
+        case ["web", parts, *sockets]:
+            web(parts.split(","), *sockets)
+        case ["nodes"]:
+            from django.core.management import execute_from_command_line
+
+            execute_from_command_line(["proofherd", "nodes"])
         case ["worker", queue, *also]:
             worker(queue, with_beat="beat" in also)
         case ["beat"]:

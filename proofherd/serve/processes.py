@@ -1,4 +1,4 @@
-"""Runs web, a Celery worker per queue and beat, or some of them, as child processes, and stops them together."""
+"""Runs web, a Celery worker per queue, beat and nodes, or some of them, as child processes, and stops them together."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from proofherd.serve.child import GRACE_SECONDS
 
 logger = logging.getLogger(__name__)
 
-PARTS = ("web", "worker", "beat")
+PARTS = ("web", "worker", "beat", "nodes")
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
 POLL_SECONDS = 0.2
@@ -54,12 +54,15 @@ def supervise(
     children: Children = {}
     ready, says_ready = socket.socketpair()
     ready.settimeout(POLL_SECONDS)
-    with ready, says_ready, _stop_requests() as requests:
+    requests: list[int] = []
+    with ready, says_ready, on_stop(requests.append):
         try:
             if listener:
                 sockets = tuple(each.fileno() for each in (says_ready, listener, worker_listener) if each)
-                company = "with-workers" if "worker" in parts else "alone"
-                children["web server"] = _start("web", company, *map(str, sockets), sockets=sockets)
+                # The nodes' keeper needs the site too, so a process of its own would cost as much again.
+                children["web server"] = _start("web", ",".join(parts), *map(str, sockets), sockets=sockets)
+            elif "nodes" in parts:
+                children["nodes' keeper"] = _start("nodes")
             if "worker" in parts:
                 for queue in TICKS:
                     # A process of its own would cost beat 85 MB.
@@ -107,14 +110,13 @@ def _stop(children: Children, requests: list[int]) -> None:
 
 
 @contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    requests: list[int] = []
+def on_stop(heed: Callable[[int], object]) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup means what it says.
         numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, lambda number, _: requests.append(number)) for number in numbers}
+    before = {number: signal.signal(number, lambda number, _: heed(number)) for number in numbers}
     try:
-        yield requests
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -231,7 +231,7 @@ class Proofherd:
             outlook=self.outlook,
             avoided=self.avoided,
             watching_since=START,
-            proven_image=self.policy.image,
+            proven=self.policy.build,
             spent_24h=sum(self.rent) + downloads,
             downloads_24h=downloads,
             departures=len(self.departures),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fleet.rules import hindrances
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment
@@ -56,7 +57,7 @@ def _defender(draft: Draft) -> InstanceState | None:
     state, plan = draft.state, draft.plan
     if not state.policy.challengers or state.demand.state != DemandState.ACTIVE or plan.steps or plan.obstacle:
         return None
-    if plan.needs_offers or state.broke:
+    if plan.needs_offers or state.broke or hindrances.place(state)[1]:
         return None
     if plan.health.outage or state.awaiting or state.failed_launches >= LAUNCH_LOOP or rollout.outdated(state):
         return None

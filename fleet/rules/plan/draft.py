@@ -38,7 +38,7 @@ class Draft:
     def take(self, steps: Iterable[Step]) -> None:
         for step in steps:
             assert step.instance
-            if step.cause != Cause.LIMIT and not self._allows(step, step.instance):
+            if step.cause not in (Cause.LIMIT, Cause.STORAGE) and not self._allows(step, step.instance):
                 continue
             if earlier := self.plan.step_for(step.instance):
                 self.plan.steps.remove(earlier)

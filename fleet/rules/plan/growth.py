@@ -1,8 +1,10 @@
 """Adding capacity: a parked instance if there is one, else the best offer that the limits leave room for."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 
+from fleet.rules import hindrances
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
 from fleet.rules.plan import parking, repair, rollout
@@ -33,7 +35,7 @@ class Growth:
         self.replacements = (
             0 if draft.leaving else rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0)
         )
-        self.added = 0
+        self.added, self.placed = 0, Counter[str]()
 
     def run(self, offers: Iterable[Offer] | None) -> None:
         state = self.state
@@ -51,6 +53,8 @@ class Growth:
             self.plan.obstacle = f"{state.failed_launches} launches in a row failed; the next is at {until:%H:%M} UTC"
         elif not state.policy.image:
             self.plan.obstacle = "no worker image is set (policy image)"
+        elif unserved := hindrances.place(state, self.placed)[1]:
+            self.plan.obstacle = unserved
         elif full := no_room(state, 0.01, self.paying):
             self.plan.obstacle = f"with one more, {full}"
         else:
@@ -65,9 +69,12 @@ class Growth:
         if self.plan.health.outage:
             due = not self.added and repair.probe_due(state)
             return (Cause.PROBE, "A probe will show whether a fresh worker can prove") if due else None
+        witness = wanted.grow_below and any(hindrances.wants_witness(host, state) for host in state.hosts.values())
+        if witness and not self.added and not state.awaiting:
+            return Cause.PROBE, "Our only rental cannot be reached, and a second will show at whose end the fault is"
         if self.added < self.replacements:
             role = "A canary must prove on" if rollout.on_trial(state) else "The fleet is moving to"
-            return Cause.ROLLOUT, f"{role} the new image, {state.policy.image}"
+            return Cause.ROLLOUT, f"{role} {state.policy.build}"
         if wanted.grow_below and self.rate < (wanted.rate if self.added else wanted.grow_below):
             return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
         if restarting and self.stopped and self.rate < wanted.restart_to:
@@ -88,13 +95,18 @@ class Growth:
 
     def _add(self, step: Step, rate: float, paying: Commitment) -> None:
         self.plan.steps.append(step)
+        if step.offer:
+            self.placed[hindrances.place(self.state, self.placed)[0]] += 1
+        elif step.instance and step.instance.node:
+            self.placed[step.instance.node.host] += 1
         self.rate, self.count, self.added, self.paying = self.rate + rate, self.count + 1, self.added + 1, paying
 
     def _start_displaced(self) -> None:
         """A pin outlasts the halt or the limit that outranked it."""
         state = self.state
         for instance in () if state.broke or self.plan.health.outage else self.displaced:
-            if not (paying := self.paying.starting(instance, state)).strain(state):
+            paying = self.paying.starting(instance, state)
+            if not (paying.strain(state) or hindrances.against_start(instance, state, self.placed)):
                 reason = f"It is pinned, and the {instance.life.cause} that stopped it no longer holds it back."
                 self._add(Step(Kind.START, Cause.PINNED, reason, instance), state.rate(instance.config), paying)
 
@@ -102,11 +114,11 @@ class Growth:
         state = self.state
         for instance in sorted(self.stopped, key=state.running_cost):
             need, paying = self._need(restarting=True), self.paying.starting(instance, state)
-            if not need or (need[0] == Cause.ROLLOUT and instance.image != state.policy.image):
+            if not need or (need[0] == Cause.ROLLOUT and instance.build != state.policy.build):
                 continue
             # One that has failed as a probe, or never proved, would say nothing about the outage.
             doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
-            if not (doubtful or paying.strain(state)):
+            if not (doubtful or paying.strain(state) or hindrances.against_start(instance, state, self.placed)):
                 reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
 
@@ -121,6 +133,9 @@ class Growth:
                 break
             if need[0] == Cause.DEMAND and self._near_enough(candidate.rate):
                 return
+            if unserved := hindrances.place(state, self.placed)[1]:
+                obstacle = unserved
+                break
             if candidate.config.machine_id in taken:
                 continue
             paying = self.paying.launching(candidate.offer, state)

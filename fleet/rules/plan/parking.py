@@ -5,6 +5,7 @@ from statistics import median
 
 from fleet.rules.demand import HOUR
 from fleet.rules.lifecycle import RUNNING, Cause, Phase
+from fleet.rules.plan import rollout
 from fleet.rules.plan.outlook import DAY
 from fleet.rules.plan.sizing import HORIZON_HOURS
 from fleet.rules.record import PRIOR_BOOT_HOURS
@@ -53,8 +54,8 @@ def unfit(instance: InstanceState, state: FleetState) -> str:
         return "its machine is blocked"
     if instance.ends_at and instance.ends_at - state.now < LEAST_CONTRACT:
         return "its contract is nearly over"
-    if instance.image and state.proven_image == state.policy.image != instance.image:
-        return "it has the old image"
+    if instance.image and state.proven == state.policy.build != instance.build:
+        return f"it has {rollout.the_old(instance, state)}"
     return ""
 
 
@@ -71,12 +72,11 @@ def expiry(instance: InstanceState, state: FleetState) -> str:
         return f"It is stopped, and {why}."
     if instance.life.cause == Cause.ORDERED:
         return ""
-    stopped_for = state.now - max(instance.life.since, state.resumed_at or instance.life.since)
+    stopped_for = state.now - max(filter(None, (instance.life.since, state.resumed_at, instance.freed_at)))
     due = wanted_in(instance, state)
     if due is not None and due <= worth(instance, state) and stopped_for < HOUR * state.policy.park_hours:
         return ""
-    if stopped_for >= max(
-        worth(instance, state), KEEP_HELD if instance.life.cause in (Cause.HOLD, Cause.LIMIT) else timedelta()
-    ):
+    held = instance.life.cause in (Cause.HOLD, Cause.LIMIT, Cause.STORAGE)
+    if stopped_for >= max(worth(instance, state), KEEP_HELD if held else timedelta()):
         return f"It has been stopped for {span(stopped_for)}, and keeping its disk no longer pays."
     return ""

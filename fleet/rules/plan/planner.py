@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import RUNNING, Kind
-from fleet.rules.plan import release, repair
+from fleet.rules.plan import hindered, release, repair
 from fleet.rules.plan.challenge import challenge
 from fleet.rules.plan.draft import Draft, Plan
 from fleet.rules.plan.growth import Growth
@@ -49,6 +49,7 @@ def _drafted(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     draft = Draft(state, result, lasting if result.want.grow_below else running)
     draft.take(repair.holds(state, health))
     draft.take(repair.repairs(state, health))
+    draft.take(hindered.stops(state))
     draft.take(repair.unstopped(state))
     draft.take(shedding(state, health, draft.staying()))
     draft.take(release.unwelcome(draft))

@@ -51,8 +51,10 @@ def _reason_gone(instance: InstanceState, state: FleetState, *, failing: bool) -
             return "the limits now leave room for it"
         case Cause.BLOCKED if state.stance(instance.config.machine_id) != Stance.BLOCKED:
             return "its machine is no longer blocked"
-        case Cause.ROLLOUT if state.policy.image in ("", instance.image):
-            return "its image is no longer being replaced"
+        case Cause.ROLLOUT if not state.policy.image or state.policy.build == instance.build:
+            return "it is no longer being replaced"
+        case Cause.STORAGE if not state.cluster.dead_urls:
+            return "the storage has been seen alive"
         # One that a reboot did not mend only looks well, since a draining worker is given no work to fail at.
         case Cause.FAULT if not (failing or state.blind) and instance.life.remedies < REBOOTED:
             return "its fault has gone"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from fleet.rules import hindrances
 from fleet.rules.faults import RECENT
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, no_room
@@ -28,8 +29,9 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
     settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
     if settled and rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0):
         dearest = max(rollout.outdated(state), key=state.running_cost)
-        if no_room(state, dearest.dph):
-            yield Step(Kind.DESTROY, Cause.ROLLOUT, "It has the old image, and makes room for the new.", dearest)
+        if no_room(state, dearest.dph) and not hindrances.place(state)[1]:
+            reason = f"It has {rollout.the_old(dearest, state)}, and makes room for the new."
+            yield Step(Kind.DESTROY, Cause.ROLLOUT, reason, dearest)
 
 
 def line(draft: Draft) -> list[InstanceState]:
@@ -57,7 +59,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
     if not any(state.rate(instance.config) <= spare for instance in draft.counted()):
         return
     old = rollout.outdated(state)
-    canaries = [i for i in draft.counted() if i.image == state.policy.image] if rollout.on_trial(state) else []
+    canaries = [i for i in draft.counted() if i.build == state.policy.build] if rollout.on_trial(state) else []
     in_turn = not (idle or old) and any(state.now - i.life.since < OUT_OF_TURN_AFTER for i in draft.counted())
     for instance in sorted(line(draft), key=lambda i: not idle or health.sound(i, state)):
         sound = health.sound(instance, state)
@@ -76,7 +78,8 @@ def surplus(draft: Draft) -> Iterator[Step]:
         if idle:
             yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")
         else:
-            flaw = "has the old image" if old else f"costs {per_thousand(state.running_cost(instance))}"
+            cost = per_thousand(state.running_cost(instance))
+            flaw = f"has {rollout.the_old(instance, state)}" if old else f"costs {cost}"
             reason = (
                 f"The others give {rest_rate:.0f} proofs/h where {wanted.rate:.0f} are wanted, and this one {flaw}."
             )

@@ -1,4 +1,4 @@
-"""A new image goes to one canary, which must prove, and then to the rest, a few at a time."""
+"""A new image or layout goes to one canary, which must prove, and then to the rest, a few at a time."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -11,17 +11,24 @@ BATCH = 3
 
 
 def outdated(state: FleetState) -> list[InstanceState]:
-    image = state.policy.image
-    return [i for i in state.instances if image and i.image not in ("", image) and i.phase in RUNNING and not i.pinned]
+    build = state.policy.build
+    ours = (i for i in state.instances if i.image and i.phase in RUNNING and not i.pinned)
+    return [instance for instance in ours if build.image and instance.build != build]
+
+
+def the_old(instance: InstanceState, state: FleetState) -> str:
+    return "the old image" if instance.layout == state.policy.layout else "the old layout"
 
 
 def on_trial(state: FleetState) -> bool:
-    """The new image has yet to prove, while workers run one that has."""
-    return state.proven_image not in ("", state.policy.image) and bool(outdated(state))
+    """The new image or layout has yet to prove, while workers run one that has."""
+    return bool(state.proven.image) and state.proven != state.policy.build and bool(outdated(state))
 
 
 def image_for(state: FleetState, *, canary: bool) -> str:
-    return state.proven_image if on_trial(state) and not canary else state.policy.image
+    """A new layout holds at once, so that no stranger gets the cluster's secrets after the operator has said so."""
+    wait = on_trial(state) and not canary and state.proven.layout == state.policy.layout
+    return state.proven.image if wait else state.policy.image
 
 
 def wanted(state: FleetState, counted: Sequence[InstanceState], rate: float) -> int:
@@ -30,7 +37,7 @@ def wanted(state: FleetState, counted: Sequence[InstanceState], rate: float) -> 
     # Only work can show that an image proves.
     if not old or state.demand.state != DemandState.ACTIVE:
         return 0
-    new = [instance for instance in counted if instance.image == state.policy.image]
+    new = [instance for instance in counted if instance.build == state.policy.build]
     if on_trial(state):
         return 0 if new or state.canary_failure or state.awaiting else 1
     booting = sum(not instance.is_live(state.now) for instance in new) + len(state.awaiting)

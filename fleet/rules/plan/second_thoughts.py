@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from fleet.rules.hindrances import at_our_end
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.plan.draft import Plan
 from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
@@ -23,6 +24,8 @@ def reconsidered(made: Plan, state: FleetState, plan: Callable[[FleetState], Pla
             return True  # How long anything has stood is unknown.
         if instance.config.machine_id in state.newly_blocked and not step.fault:
             return True
+        if step.cause not in (Cause.FAULT, Cause.LIMIT, Cause.BLOCKED) and at_our_end(instance, state):
+            return True
         if step.cause == Cause.IDLE and instance.life.running and state.was_busy:
             return True
         then = (other.step_for(instance) for at, other in earlier if instance.created_at < at)
@@ -34,5 +37,5 @@ def reconsidered(made: Plan, state: FleetState, plan: Callable[[FleetState], Pla
         if step.kind != Kind.DESTROY or not instance or instance.bench_passed is False or not fresh(step, instance):
             yield step
         elif step.cause in STOP_INSTEAD and instance.life.running:
-            why = f"It is stopped and not destroyed, since that has been so for under {span(SECOND_THOUGHTS)}."
-            yield replace(step, kind=Kind.STOP, reason=f"{step.reason} {why}")
+            why = at_our_end(instance, state) or f"that has been so for under {span(SECOND_THOUGHTS)}"
+            yield replace(step, kind=Kind.STOP, reason=f"{step.reason} It is stopped and not destroyed, since {why}.")

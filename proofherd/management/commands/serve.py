@@ -27,7 +27,7 @@ def parts_in(text: str) -> list[str]:
 
 
 class Command(BaseCommand):
-    help = "Migrate, then run the web server, a Celery worker per queue and beat, until stopped."
+    help = "Migrate, then run the web server, a Celery worker per queue, beat and the nodes, until stopped."
     worker_listener: socket.socket | None = None
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -36,7 +36,7 @@ class Command(BaseCommand):
         add("--host", default=processes.DEFAULT_HOST, help="default: %(default)s, this machine only")
         add("--worker-port", type=int, metavar="PORT", help="also serve the rented workers' routes, alone, here")
         add("--worker-host", metavar="HOST", help=f"default: {processes.DEFAULT_HOST}, this machine only")
-        add("--only", type=parts_in, action="extend", metavar="PART", help="web, worker or beat, or several of them")
+        add("--only", type=parts_in, action="extend", metavar="PART", help="web, worker, beat or nodes, or several")
 
     def handle(
         self, *args: Any, host: str, port: int, worker_host: str | None, worker_port: int | None, **options: Any

@@ -14,6 +14,7 @@ from proofherd.serve import processes
 from sim import demo
 
 USERNAME = "demo"
+PARTS = ("web", "worker", "beat")  # The nodes are simulated, so no ssh or curio is ever run.
 LEAST_DAYS, MOST_DAYS = 0.01, 30
 MOST_SPEED = 120  # Any faster, and a monitor pass is stale by the time it ends.
 
@@ -46,7 +47,7 @@ class Command(BaseCommand):
         self.say("")
         connections.close_all()
         with demo.running(simulator, speed):
-            processes.supervise(listener, lambda address: self.announce(address, password, speed))
+            processes.supervise(listener, lambda address: self.announce(address, password, speed), PARTS)
 
     def progress(self, share: float) -> None:
         if (tenths := int(10 * share)) > self.tenths_shown:

@@ -1,0 +1,79 @@
+"""One rental's Curio node, on our host."""
+
+import fcntl
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from psycopg.conninfo import conninfo_to_dict
+
+from curio.dsn import SETTINGS
+from fleet.nodes.programs import Program, plain_env
+from fleet.nodes.timing import Timing
+from fleet.rules.policy import DEDICATED
+from fleet.sync.cluster_watch import layer_titles
+
+ASKED_TO_RESTART = 100  # Curio's exit code after a restart request
+
+
+def node_env() -> dict[str, str]:
+    """PROOFHERD_NODE_X as X. The database's address is by default ours, and its login never."""
+    given: dict[str, str] = settings.NODE_ENV
+    ours = conninfo_to_dict(settings.CURIO_DSN or "")
+    host, ports, name = (str(ours.get(key, "")) for key in ("host", "port", "dbname"))
+    address = {"host": host, "port": ports.partition(",")[0], "name": name}  # Curio's hosts share one port.
+    unset = (key for key in address if address[key] and not any(map(given.get, SETTINGS[key][:2])))
+    return {**plain_env(), **{SETTINGS[key][0]: address[key] for key in unset}, **given}
+
+
+class CurioNode:
+    def __init__(self, folder: Path, timing: Timing, address: str, name: str) -> None:
+        self._folder, self._timing, self._address, self._name = folder, timing, address, name
+        self.run, self.cli = Program("curio", folder, timing), Program("curio-cli", folder, timing)
+        self._asked: bool | None = None
+        self.cordoned: bool | None = None  # as our last command that worked has left it
+
+    @property
+    def up(self) -> bool:
+        return self.run.running() and not self.run.stopping
+
+    @property
+    def failure(self) -> str:
+        """Why it ended by itself."""
+        ended = self.run.code not in (None, ASKED_TO_RESTART)
+        return f"its node exited with code {self.run.code}: {self.run.last_line or 'no output'}" * ended
+
+    def start(self) -> bool:
+        """Not while an earlier one lives, even one that another run of `nodes` started."""
+        layers = ",".join(layer_titles(DEDICATED))
+        with (self._folder / "node.lock").open("w") as lock, suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._start(
+                self.run, "run", "--listen", self._address, "--name", self._name, "--layers", layers, lock=lock.fileno()
+            )
+            self.cordoned = None
+            return True
+        return False
+
+    def cordon(self, wanted: bool) -> None:
+        """Call on each tick until `cordoned` says so."""
+        if self.cli.running():
+            if self.cli.age > self._timing.command:
+                self.cli.stop()
+            return
+        if self._asked is not None:
+            self.cordoned, self._asked = self._asked if self.cli.code == 0 else None, None
+        if self.cordoned != wanted and self.cli.may_start:
+            self._start(self.cli, "cli", "--machine", self._address, "cordon" if wanted else "uncordon")
+            self._asked = wanted
+
+    def stop(self) -> None:
+        """It claims nothing more, and leaves its proofs without using up an attempt. Any thread may call this."""
+        self.run.stop()
+        self.cli.stop()
+
+    def _start(self, program: Program, *arguments: str, lock: int | None = None) -> None:
+        # The logins stay in the environment, where no process list shows them.
+        repo = str(self._folder / "repo")
+        env = node_env() | {"CURIO_LISTEN": self._address, "CURIO_NODE_NAME": self._name, "CURIO_REPO_PATH": repo}
+        program.start(["curio", "--repo-path", repo, *arguments], env, [lock] if lock else [])

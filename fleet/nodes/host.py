@@ -1,0 +1,59 @@
+"""This host, as a place for nodes: its name, its programs and its room."""
+
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from django.conf import settings
+
+from fleet.models import current_policy
+from fleet.nodes.curio_node import node_env
+from fleet.rules import versions
+from fleet.sync.worker_reports import newest_allowed
+from worker.cuzk import memory_limit
+
+PROGRAMS = ("curio", "ssh", "ssh-keygen")
+NODE_BYTES = 2 * 1024**3  # Assumed: ten requests of 51 MB in flight, each copied several times, and Curio itself.
+VERSION_SECONDS = 30
+
+
+def folder() -> Path:
+    path: Path = settings.HOME / "nodes"
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def name() -> str:
+    """Kept in the home, with its rentals' keys, since a container's host name does not last."""
+    path = folder() / "host"
+    if not (path.exists() and path.read_text().strip()):
+        path.write_text(f"{socket.gethostname()[:60]}-{secrets.token_hex(2)}\n")
+    return path.read_text().strip()[:100]
+
+
+def capacity(running: int) -> int:
+    """How many nodes it has room for, the `running` ones included."""
+    free = re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+    by_free = running + int(free[1]) * 1024 // NODE_BYTES if free else settings.MAX_NODES
+    return int(min(settings.MAX_NODES, by_free, memory_limit(Path("/")) // NODE_BYTES))
+
+
+def check() -> tuple[str, str]:
+    """Its Curio's version, and why it may start no node."""
+    env = node_env()
+    if missing := [program for program in PROGRAMS if not shutil.which(program, path=env.get("PATH"))]:
+        return "", f"it has no {' or '.join(missing)} on its PATH"
+    try:
+        ran = subprocess.run(
+            ["curio", "--version"], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=VERSION_SECONDS
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        return "", f"`curio --version` failed ({error})"
+    if ran.returncode:
+        return "", f"`curio --version` failed ({ran.stderr.decode(errors='replace').strip()[-200:]})"
+    version = ran.stdout.decode(errors="replace").rpartition("curio version")[2].strip()[:100]
+    refusal = versions.refusal(version, newest_allowed(current_policy()))
+    return version, refusal and f"it {refusal}"

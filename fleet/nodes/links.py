@@ -1,0 +1,82 @@
+"""One rental's SSH link. It carries cuzk's socket to us, and the supervisor's reports back, and nothing else."""
+
+import subprocess
+import time
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from fleet.nodes.programs import Program, plain_env
+from fleet.nodes.timing import Timing
+from fleet.rules.cluster import CUZK_SOCKET
+from fleet.rules.state import Link
+
+KEY, PINNED = "id_ed25519", "known_hosts"
+OTHER_HOST_KEY = "Host key verification failed"
+OPTIONS = {
+    "BatchMode": "yes",
+    "IdentitiesOnly": "yes",
+    "IdentityAgent": "none",
+    "ForwardAgent": "no",
+    "ForwardX11": "no",
+    # Its host key is pinned at first sight, under a name that outlasts a change of address.
+    "StrictHostKeyChecking": "accept-new",
+    "UserKnownHostsFile": f"./{PINNED}",
+    "GlobalKnownHostsFile": "/dev/null",
+    "HostKeyAlias": "rental",
+    "UpdateHostKeys": "no",
+    "ExitOnForwardFailure": "yes",
+    "StreamLocalBindUnlink": "yes",
+    "ConnectTimeout": "20",
+    "ServerAliveInterval": "10",
+    "ServerAliveCountMax": "3",
+    "Compression": "no",  # It makes a proof's request ten times slower.
+    "Ciphers": "^aes128-gcm@openssh.com",  # the cheapest, where the CPU has AES
+}
+
+
+class SshLink:
+    """Paths are relative to its folder, since a socket's may have only about 100 characters."""
+
+    def __init__(self, folder: Path, timing: Timing, *, cuzk_port: int, report_port: int, our_port: int) -> None:
+        self.ssh, self._folder, self._timing = Program("ssh", folder, timing), folder, timing
+        self._forwards = ["-L", f"./{CUZK_SOCKET}:127.0.0.1:{cuzk_port}"]
+        self._forwards += ["-R", f"127.0.0.1:{report_port}:127.0.0.1:{our_port}"]
+        self._turns, self._logged_in = count(), False
+        self._down_since: float | None = None
+        self.state = Link.DOWN
+
+    def public_key(self) -> str:
+        """Made on first use. Raises OSError and SubprocessError."""
+        public = self._folder / f"{KEY}.pub"
+        if not public.exists():
+            (self._folder / KEY).unlink(missing_ok=True)
+            command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "proofherd", "-f", KEY]
+            subprocess.run(command, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        return public.read_text().strip()
+
+    def look(self) -> None:
+        """ssh makes the socket once it is logged in, and ends at once if the rental refuses the other forward."""
+        logged_in = self.ssh.running() and not self.ssh.stopping and (self._folder / CUZK_SOCKET).exists()
+        if logged_in and self._logged_in:
+            self.state, self._down_since = Link.UP, None
+        elif self.state == Link.UP or self.ssh.code is not None:
+            self.state = Link.IMPOSTOR if self.ssh.last_line.startswith(OTHER_HOST_KEY) else Link.DOWN
+        self._logged_in = logged_in
+
+    def dial(self, routes: Sequence[tuple[str, int]]) -> None:
+        """Unless it is up, or waits out a failure. The first route is the best."""
+        if not self.ssh.may_start:
+            return
+        self._down_since, self._logged_in = self._down_since or time.monotonic(), False
+        patient = time.monotonic() - self._down_since < self._timing.direct_first
+        host, port = routes[0 if patient else next(self._turns) % len(routes)]
+        options = [word for name, value in OPTIONS.items() for word in ("-o", f"{name}={value}")]
+        (self._folder / CUZK_SOCKET).unlink(missing_ok=True)
+        # The operator's own configuration is not read: it could forward an agent, or more ports.
+        command = ["ssh", "-N", "-F", "/dev/null", "-i", KEY, *options, *self._forwards, "-p", str(port)]
+        self.ssh.start([*command, f"root@{host}"], plain_env())
+
+    def hang_up(self) -> None:
+        self.ssh.stop()
+        self.state, self._down_since = Link.DOWN, None

@@ -1,0 +1,121 @@
+"""What keeps a rental from working through no fault of its own, and whether we could serve one more."""
+
+from collections import Counter
+from datetime import timedelta
+
+from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import Cause, Phase
+from fleet.rules.policy import DEDICATED
+from fleet.rules.state import FleetState, HostState, InstanceState, Link
+
+# Every boot is hindered for a moment, until its link is dialled and its node is heard.
+GRACE = timedelta(minutes=5)
+# One rental that cannot be reached may be broken. After this long a second is rented, to tell.
+WITNESS_AFTER = timedelta(minutes=30)
+# With all of a host's rentals stopped, only a start shows that the trouble is over.
+TRY_EVERY, TRY_FOR = timedelta(hours=1), timedelta(minutes=30)
+NO_HOST = "no `proofherd nodes` is alive"
+
+
+def hindrance(instance: InstanceState, state: FleetState) -> str:
+    """Empty if nothing hinders it."""
+    return instance.restraint.text if instance.restraint else at_our_end(instance, state)
+
+
+def at_our_end(instance: InstanceState, state: FleetState) -> str:
+    if not (node := instance.node):
+        return ""
+    host, linked = state.hosts[node.host], node.link == Link.UP
+    if not host.alive:
+        return f"`proofherd nodes` is not alive on {host.name}"
+    if linked and instance.curio_running and (instance.is_heard(state.now) or state.blind):
+        return ""
+    if host.problem:
+        return f"{host.name} can start no node: {host.problem}"
+    if instance.life.running and instance.status == "running":
+        if node.link == Link.DOWN and node.trouble:
+            return node.trouble
+        if node.link == Link.DOWN and not any(i.node and i.node.link == Link.UP for i in _rentals(host, state)):
+            return f"{host.name} reaches no rental over SSH"
+        if linked and node.answers and instance.bench_passed:
+            return node.trouble or f"cuzk answers, but Curio does not hear the node on {host.name}"
+    untried = not linked or instance.life.resumed
+    if untried and _given_up(instance, host, state) and not any(i.is_live(state.now) for i in _rentals(host, state)):
+        return f"no node on {host.name} has worked since they were stopped"
+    return ""
+
+
+def held_for(instance: InstanceState, state: FleetState) -> timedelta:
+    return state.now - (instance.held_since or state.now)
+
+
+def against_start(instance: InstanceState, state: FleetState, planned: Counter[str] | None = None) -> str:
+    """Why it must stay stopped. `planned` counts, by host, the launches and starts that come first."""
+    if restraint := state.cluster.restraint(instance.layout):
+        return restraint.text
+    if not instance.node:
+        return ""
+    host, planned = state.hosts[instance.node.host], planned or Counter()
+    if unable := _unable(host, state, planned):
+        return unable
+    if not (doubt := _doubt(host, state)):
+        return ""
+    rentals = _rentals(host, state)
+    rested = all(i.phase == Phase.STOPPED and state.now - i.life.since >= TRY_EVERY for i in rentals)
+    its_turn = instance.life.since <= min((i.life.since for i in rentals if i.held_since), default=state.now)
+    return "" if rested and its_turn and not planned[host.name] else doubt
+
+
+def place(state: FleetState, planned: Counter[str] | None = None) -> tuple[str, str]:
+    """The host for a new rental's node, if it needs one; and why nothing may be rented, if so."""
+    if restraint := state.cluster.restraint(state.policy.layout):
+        return "", restraint.text
+    if state.policy.layout != DEDICATED:
+        return "", ""
+    planned, why = planned or Counter(), NO_HOST
+    alive = (host for host in state.hosts.values() if host.alive)
+    for host in sorted(alive, key=lambda host: -_room(host, state, planned)):
+        excused = wants_witness(host, state) and not planned[host.name]
+        if not (why := _unable(host, state, planned) or ("" if excused else _doubt(host, state))):
+            return host.name, ""
+    return "", why
+
+
+def wants_witness(host: HostState, state: FleetState) -> bool:
+    match _rentals(host, state):
+        case [lone] if lone.node and lone.node.link == Link.DOWN and not lone.node.trouble and not lone.restraint:
+            since = max(lone.held_since or state.now, host.started_at)
+            return host.alive and lone.life.running and state.now - since >= WITNESS_AFTER
+    return False
+
+
+def _rentals(host: HostState, state: FleetState) -> list[InstanceState]:
+    return [instance for instance in state.instances if instance.node and instance.node.host == host.name]
+
+
+def _room(host: HostState, state: FleetState, planned: Counter[str]) -> int:
+    return host.capacity - planned[host.name] - sum(i.phase != Phase.STOPPED for i in _rentals(host, state))
+
+
+def _unable(host: HostState, state: FleetState, planned: Counter[str]) -> str:
+    if not host.alive:
+        return f"`proofherd nodes` is not alive on {host.name}"
+    if host.problem:
+        return f"{host.name} can start no node: {host.problem}"
+    if _room(host, state, planned) < 1:
+        return f"{host.name} has room for only {host.capacity} nodes, by its memory and PROOFHERD_MAX_NODES"
+    return ""
+
+
+def _doubt(host: HostState, state: FleetState) -> str:
+    """One rental after another would meet the same trouble, unless some node on the host works."""
+    rentals = _rentals(host, state)
+    if any(instance.is_live(state.now) for instance in rentals):
+        return ""
+    return next(filter(None, (at_our_end(i, state) for i in rentals if held_for(i, state) >= GRACE)), "")
+
+
+def _given_up(instance: InstanceState, host: HostState, state: FleetState) -> bool:
+    """Its hold has run out. A restart of `nodes` may have mended the cause."""
+    lasted = state.now - max(instance.held_since or state.now, host.started_at)
+    return lasted >= HOUR * state.policy.hold_hours and (instance.life.cause == Cause.HOLD or instance.life.running)

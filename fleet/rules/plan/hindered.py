@@ -1,0 +1,42 @@
+"""Stops the rentals that something at our end has kept from working for too long."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from curio.types import HEARTBEAT_FRESH
+from fleet.rules.demand import HOUR
+from fleet.rules.hindrances import TRY_FOR, held_for, hindrance
+from fleet.rules.lifecycle import FITS, Cause, Kind, Phase
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.steps import Step
+from fleet.rules.words import span
+
+# Curio deletes a storage URL that has failed for 126 minutes.
+LAST_CALL = timedelta(minutes=95)
+
+
+def stops(state: FleetState) -> Iterator[Step]:
+    dead_since, limit = state.cluster.dead_since, HOUR * state.policy.hold_hours
+    for instance in state.instances:
+        if instance.phase not in FITS[Kind.STOP] or not instance.id or instance.protected:
+            continue
+        if dead_since and state.now - dead_since >= LAST_CALL and _beyond_restraint(instance, state):
+            reason = "Its node cannot be cordoned, and could delete a storage URL from the cluster's index."
+            yield Step(Kind.STOP, Cause.STORAGE, reason, instance)
+        elif instance.life.running and (lasted := held_for(instance, state)) >= limit:
+            on_trial = instance.phase == Phase.BOOTING and state.now - instance.life.since < min(
+                TRY_FOR, lasted - limit
+            )
+            if not on_trial and (why := hindrance(instance, state)):
+                reason = f"It has been held for {span(lasted)}, since {why}. Stopping keeps its disk."
+                yield Step(Kind.STOP, Cause.HOLD, reason, instance)
+
+
+def _beyond_restraint(instance: InstanceState, state: FleetState) -> bool:
+    """Its node may take a task, and neither `nodes` nor a supervisor of ours is there to prevent that."""
+    if instance.node or not instance.mapped or instance.cordoned:
+        return False
+    obeys = instance.report_at is not None and state.now - instance.report_at <= HEARTBEAT_FRESH
+    if obeys:
+        return bool(instance.curio_running)
+    return instance.status == "running"
