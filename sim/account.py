@@ -47,6 +47,10 @@ class Contract:
     ssh_keys: list[str] = field(default_factory=list)
     ssh_at: tuple[str, int] | None = None  # where a test's own sshd stands in for it
 
+    @property
+    def dedicated(self) -> bool:
+        return self.env.get("PROOFHERD_LAYOUT") == "dedicated"
+
     def held_up(self, now: float) -> Hitch | None:
         return self.hitch if self.hitch and now - self.rental.created < self.hitch.minutes else None
 

@@ -3,14 +3,17 @@
 Times are minutes since the start. `sim.cluster_tables` writes the result to the database.
 """
 
+import tomllib
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, cycle
 from random import Random
 
+from sim.hosted_world import HostedWorld
 from sim.market import chance
-from sim.world import STEP_MINUTES, Output, Rental, World
+from sim.storage import Storage
+from sim.world import STEP_MINUTES, Output, Rental
 
 CLAIMS = 2  # the tasks that a worker holds while work waits
 PREFETCH = 8
@@ -19,6 +22,15 @@ ID_BLOCK = 100  # each database connection reserves this many ids
 FAST_FAILURE_MINUTES = 0.05
 INTAKE = "bg:PShareRequest"
 SECOND = 1 / 60
+NO_STORAGE = "error: failed to compute seal proof: failed to generate vanilla proof: dial tcp: i/o timeout"
+POREP_ATTEMPTS, ATTEMPTS_IN_A_STEP = 10, 5  # The waits between ten attempts add up to eight minutes.
+SWITCHES = {"PSProve": "EnableProofShare", "PoRep": "EnablePoRepProof"}
+PROVING = "[Subsystems]\nEnableProofShare = true\nEnablePoRepProof = true\nEnableUpdateProve = true"
+LAYERS = {
+    "base": '[Apis]\nStorageRPCSecret = "simulated-storage-secret"',
+    "snark-provider": f'{PROVING}\n[Cuzk]\nAddress = "127.0.0.1:9820"',
+    "proofherd-dedicated": f'{PROVING}\n[Cuzk]\nAddress = "unix:cuzk.sock"',
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Node:
     last_contact: float
     live: bool = True
     cordoned: bool = False
+    proves: bool = True  # the layers of its start enable the world's kind of proof
     unshown_busy: float = 0  # minutes spent on an attempt that has not finished yet
 
 
@@ -65,10 +78,13 @@ class HistoryRow:
 
 
 class Cluster:
-    def __init__(self, world: World, settings: ClusterSettings) -> None:
+    def __init__(self, world: HostedWorld, settings: ClusterSettings) -> None:
         self.world, self.settings = world, settings
         self.proof = "PSProve" if settings.market else "PoRep"
         self.workers: dict[int, tuple[str, str]] = {}  # rental id: address, node name
+        self.layers, self.storage = dict(LAYERS), Storage()
+        self.titles: dict[int, Sequence[str]] = {}  # rental id: its node's layers
+        self.stuck: list[int] = []  # the tasks of own sectors that have used up their attempts
         self.nodes: dict[str, Node] = {}  # by address, as a starting node adopts the row that has its address
         self.proofs: list[Task] = []  # oldest first
         self.others: list[Task] = []
@@ -113,7 +129,9 @@ class Cluster:
                 node.last_contact = max(node.last_contact, now - (now - node.started) % 1)
         running = {self.workers[r.id][0]: r for r in self.world.rentals.values() if self._runs_curio(r)}
         for address, rental in running.items():
-            node = self.nodes.get(address) or self._register(rental)
+            if not (node := self.nodes.get(address)) or not node.live:
+                node = node or self._register(rental)
+                node.proves = self._enabled(rental)
             if not node.live:
                 node.last_contact = now
             node.started = max(node.started, rental.ready_step * STEP_MINUTES)
@@ -124,6 +142,16 @@ class Cluster:
     def _runs_curio(self, rental: Rental) -> bool:
         return rental.id in self.workers and self.world.is_live(rental)
 
+    def _enabled(self, rental: Rental) -> bool:
+        """An image may bring a layer that the database lacks."""
+        titles, found = ["base", *self.titles.get(rental.id, ())], {}
+        for title in titles:
+            found |= tomllib.loads(self.layers.get(title, PROVING)).get("Subsystems", {})
+        return rental.foreign or found.get(SWITCHES[self.proof]) is True
+
+    def _lacks_storage(self, rental: Rental) -> bool:
+        return not (self.storage.reachable or rental.foreign or self.settings.market)
+
     def _register(self, rental: Rental) -> Node:
         address, name = self.workers[rental.id]
         skewed, amount = (chance(self.world.seed, rental.machine.id, step) for step in (-2, -3))
@@ -133,7 +161,8 @@ class Cluster:
 
     def _claim(self, running: list[Rental]) -> None:
         workers = [(rental, self.nodes[self.workers[rental.id][0]]) for rental in running]
-        willing = [node for rental, node in workers if not node.cordoned and rental.fault.failing < 1]
+        unable = {node for rental, node in workers if not node.proves or self._lacks_storage(rental)}
+        willing = [n for rental, n in workers if not (n.cordoned or n in unable) and rental.fault.failing < 1]
         intake = next((task for task in self.others if task.name == INTAKE), None)
         if willing and not intake:
             self.others.append(intake := self.task(INTAKE, self.world.now))
@@ -150,13 +179,19 @@ class Cluster:
         for node, task in zip(places, (task for task in self.proofs if not task.owner), strict=False):
             task.owner = node
         for rental, node in workers:
-            rental.quota = owners.count(node) if node.cordoned else None
+            rental.quota = 0 if node in unable else owners.count(node) if node.cordoned else None
 
     def after_step(self, outputs: list[Output]) -> None:
         begin = self.world.now - STEP_MINUTES
         self._post(begin, sum(proofs for _, proofs, _, _ in outputs))
         self._finish(outputs, begin)
         self._expire()
+        claiming = [(r, n) for r in self.world.rentals.values() if (n := self.node_of(r)) and n.live and not n.cordoned]
+        self._fail_sectors([node for rental, node in claiming if node.proves and self._lacks_storage(rental)])
+        if claiming and self.storage.urls and self.world.now >= self.storage.due:
+            rental, node = min(claiming, key=lambda pair: pair[0].foreign)  # At worst, a rental's node always wins it.
+            self.storage.collect(self.world.now, reached=rental.foreign or self.storage.reachable)
+            self.record(self.task("StorageMetaGC", begin), node.address, self.world.now - SECOND, self.world.now)
         if live := [node for node in self.nodes.values() if node.live]:
             chore = self.task("PShareSubmit" if self.settings.market else "AlertManager", begin)
             self.record(chore, live[0].address, begin, begin + SECOND)
@@ -201,6 +236,21 @@ class Cluster:
             end = self.world.now - STEP_MINUTES * n / failures
             task.retries += 1
             self._attempt(task, node, end - FAST_FAILURE_MINUTES, end, error)
+
+    def _fail_sectors(self, nodes: list[Node]) -> None:
+        tried = [task for task in self.proofs if not task.owner or task.owner in nodes][: CLAIMS * len(nodes)]
+        for task, node in zip(tried, cycle(nodes), strict=False):
+            self._fail(node, NO_STORAGE, min(ATTEMPTS_IN_A_STEP, max(1, POREP_ATTEMPTS - task.retries)), [task])
+            if task.retries >= POREP_ATTEMPTS:
+                self.proofs.remove(task)
+                self.stuck.append(task.id)
+                self.world.withdraw(1)
+
+    def fail_in_flight(self, node: Node, error: str) -> None:
+        for task in self.proofs:
+            if task.owner is node:
+                self._fail(node, error, 1, [task])
+                task.owner = None
 
     def _attempt(self, task: Task, node: Node, start: float, end: float, error: str = "") -> None:
         late = self._rng.random() < self.settings.late_share

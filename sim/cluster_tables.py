@@ -8,7 +8,7 @@ from sim.cluster import Cluster, HistoryRow
 from sim.curio_db import ClusterDb
 from sim.wire import Reply, Request
 
-Rows = dict[int, tuple[Any, ...]]  # by the first column
+Rows = dict[Any, tuple[Any, ...]]  # by the first column
 RPC_PATH = "/api/webrpc/v0"
 QUEUE_KEPT_MINUTES = 2 * 24 * 60
 
@@ -18,14 +18,12 @@ MIRRORED = {
     "harmony_machine_details": "machine_id id tasks layers startup_time miners machine_name version",
     "harmony_task": "id name posted_time update_time owner_id added_by retries",
     "proofshare_queue": "service_id obtained_at request_cid compute_task_id compute_done submit_done",
+    "sectors_sdr_pipeline": "sector_number sp_id task_id_porep after_precommit_msg_success",
+    "storage_path": "storage_id urls",
+    "sector_location": "storage_id miner_id sector_num",
+    "sector_path_url_liveness": "storage_id url last_checked last_live last_dead",
 }
 HISTORY = "id task_id name posted work_start work_end result err completed_by_host_and_port"
-PROVING = "[Subsystems]\nEnableProofShare = true\nEnablePoRepProof = true\nEnableUpdateProve = true"
-LAYERS = {
-    "base": '[Apis]\nStorageRPCSecret = "simulated-storage-secret"',
-    "snark-provider": f'{PROVING}\n[Cuzk]\nAddress = "127.0.0.1:9820"',
-    "proofherd-dedicated": f'{PROVING}\n[Cuzk]\nAddress = "unix:cuzk.sock"',
-}
 
 
 class ClusterTables:
@@ -35,7 +33,7 @@ class ClusterTables:
         self._submitted: Rows = {}
         db.create_tables()
         db.execute("DELETE FROM proofshare_meta", ())
-        self._insert("harmony_config", "title config", list(LAYERS.items()))
+        self._insert("harmony_config", "title config", list(cluster.layers.items()))
         market = cluster.settings.market
         self._insert("proofshare_meta", "singleton enabled wallet", [(True, market, "f01000" if market else None)])
 
@@ -66,17 +64,25 @@ class ClusterTables:
     def _wanted(self, due: list[HistoryRow]) -> dict[str, Rows]:
         cluster, at = self.cluster, self._at
         nodes, version = cluster.nodes.values(), cluster.settings.version
-        kinds = f"{cluster.proof},SendMessage"
+        kinds, storage = {True: f"{cluster.proof},SendMessage", False: "SendMessage"}, cluster.storage
         return {
             "harmony_machines": {n.id: (at(n.last_contact), n.address, 32, 240 << 30, 1.0) for n in nodes},
             "harmony_machine_details": {
-                n.id: (n.id, kinds, "base,snark", at(n.started + n.skew), "f01000", n.name, version) for n in nodes
+                n.id: (n.id, kinds[n.proves], "base,snark", at(n.started + n.skew), "f01000", n.name, version)
+                for n in nodes
             },
             "harmony_task": {
                 t.id: (t.name, posted := at(t.posted), posted, t.owner and t.owner.id, 1, t.retries)
                 for t in cluster.proofs + cluster.others
             },
             "proofshare_queue": self._market_queue(due) if cluster.settings.market else {},
+            "sectors_sdr_pipeline": {id: (1000, id, True) for id in cluster.stuck},
+            "storage_path": {id: (url,) for id, url in storage.urls.items()},
+            "sector_location": dict.fromkeys(storage.urls, (1000, 1)),
+            "sector_path_url_liveness": {
+                id: (storage.urls[id], *(None if m is None else at(m) for m in (seen.checked, seen.live, seen.dead)))
+                for id, seen in storage.liveness.items()
+            },
         }
 
     def _market_queue(self, due: list[HistoryRow]) -> Rows:

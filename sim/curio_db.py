@@ -65,6 +65,12 @@ CREATE TABLE sectors_snap_pipeline (
     sp_id bigint NOT NULL, sector_number bigint NOT NULL, task_id_prove bigint,
     after_encode {flag}, after_prove {flag}, PRIMARY KEY (sp_id, sector_number)
 );
+CREATE TABLE storage_path (storage_id varchar PRIMARY KEY, urls varchar);
+CREATE TABLE sector_location (storage_id varchar NOT NULL, miner_id bigint NOT NULL, sector_num bigint NOT NULL);
+CREATE TABLE sector_path_url_liveness (
+    storage_id text NOT NULL, url text NOT NULL, last_checked {time} NOT NULL, last_live {time}, last_dead {time},
+    last_dead_reason text, PRIMARY KEY (storage_id, url)
+);
 """
 PROOFSHARE_SINCE = "1.26.0"
 PROOFSHARE_DDL = """

@@ -23,19 +23,26 @@ from fleet.models import change_policy
 from sim.clock import ManualClock, ScaledClock
 from sim.curio_db import SqliteCluster, SqliteDatabase
 from sim.market import REAL_LIMITS, REAL_WORLD
+from sim.nodes import Nodes
 from sim.rig import outside_of
 from sim.simulator import Simulator, VastSettings
 from sim.supervisors import Supervisors
 
-POLICY = {"mode": "auto", "sizing": "follow", "image": "example/proofherd-worker:demo", **REAL_LIMITS}
+POLICY = {
+    "mode": "auto",
+    "sizing": "follow",
+    "layout": "dedicated",
+    "image": "example/proofherd-worker:demo",
+    **REAL_LIMITS,
+}
 CURIO_FILE = "curio.sqlite3"
 CREDIT = 1000  # Topped up when half is left, so that the demo never runs dry.
 HISTORY_STEP = timedelta(minutes=10)
 SYNC_SECONDS = 40  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
 
 
-def make_history(length: timedelta, on_progress: Callable[[float], object]) -> Simulator:
-    """A simulator that the rules have managed for `length`, up to about now."""
+def make_history(length: timedelta, on_progress: Callable[[float], object]) -> Nodes:
+    """The nodes of a simulator that the rules have managed for `length`, up to about now."""
     end = datetime.now(UTC).replace(microsecond=0)
     past = ManualClock(end - length)
     simulator = Simulator(
@@ -45,7 +52,7 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> S
         demand="daily",
         vast=VastSettings(credit=CREDIT),
     )
-    outside, supervisors = outside_of(simulator), Supervisors(simulator)
+    outside, nodes = outside_of(simulator), Nodes(simulator, Supervisors(simulator))
     with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):
         change_policy(POLICY, "demo")
         while (left := end - past.now()) > timedelta():
@@ -53,10 +60,15 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> S
             simulator.sync()
             _top_up(simulator)
             with transaction.atomic():  # Nothing else runs yet, and one commit is quicker than dozens.
-                supervisors.report()
+                _report(nodes)
                 cycle.run(outside, monitor_first=True)
             on_progress(min(1, 1 - (end - past.now()) / length))
-    return simulator
+    return nodes
+
+
+def _report(nodes: Nodes) -> None:
+    nodes.supervisors.report()  # A visitor may change the layout.
+    nodes.tend()
 
 
 def _top_up(simulator: Simulator) -> None:
@@ -65,15 +77,16 @@ def _top_up(simulator: Simulator) -> None:
 
 
 @contextmanager
-def running(simulator: Simulator, speed: float) -> Iterator[None]:
+def running(nodes: Nodes, speed: float) -> Iterator[None]:
     """Set its clock going and serve it on loopback, to the child processes that start inside this block."""
+    simulator = nodes.sim
     start, real_start = simulator.clock.now(), time.time()
     simulator.clock = ScaledClock(start, real_start, speed)
-    stop, supervisors = threading.Event(), Supervisors(simulator)
+    stop = threading.Event()
 
     def keep_up() -> None:
         while not stop.wait(SYNC_SECONDS / speed):
-            supervisors.report()
+            _report(nodes)
             _top_up(simulator)
 
     thread = threading.Thread(target=keep_up, daemon=True)

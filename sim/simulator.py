@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -17,10 +17,11 @@ from sim.cluster import Cluster, ClusterSettings
 from sim.cluster_tables import RPC_PATH, ClusterTables
 from sim.curio_db import ClusterDb
 from sim.failures import Call, Fail
+from sim.hosted_world import HostedWorld
 from sim.market import Demand, Machine, WorldSettings, demand_curve, listing_of
 from sim.vast_calls import Calls, VastSettings
 from sim.vast_server import Recorded, VastServer
-from sim.world import HEALTHY, STEP_MINUTES, Fault, Rental, World
+from sim.world import HEALTHY, STEP_MINUTES, Fault, Rental
 
 __all__ = ["Call", "ClusterSettings", "Fail", "Machine", "Simulator", "VastSettings", "WorldSettings"]
 
@@ -52,7 +53,7 @@ class Simulator:
     ) -> None:
         settings, vast = settings or WorldSettings(), vast or VastSettings()
         self.clock, self.start, self.db = clock, clock.now(), cluster_db
-        self.world = World(seed, settings if demand is None else replace(settings, demand=demand), machines)
+        self.world = HostedWorld(seed, settings if demand is None else replace(settings, demand=demand), machines)
         self.account = Account(self.world, self.start, vast.credit)
         self.cluster = Cluster(self.world, cluster or ClusterSettings())
         self.app = wire.wsgi_app(self._handle)
@@ -110,9 +111,16 @@ class Simulator:
                 return self._vast.handle(request)
             finally:
                 for contract in self.account.open():
-                    if not contract.rental.foreign:
-                        address = str(contract.env.get("CURIO_LISTEN", DEFAULT_ADDRESS))
-                        self.cluster.workers[contract.rental.id] = address, str(contract.env.get("CURIO_NODE_NAME", ""))
+                    if not (contract.rental.foreign or contract.rental.id in self.cluster.workers):
+                        self._place_node(contract.rental.id, contract)
+
+    def _place_node(self, id: int, contract: Contract) -> None:
+        if contract.dedicated:  # Only `nodes` knows its address, and starts it.
+            self.world.without_curio.add(id)
+            return
+        env = contract.env
+        self.cluster.workers[id] = str(env.get("CURIO_LISTEN", DEFAULT_ADDRESS)), str(env.get("CURIO_NODE_NAME", ""))
+        self.cluster.titles[id] = str(env.get("CURIO_LAYERS", "snark-provider")).split(",")
 
     def fail_next(self, call: Call | str, how: Fail | str, times: float = 1, after: int = 0) -> None:
         """Let `after` such calls through, then fail `times` of them; `math.inf` lasts until `stop_failing`."""
@@ -231,6 +239,47 @@ class Simulator:
                 failed = (n + 1) * errors // attempts > n * errors // attempts
                 task = self.cluster.task(self.cluster.proof, start)
                 self.cluster.record(task, address, start, start + each, error if failed else "")
+
+    # Curio's nodes and set-up
+
+    def start_curio(self, instance_id: int, worker: tuple[str, str] | None = None, titles: Sequence[str] = ()) -> None:
+        """`worker` is its address and name, where the rental's environment does not give them."""
+        if instance_id in self.world.without_curio:
+            with self.changing():
+                self.world.without_curio.remove(instance_id)
+                if worker:
+                    self.cluster.workers[instance_id], self.cluster.titles[instance_id] = worker, titles
+
+    def stop_curio(self, instance_id: int, failing: str = "") -> None:
+        """With `failing`, the proofs that it holds first fail with that error."""
+        if instance_id not in self.world.without_curio:
+            with self.changing():
+                if failing and (node := self.cluster.node_of(self._rental(instance_id))):
+                    self.cluster.fail_in_flight(node, failing)
+                self.world.without_curio.add(instance_id)
+
+    def cordon(self, address: str, flag: bool = True) -> None:
+        self.db.execute("UPDATE harmony_machines SET unschedulable = %s WHERE host_and_port = %s", [flag, address])
+
+    def set_layer(self, title: str, config: str) -> None:
+        """A node reads its layers only as it starts."""
+        with self.changing():
+            self.cluster.layers[title] = config
+            self.db.execute("DELETE FROM harmony_config WHERE title = %s", [title])
+            self.db.execute("INSERT INTO harmony_config (title, config) VALUES (%s, %s)", [title, config])
+
+    def add_storage(self, url: str) -> None:
+        with self.changing():
+            self.cluster.storage.urls[f"path at {url}"] = url
+
+    def cut_storage(self, cut: bool = True) -> None:
+        """The rentals' nodes reach no storage: their pings fail, and so do own sectors."""
+        with self.changing():
+            self.cluster.storage.reachable = not cut
+
+    def add_stuck_sectors(self, sectors: int) -> None:
+        with self.changing():
+            self.cluster.stuck += [self.cluster.task("PoRep", self.world.now).id for _ in range(sectors)]
 
     # Faults. A stop and start cures what a reboot cures.
 

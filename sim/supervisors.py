@@ -3,6 +3,7 @@
 It calls `fleet.sync.worker_reports` directly. The real supervisor's own tests cover the routes in between.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fleet.models import Instance
@@ -11,7 +12,7 @@ from fleet.rules.lifecycle import Stage
 from fleet.sync import worker_reports
 from sim.account import RUNS_AFTER, Contract
 from sim.simulator import Simulator
-from sim.world import CRASH, HEALTHY
+from sim.world import HEALTHY
 
 ROUND_TRIP_EVERY = 5  # minutes
 
@@ -23,7 +24,7 @@ class Supervisor:
     round_trip_ms: float = 40
     version: str = ""  # by default the cluster's
     download_stalls: bool = False
-    curio_hung: bool = False  # until it is told to restart Curio
+    curio_hung: bool = False  # or cuzk, if it is dedicated; until it is told to restart
     restarts: int = 0
     measured: float = -ROUND_TRIP_EVERY
     cordoned: bool = False
@@ -35,6 +36,7 @@ class Supervisors(dict[int, Supervisor]):
     def __init__(self, simulator: Simulator) -> None:
         super().__init__()
         self.sim = simulator
+        self.lacking: dict[str, Sequence[str]] = {}  # by image, the programs that it does not have
 
     def __missing__(self, instance_id: int) -> Supervisor:
         return self.setdefault(instance_id, Supervisor())
@@ -44,22 +46,22 @@ class Supervisors(dict[int, Supervisor]):
         self.sim.crash(instance_id, cured_by_reboot=True)
 
     def report(self) -> None:
-        tokens = {digest(c.env.get("PROOFHERD_TOKEN", "")): c for c in self.sim.rented.values() if self._is_up(c)}
-        for key, token, stage in Instance.objects.filter(token_hash__in=tokens).values_list(
-            "pk", "token_hash", "stage"
-        ):
-            self._report(key, Stage(stage), tokens[token or ""])
+        """For the colocated. A dedicated rental reports only through its link, which `sim.nodes` keeps."""
+        up = (c for c in self.sim.rented.values() if self.is_up(c) and not c.dedicated)
+        tokens = {digest(contract.env.get("PROOFHERD_TOKEN", "")): contract for contract in up}
+        for instance in Instance.objects.filter(token_hash__in=tokens).only("token_hash", "stage"):
+            self.report_for(instance, tokens[instance.token_hash or ""])
 
-    def _is_up(self, contract: Contract) -> bool:
+    def is_up(self, contract: Contract) -> bool:
         rental, now = contract.rental, self.sim.world.now
         started = now - rental.created >= RUNS_AFTER and not contract.held_up(now) and rental.machine.boots
         down = rental.stopped is not None or rental.offline or (rental.fault.silent and not self[rental.id].curio_hung)
         return bool(contract.env.get("PROOFHERD_URL")) and started and not down
 
-    def _report(self, key: int, stage: Stage, contract: Contract) -> None:
+    def report_for(self, instance: Instance, contract: Contract) -> None:
         world, rental, now = self.sim.world, contract.rental, self.sim.clock.now()
-        own = self[rental.id]
-        progress = 0.3 if own.download_stalls else world.boot_progress(rental) or 0
+        own, key, stage, lacks = self[rental.id], instance.pk, instance.stage, self.lacking.get(contract.image, ())
+        progress = 0 if lacks else 0.3 if own.download_stalls else world.boot_progress(rental) or 0
         if stage == Stage.LOADING:
             worker_reports.register(key, now)
         measuring = world.tunnel_up and world.now - own.measured >= ROUND_TRIP_EVERY
@@ -69,24 +71,31 @@ class Supervisors(dict[int, Supervisor]):
             round_trip_ms=own.round_trip_ms if measuring else None,
             cuzk={"counters": {"total_completed": rental.proofs, "total_failed": rental.failures}},
             curio_version=own.version or self.sim.cluster.settings.version,
-            curio_running=stage == Stage.RUNNING,
+            curio_running=stage == Stage.RUNNING and rental.id not in world.without_curio,
+            lacks=lacks,
         )
         orders = worker_reports.heartbeat(key, beat, now)
+        restart, own.restarts = orders.restarts > own.restarts, orders.restarts
+        if restart and own.curio_hung:
+            rental.fault, own.curio_hung = HEALTHY, False
+        order = "hold" if lacks else orders.curio
         if progress == 1 and stage != Stage.RUNNING:
             worker_reports.params_done(key, now)
-            if worker_reports.bench_done(key, rental.machine.benchmark, now) and orders.curio == "run":
+            if worker_reports.bench_done(key, rental.machine.benchmark, now) and order == "run":
                 worker_reports.running(key, now)
-            else:
-                rental.fault, own.curio_hung = CRASH, True  # It never starts Curio.
-        self._obey(contract, orders)
+            elif not contract.dedicated:
+                order, restart = "hold", True  # It never starts Curio.
+        if not contract.dedicated:
+            self._obey(contract, order, restart=restart)
 
-    def _obey(self, contract: Contract, orders: worker_reports.Orders) -> None:
-        rental = contract.rental
-        own = self[rental.id]
-        if orders.restarts > own.restarts and own.curio_hung:
-            rental.fault, own.curio_hung = HEALTHY, False
-        own.restarts = orders.restarts
-        if own.cordoned != (orders.curio == "drain"):
+    def _obey(self, contract: Contract, order: str, *, restart: bool) -> None:
+        sim, rental = self.sim, contract.rental
+        own, node = self[rental.id], sim.cluster.node_of(rental)
+        drained = own.cordoned and order == "drain" and not any(task.owner is node for task in sim.cluster.proofs)
+        if restart or drained or (order != "run" and not sim.world.is_live(rental)):
+            sim.stop_curio(rental.id)
+        if order == "run":
+            sim.start_curio(rental.id)
+        if order != "hold" and own.cordoned != (order == "drain"):
             own.cordoned = not own.cordoned
-            sql = "UPDATE harmony_machines SET unschedulable = %s WHERE host_and_port = %s"
-            self.sim.db.execute(sql, [own.cordoned, contract.env["CURIO_LISTEN"]])
+            sim.cordon(contract.env["CURIO_LISTEN"], own.cordoned)

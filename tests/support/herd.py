@@ -9,6 +9,7 @@ from fleet import monitor, snapshot
 from fleet.models import Alert, Instance, change_policy
 from sim.clock import ManualClock
 from sim.curio_db import SqliteCluster
+from sim.nodes import Nodes
 from sim.rig import outside_of
 from sim.simulator import Machine, Simulator, WorldSettings
 from sim.supervisors import Supervisors
@@ -24,9 +25,10 @@ def connect():
 class Herd:
     stages_may_fail = False
 
-    def __init__(self, sim, reports, web):
+    def __init__(self, sim, reports, web, nodes=True):
         self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim)
         self.supervisors = Supervisors(sim) if reports else None
+        self.nodes = Nodes(sim, self.supervisors if reports else Supervisors(sim)) if nodes else None
         if not web:
             self.outside = replace(self.outside, web=None)
 
@@ -34,6 +36,8 @@ class Herd:
         self.sim.sync()
         if self.supervisors is not None:
             self.supervisors.report()
+        if self.nodes:
+            self.nodes.tend()
 
     def policy(self, **changes):
         return change_policy(changes, "test")
@@ -97,9 +101,10 @@ def make_herd(db, tmp_path, settings):
     """make_herd(demand=450, machines=24 sound RTX 4090s, policy={...}, **Simulator's arguments), in mode auto.
 
     `reports=True` adds simulated supervisors, and `web=False` takes Curio's web RPC away.
+    The dedicated layout has a simulated `nodes`, alive from the first `sync`, unless `nodes=False`.
     """
 
-    def make(demand=450, machines=None, policy=(), cluster_db=None, reports=False, web=True, **options):
+    def make(demand=450, machines=None, policy=(), cluster_db=None, reports=False, web=True, nodes=True, **options):
         if reports:
             settings.PUBLIC_URL = "http://127.0.0.1:1"
         options.setdefault("settings", WorldSettings(noise=False))
@@ -107,7 +112,8 @@ def make_herd(db, tmp_path, settings):
         cluster_db = cluster_db or SqliteCluster(tmp_path / f"curio-{len(_current)}.db")
         clock = options.pop("clock", None) or ManualClock()
         settings.CLOCK, settings.CONNECT, settings.HOME = clock, f"{__name__}.connect", tmp_path
-        herd = Herd(Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options), reports, web)
+        sim = Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options)
+        herd = Herd(sim, reports, web, nodes)
         herd.policy(**{"mode": "auto", "image": "example/worker:1", **dict(policy)})
         _current.append(herd)
         return herd

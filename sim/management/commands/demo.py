@@ -42,11 +42,11 @@ class Command(BaseCommand):
         password = secrets.token_hex(6)
         User.objects.create_superuser(USERNAME, password=password)
         logging.disable(logging.WARNING)
-        simulator = demo.make_history(timedelta(days=days), self.progress)
+        nodes = demo.make_history(timedelta(days=days), self.progress)
         logging.disable(logging.NOTSET)
         self.say("")
         connections.close_all()
-        with demo.running(simulator, speed):
+        with demo.running(nodes, speed):
             processes.supervise(listener, lambda address: self.announce(address, password, speed), PARTS)
 
     def progress(self, share: float) -> None:
