@@ -23,10 +23,10 @@ Each turn gives you a fresh summary and the news. The summary's Plan is what the
 - If the plan has nothing to do, there is seldom anything to do.
 
 What to know:
-- A proof takes about a minute and a boot one to two hours. Judge demand by its flow, not by the queue.
+- A proof takes about a minute and a boot up to two hours. Judge demand by its flow, not by the queue.
   Booting instances count as capacity.
 - A machine with a long, clean record beats a somewhat cheaper one with errors.
-- When many workers fail together, the cause is the tunnel, the database or the image. Keep the instances.
+- When many workers fail together, or are held, the cause is our network, cluster or image. Keep the instances.
 - To act against an instance that the plan keeps, call diagnose_instance first. Restart it before you destroy it.
 - Over a money limit the plan stops instances, which keeps their disks. Do not destroy one that it only stops.
 - While the summary says that the fleet is halted, rent and start nothing. Only an operator ends a halt early.

@@ -16,7 +16,7 @@ from agent.knowledge import remarks, store
 from agent.models import Memory
 from agent.text import LINE_LIMIT, one_line
 from fleet.models import Action, Alert, Instance, Summary
-from fleet.readouts import performance
+from fleet.readouts import layout, performance
 from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
@@ -60,7 +60,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
     machines = performance.machines(state)
     best, worst = _best_and_worst(machines)
-    instances = sorted(performance.instances(state), key=lambda i: (not i.fault, -i.dph / i.rate))
+    instances = sorted(performance.instances(state), key=lambda i: (not i.fault, not i.held, -i.dph / i.rate))
     planned = [step.offer.machine_id for step in plan.steps if step.offer]
     near = [*(i.config.machine_id for i in state.instances), *planned, *(m.machine_id for m in best + worst)]
     noted = remarks.Noted(near, state.now)
@@ -153,7 +153,7 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
         f"{demand.done_1h} done in that hour; {demand.waiting} waiting, {demand.running} running."
     )
     return [
-        *([_halted(state.halt)] if state.halt else []),
+        *([_halted(state.halt)] if state.halt else _held(state)),
         f"Mode: {policy.mode}{', paused' if policy.paused else ''}. "
         f"Sizing: {policy.sizing}, with target_rate {policy.target_rate:g} proofs/h.",
         f"Demand is {demand.state}. {demand.reason}",
@@ -171,6 +171,15 @@ def _halted(halt: HaltState) -> str:
         f"The fleet is halted, by {one_line(halt.author, NAME_LIMIT)}. Every instance is being, or has been, "
         f"{'destroyed' if halt.destroy else 'stopped'}. Nothing can be rented or started until the halt ends."
     )
+
+
+def _held(state: FleetState) -> list[str]:
+    """One line, on the hold that ends first. Its reason comes last, where a cut costs least."""
+    if not (held := list(layout.all_held(state).values())):
+        return []
+    first = min(held, key=lambda each: (each.stop_at is None, each.stop_at or each.since))
+    stop = f"; the rules stop the first by {first.stop_at:%d %b %H:%M}" if first.stop_at else ""
+    return [f"Held, with no machine at fault: {counted(len(held), 'instance')}{stop}. Cause: {first.why}."]
 
 
 def _alerts(now: datetime) -> list[str]:
@@ -204,8 +213,9 @@ def _instances(ranked: list[InstancePerf], most: int) -> list[str]:
     """Those in trouble come first, then the dearest per proof."""
     lines = [
         f"Instance {i.instance_id or '(no id yet)'} on machine {i.machine_id} ({gpu(i.num_gpus, i.gpu_name)}): "
-        f"{i.phase}{', pinned' * i.pinned}, ${i.dph:.2f}/h, {span(timedelta(hours=i.age_hours))} old, "
-        f"{i.rate:.0f} proofs/h, {_yield(i)}{f'. It {i.fault}' if i.fault else ''}"
+        f"{i.phase}{', held' * bool(i.held)}{', pinned' * i.pinned}, ${i.dph:.2f}/h, "
+        f"{span(timedelta(hours=i.age_hours))} old, {i.rate:.0f} proofs/h, {_yield(i)}"
+        f"{f'. It {i.fault}' if i.fault else ''}"
         for i in ranked
     ]
     rest = ranked[most:]

@@ -25,7 +25,7 @@ from fleet.machines import chosen_offers, offers
 from fleet.models import Action, Alert, Offer, Outcome
 from fleet.operator import alerts, notes
 from fleet.operator.input_checks import Refused
-from fleet.readouts import performance
+from fleet.readouts import layout, performance
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Cause, Kind
@@ -103,7 +103,7 @@ class Toolbox:
         restart = partial(self.change, Kind.RESTART)
         changing: list[tuple[str, str, type[Arguments], Any]] = [
             ("follow_plan", "Carry out the summary's whole plan. The usual choice.", Follow, self.follow_plan),
-            ("launch_instance", "Rent one offer. It bills at once, and boots for 1 to 2 hours.", Launch, self.launch),
+            ("launch_instance", "Rent one offer. It bills at once, and boots for up to 2 hours.", Launch, self.launch),
             ("stop_instance", "Stop an instance. Its disk is kept, and still bills.", Change, stop),
             ("start_instance", "Start a stopped instance. It works within minutes.", Change, start),
             ("restart_instance", "Restart Curio on a faulty instance; the next time, reboot it.", Change, restart),
@@ -131,8 +131,11 @@ class Toolbox:
             text = self.turn.summarise().text
             self.offers_listed |= summary.shown_offers(self.turn.plan, tokens.cut(text, _result_tokens()))
             return text
-        lines = [one_line(summary.machine_line(m)) for m in performance.machines(self.turn.state, arguments.machine_id)]
-        return "\n".join(lines) or f"We have no record of machine {arguments.machine_id}."
+        state = self.turn.state
+        lines = [summary.machine_line(m) for m in performance.machines(state, arguments.machine_id)]
+        there = (i for i in state.instances if i.config.machine_id == arguments.machine_id)
+        lines += [f"{i.name.capitalize()}: {held.text}" for i in there if (held := layout.held(i, state))]
+        return "\n".join(map(one_line, lines)) or f"We have no record of machine {arguments.machine_id}."
 
     def search_offers(self, arguments: Search) -> str:
         found = self._search(arguments.query) if arguments.query else self.turn.offers()

@@ -16,7 +16,10 @@ from fleet.operator.input_checks import Refused
 from fleet.rules.lifecycle import Kind
 from fleet.templatetags.figures import ago, dollars, per_thousand
 
-MAIN = ("pinned", "phase", "vast_id", "machine", "record", "dph", "proofs", "errors", "dollars", "end_reason")
+MAIN = (
+    *("pinned", "phase", "vast_id", "machine", "record", "layout", "restraint", "held_since"),
+    *("dph", "proofs", "errors", "dollars", "end_reason"),
+)
 
 
 def _pin(pinned: bool, instance: Instance, author: str, typed: dict[str, Any]) -> str:
@@ -65,7 +68,7 @@ class InstanceAdmin(ServedAdmin):
         column("pinned", "pin", lambda pinned: "pinned" if pinned else ""),
         "console",
     )
-    list_filter = ("phase", "ours", "pinned", "gpu_name")
+    list_filter = ("phase", "ours", "pinned", "layout", "gpu_name")
     search_fields = ("vast_id", "machine__id", "label", "curio_address", "end_reason")
 
     def console_path(self, instance: Instance) -> str:

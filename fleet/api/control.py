@@ -15,6 +15,7 @@ from fleet.gate import halts, policy_changes
 from fleet.gate.previews import Alternative
 from fleet.models import Action, Alert, Status, Summary, current_policy
 from fleet.money import account_credit
+from fleet.readouts import layout
 from fleet.rules.demand import Demand
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import Commitment
@@ -73,6 +74,8 @@ class StatusOut(BaseModel):
     plan: PlanOut
     alerts: int = Field(description="Those that need attention.")
     approvals: int
+    hosts: list[layout.HostRoom] = Field(description="Those that run `nodes`, if the dedicated layout is in use.")
+    sectors_shut_out: bool = Field(description="Our nodes have failed own sectors. `/api/resume` lets them in again.")
 
 
 class Preview(BaseModel):
@@ -116,6 +119,8 @@ def overview(request: HttpRequest) -> StatusOut:
         plan=_plan(planned),
         alerts=Alert.objects.needing_attention(now).count(),
         approvals=Action.waiting(now).count(),
+        hosts=layout.hosts(state),
+        sectors_shut_out=layout.sectors_shut_out(state),
     )
 
 

@@ -62,7 +62,7 @@ def halt(request: HttpRequest, body: HaltIn = HaltIn()) -> HaltOut:  # noqa: B00
 
 @router.post("/resume", response=HaltOut)
 def resume(request: HttpRequest, body: Strict = Strict()) -> HaltOut:  # noqa: B008
-    """Ends the halt. `message` says what the plan will do."""
+    """Ends the halt, and `message` says what the plan will do. With no halt, it lets own sectors in again."""
     outside = halt_orders.connect()
     told = halt_orders.resume(outside, who(request).name, preview=body.preview)
     return HaltOut.of(halts.standing(outside.clock.now()), [told])

@@ -14,7 +14,9 @@ from fleet.api.common import Body, Id, Pages
 from fleet.api.rentals import Acted, ChangeIn, Refusal, changed
 from fleet.gate import orders
 from fleet.models import Instance
+from fleet.readouts import layout as layouts
 from fleet.rules.lifecycle import Kind, Phase, Stage
+from fleet.rules.state import Link
 
 router = Router(tags=["fleet"])
 
@@ -40,6 +42,25 @@ class InstanceOut(Schema):
     created_at: datetime
     ended_at: datetime | None
     end_reason: str
+    layout: str
+    node_host: str | None = Field(description="In the dedicated layout, our host that runs its Curio node.")
+    link: Link | None = Field(description="In the dedicated layout, the SSH link. `impostor`: its host key changed.")
+    held: layouts.Hindered | None = Field(description="What keeps it from working, through no fault of its machine.")
+
+    @staticmethod
+    def resolve_node_host(row: Instance) -> str | None:
+        return row.node.host_id if hasattr(row, "node") else None
+
+    @staticmethod
+    def resolve_link(row: Instance) -> Link | None:
+        return layouts.link(row)
+
+    @staticmethod
+    def resolve_held(row: Instance, context: dict[str, Any]) -> layouts.Hindered | None:
+        if "held" not in context:  # The fleet is read once for a whole page of them.
+            context["held"] = layouts.held_now()
+        held: dict[int, layouts.Hindered] = context["held"]
+        return held.get(row.pk)
 
 
 class InstanceDetail(InstanceOut):
@@ -72,7 +93,11 @@ def instances(
     """Newest first, with the account's other rentals. `present` leaves out those that have ended."""
     found = Instance.objects.present() if present else Instance.objects.all()
     only: dict[str, Any] = {"phase": phase, "machine": machine_id}
-    return found.filter(**{name: value for name, value in only.items() if value}).defer("cuzk")
+    return (
+        found.filter(**{name: value for name, value in only.items() if value})
+        .select_related("node__host")
+        .defer("cuzk")
+    )
 
 
 @router.get("/instances/{instance_id}", response=InstanceDetail)

@@ -47,6 +47,7 @@ def list_offers(request: HttpRequest, filter: str = "") -> dict[str, Any]:
             "rate_basis": candidate.basis,
             "likely_rates": candidate.likely_rates,
             "expected_cost_per_proof": candidate.cost,
+            "proxied": listed.proxied,
             "objection": candidate.objection,
         }
         rows.append({**candidate.offer.row, **ours})

@@ -17,6 +17,8 @@ from fleet.access import rate_limits
 from fleet.api import speaker
 from fleet.api.common import Body, Ok, at_most, go_router
 from fleet.operator import logs
+from fleet.readouts.layout import NODE_SOURCES
+from fleet.rules.policy import DEDICATED
 from fleet.sync import worker_reports
 from worker import delivery
 
@@ -161,6 +163,8 @@ def log_push(
     lines = min(len(text.splitlines()), logs.INSTANCE_LINES)
     for _ in range(math.ceil(lines / LINES_IN_A_BATCH)):
         rate_limits.count("log batches", instance.uuid, clock.now())
+    if instance.layout == DEDICATED and logs.clean(source, logs.SOURCE_LIMIT).strip().lower() in NODE_SOURCES:
+        source = f"rental-{source}"  # A stranger's lines must not pass for our own host's.
     logs.append(instance, source or "unknown", text, clock.now())
     return HttpResponse(status=204)
 

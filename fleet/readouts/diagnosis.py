@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable
 from datetime import timedelta
 
+from django.db.models import QuerySet
+
 import vast
 from fleet import snapshot
 from fleet.clients import Outside
-from fleet.models import Attempt, Diagnosis, Instance
+from fleet.models import Attempt, Diagnosis, Instance, LogLine
 from fleet.operator import logs
 from fleet.operator.input_checks import NAME_LIMIT
+from fleet.readouts.layout import NODE_SOURCES
 from fleet.rules import diagnosis as rules
 from fleet.rules.concerns import Concern
 from fleet.rules.diagnosis import Evidence, Quote
@@ -17,7 +20,7 @@ from fleet.rules.faults import RECENT
 from fleet.rules.gate import Actor
 from fleet.rules.health import Health, assess
 from fleet.rules.lifecycle import Phase
-from fleet.rules.state import FleetState, InstanceState, Verdict
+from fleet.rules.state import FleetState, InstanceState, NodeState, Verdict
 from fleet.sync import observe
 
 REPEAT = timedelta(minutes=5)
@@ -27,6 +30,7 @@ REASON_LIMIT = 200
 LOG_LINES, ERROR_LINES = 40, 4
 # In bytes, since a token is at least one: whatever the script, the whole fits an 8k window.
 LINE_BYTES, ERROR_BYTES, CUZK_BYTES, VAST_LOG_BYTES, WORKER_LOG_BYTES = 200, 450, 500, 1000, 1600
+NODE_LOG_BYTES = 600  # of those for the worker's log
 
 # It may put its own verdict, reason and name in place of the rules', and notes what it used.
 Judge = Callable[[Evidence, Diagnosis], None]
@@ -91,16 +95,32 @@ def _gather(instance: InstanceState, state: FleetState, health: Health, vast_log
     row = Instance.objects.get(pk=instance.key)
     failed = Attempt.objects.filter(instance=row, ok=False, at__gt=state.now - RECENT).order_by("-at")[:LOG_LINES]
     errors = list(dict.fromkeys(f"({attempt.blame or 'no blame'}) {attempt.error}" for attempt in failed))
-    worker_log = [f"{line.source}: {line.text}" for line in logs.tail(row, LOG_LINES)]
     quotes = [
         _quote("Vast.ai's status", [f"{row.shown.status} (intended: {row.shown.intended}) {row.shown.message}"]),
         _quote("The problem that its supervisor reports", [row.report.problem]),
         _quote("cuzk's status", [json.dumps(row.cuzk) if row.cuzk else ""], CUZK_BYTES, CUZK_BYTES),
         _quote("Its latest errors in Curio, each with its blame", errors[:ERROR_LINES][::-1], ERROR_BYTES),
-        _quote("The end of its worker's log", worker_log, WORKER_LOG_BYTES),
+        *_logs(row, instance.node),
         vast_log,
     ]
     return Evidence(rules.facts(instance, state, health), quotes, rules.judge(instance, state, health))
+
+
+def _logs(row: Instance, node: NodeState | None) -> list[Quote]:
+    """A node says far more than its rental, so each has room of its own."""
+    if not node:
+        return [_quote("The end of its worker's log", _tail(row.log.all()), WORKER_LOG_BYTES)]
+    trouble = _quote("The trouble that our host has with its link or node", [node.trouble])
+    room = WORKER_LOG_BYTES - NODE_LOG_BYTES - len("".join(trouble.lines).encode())
+    return [
+        trouble,
+        _quote("The end of its node's and link's log", _tail(row.log.filter(source__in=NODE_SOURCES)), NODE_LOG_BYTES),
+        _quote("The end of the rental's log", _tail(row.log.exclude(source__in=NODE_SOURCES)), room),
+    ]
+
+
+def _tail(lines: QuerySet[LogLine]) -> list[str]:
+    return [f"{line.source}: {line.text}" for line in lines.order_by("-id")[:LOG_LINES]][::-1]
 
 
 def _vast_log(outside: Outside, vast_id: int) -> Quote:

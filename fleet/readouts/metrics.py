@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from fleet import snapshot
 from fleet.gate import halts
 from fleet.models import Action, Alert, Instance, Notice, Status
+from fleet.readouts import layout
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import ENDED, Phase
@@ -47,6 +48,7 @@ class FleetMetrics(Collector):
             ("credit_dollars", "Credit at Vast.ai. Absent until it is known.", state.credit),
             ("delivered_proofs", "All that our instances have proved.", totals["proofs"]),
             ("spent_dollars", "All that our instances have cost. Vast.ai's bills can correct it.", totals["dollars"]),
+            ("held_instances", "Kept from working through no fault of theirs.", len(layout.all_held(state))),
             ("approvals_waiting", "Actions that wait for a click.", Action.waiting(self.now).count()),
             ("notices_failing", "Alerts whose delivery is being retried.", failing.count()),
             ("last_monitor_timestamp_seconds", "The last monitor pass, or 0.", _seconds(status.monitored_at)),
@@ -60,6 +62,15 @@ class FleetMetrics(Collector):
         yield _split("demand_state", "1 for the present state.", "state", DemandState, {demand.state: 1})
         yield _split("instances", "Our present instances.", "phase", (p for p in Phase if p not in ENDED), phases)
         yield _split("alerts", "Open, and neither acknowledged nor snoozed.", "severity", Severity, alerts)
+        hosts = layout.hosts(state)
+        for name, meaning, figure in (
+            ("host_alive", "1 while `nodes` runs there.", "alive"),
+            ("host_nodes", "Its rentals that are not stopped.", "nodes"),
+            ("host_room", "How many more nodes it can start.", "room"),
+            ("links_up", "Its SSH links to rentals that are up.", "links_up"),
+        ):
+            by_host = {host.name: int(getattr(host, figure)) for host in hosts}
+            yield _split(name, meaning, "host", by_host, by_host)
 
 
 def _split(name: str, meaning: str, label: str, keys: Iterable[str], values: Mapping[str, int]) -> Metric:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fleet.models import Instance, Record
+from fleet.readouts import layout
 from fleet.rules.health import assess
 from fleet.rules.state import FleetState, Stance
 
@@ -36,6 +37,7 @@ class InstancePerf:
     phase: str
     live: bool
     fault: str
+    held: str  # what keeps it from working, through no fault of its machine
     pinned: bool
     dph: float
     age_hours: float
@@ -84,6 +86,7 @@ def instances(state: FleetState) -> list[InstancePerf]:
             phase=view.phase,
             live=view.is_live(state.now),
             fault=faults[view.key].text if view.key in faults else "",
+            held=held.text if (held := layout.held(view, state)) else "",
             pinned=row.pinned,
             dph=view.billing,
             age_hours=(state.now - row.created_at).total_seconds() / 3600,

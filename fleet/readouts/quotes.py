@@ -8,6 +8,7 @@ import vast
 from fleet import snapshot
 from fleet.clients import Outside
 from fleet.machines import offers, scarcity
+from fleet.readouts.layout import proxied
 from fleet.rules.cluster import Cluster
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.hardware import Hardware
@@ -91,7 +92,7 @@ def quote(outside: Outside, rate: float) -> Quote:
         usd_per_1000=1000 * choice.cost if choice.rate else None,
         download_usd=choice.paying.downloads,
         shortfall=list(_shortfall(choice)),
-        warnings=[*query.warnings, *filter(None, (caveat, scarce)), *_long_shots(choice)],
+        warnings=[*query.warnings, *filter(None, (caveat, scarce)), *_long_shots(choice), *_proxied(choice)],
     )
 
 
@@ -154,6 +155,14 @@ def _long_shots(choice: _Choice) -> Iterator[str]:
                 f"Machine {candidate.offer.machine_id} is expected under the pass mark of {mark:.0f} proofs/h "
                 "(min_rate, max_cost_per_proof), and would be released if its benchmark is."
             )
+
+
+def _proxied(choice: _Choice) -> Iterator[str]:
+    if ids := [str(each.offer.machine_id) for each in choice.taken if proxied(each.offer, choice.state)]:
+        yield (
+            f"No direct port on {counted(len(ids), 'machine')} ({', '.join(ids)}): proofs would pass through "
+            "Vast.ai's SSH proxy, whose speed is not known."
+        )
 
 
 def _limits_for(paying: Commitment, state: FleetState) -> str:

@@ -11,6 +11,7 @@ from fleet.clients import Outside
 from fleet.machines import offers, scarcity
 from fleet.models import Machine, Note, Record, Sample, current_policy
 from fleet.operator import notes
+from fleet.readouts.layout import proxied
 from fleet.rules.ranking import Candidate, rank
 from fleet.rules.state import Stance
 
@@ -22,6 +23,7 @@ class Listed:
     benchmark: float | None  # its best
     stance_reason: str
     notes: list[Note]
+    proxied: bool
 
     @property
     def blocked(self) -> bool:
@@ -39,11 +41,13 @@ def look(outside: Outside, query: vast.Query) -> tuple[list[Listed], list[str]]:
     now, machines = outside.clock.now(), Machine.objects.in_bulk({offer.machine_id for offer in found})
     records = {record.config: record for record in Record.objects.filter(machine__in=machines).defer("evidence")}
     best, noted, rows = benchmarks(list(records.values())), notes.on(machines, now), []
-    for candidate in rank(found, snapshot.load(now)):
+    state = snapshot.load(now)
+    for candidate in rank(found, state):
         record, machine_id = records.get(candidate.config), candidate.offer.machine_id
         reason = "" if candidate.stance == Stance.NEUTRAL else machines[machine_id].stance_reason
         benchmark = best[record.pk][0] if record and record.pk in best else None
-        rows.append(Listed(candidate, record, benchmark, reason, noted.get(machine_id, [])))
+        remarks = noted.get(machine_id, [])
+        rows.append(Listed(candidate, record, benchmark, reason, remarks, proxied(candidate.offer, state)))
     return rows, [*query.warnings, *filter(None, (caveat, scarcity.explain(outside, query, len(found))))]
 
 

@@ -14,6 +14,7 @@ from fleet.gate import halts
 from fleet.models import Action, Alert, Instance, Spend, Status
 from fleet.money import account_credit, ledger
 from fleet.operator.alerts import GRAVITY
+from fleet.readouts import layout
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import Phase
@@ -116,6 +117,9 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
         "cycle_stale": (since := status.cycled_at or status.watching_since) and now - since > CYCLE_STALE,
         "page": page,
         "instances": instance_rows.describe(page, state, planned.health.faults),
+        "held": layout.all_held(state),
+        "hosts": layout.hosts(state),
+        "sectors_shut_out": layout.sectors_shut_out(state),
         "others": others[:MOST_OTHERS],
         "more_others": max(0, others.count() - MOST_OTHERS),
         "actions": list(Action.objects.order_by("-updated_at", "-id")[:LATEST_ACTIONS]),
@@ -125,13 +129,18 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
 def _verdict(state: FleetState) -> tuple[str, str, str]:
     """Is it working? A tone, a word, and why."""
     demand = state.demand
-    live = sum(instance.is_live(state.now) for instance in state.instances)
-    booting = sum(instance.phase in (Phase.UNCONFIRMED, Phase.BOOTING) for instance in state.instances)
-    fleet = f"{counted(live, 'worker')} of ours live" + (f", {booting} booting" if booting else "")
+    held = layout.all_held(state)
+    free = [instance for instance in state.instances if instance.key not in held]
+    live = sum(instance.is_live(state.now) for instance in free)
+    booting = sum(instance.phase in (Phase.UNCONFIRMED, Phase.BOOTING) for instance in free)
+    fleet = f"{counted(live, 'worker')} of ours live" + f", {booting} booting" * bool(booting)
+    fleet += f", {len(held)} held" * bool(held)
     if state.halt:
         return "warning", "Halted" if all(each.phase == Phase.STOPPED for each in state.instances) else "Halting", fleet
     if demand.state == DemandState.UNKNOWN:
         return "warning", "Not known", "Curio cannot be read"
+    if held and not live:
+        return "critical", "Held", f"through no fault of the machines; {fleet}"
     if demand.state == DemandState.STALLED:
         return "critical", "Stalled", f"{counted(demand.waiting, 'proof')} waiting; {fleet}"
     if state.outage_since:

@@ -7,6 +7,8 @@ from django.shortcuts import redirect, render
 from fleet.access.auth import is_operator, who
 from fleet.gate import halt_orders, halts
 from fleet.gate.problems import PROBLEMS
+from fleet.models import Halt
+from fleet.operator.input_checks import Refused
 from fleet.views.access import operator_required
 from fleet.views.replies import change, reading
 
@@ -33,7 +35,10 @@ def halt(request: HttpRequest) -> HttpResponse:
 
 @change
 def resume(request: HttpRequest) -> str:
-    return halt_orders.resume(halt_orders.connect(), who(request).name)
+    outside = halt_orders.connect()
+    if "sectors" in request.POST and Halt.current(outside.clock.now()):  # That button must not end a newer halt.
+        raise Refused("The fleet is halted. Resume it first.")
+    return halt_orders.resume(outside, who(request).name)
 
 
 @reading

@@ -5,10 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from fleet.models import Instance
+from fleet.readouts import layout
 from fleet.rules.faults import Fault, download_left
 from fleet.rules.lifecycle import Phase, Stage
 from fleet.rules.record import PRIOR_BOOT_HOURS
-from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.state import FleetState, InstanceState, Link
 from fleet.rules.words import span
 
 DOING = {
@@ -21,7 +22,8 @@ DOING = {
 
 
 def by_urgency(state: FleetState, faults: Mapping[int, Fault]) -> list[InstanceState]:
-    return sorted(state.instances, key=lambda view: (view.key not in faults, view.is_live(state.now)))
+    troubled = {*faults, *layout.all_held(state)}
+    return sorted(state.instances, key=lambda view: (view.key not in troubled, view.is_live(state.now)))
 
 
 def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[int, Fault]) -> list[dict[str, Any]]:
@@ -31,13 +33,16 @@ def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[
         {
             "view": view,
             "row": rows[key],
-            "unheard": view.phase == Phase.WORKING and not view.is_live(state.now),
+            "held": held,
+            "link": view.node and (view.node.link if state.hosts[view.node.host].alive else Link.DOWN),
+            "unheard": not held and view.phase == Phase.WORKING and not view.is_live(state.now),
             "fault": faults.get(key),
             "age": span(state.now - rows[key].created_at),
             "rate": state.rate(view.config),
-            "boot": boot(view, state) if view.phase == Phase.BOOTING else None,
+            "boot": boot(view, state) if view.phase == Phase.BOOTING and not held else None,
         }
         for key, view in shown.items()
+        for held in [layout.held(view, state)]
     ]
 
 

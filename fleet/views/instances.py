@@ -14,7 +14,9 @@ from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
+from fleet.readouts import layout
 from fleet.rules.lifecycle import FITS, Kind
+from fleet.rules.policy import DEDICATED
 from fleet.views import asking, cuzk, timeline
 from fleet.views.access import operator_required
 from fleet.views.replies import reading
@@ -24,10 +26,12 @@ LOG_LINES, MOST_SOURCES = 200, 12
 
 @reading
 def instance(request: HttpRequest, vast_id: int) -> HttpResponse:
-    row = get_object_or_404(Instance.objects.select_related("machine"), vast_id=vast_id)
+    row = get_object_or_404(Instance.objects.select_related("machine", "node__host"), vast_id=vast_id)
     context = {
         "instance": row,
         "orders": [(kind, label) for kind, (label, _) in ORDERS.items() if row.ours and row.phase in FITS[kind]],
+        "held": layout.held_now().get(row.pk),
+        "link": layout.link(row),
         "pipeline": cuzk.pipeline(row.cuzk),
         "diagnosis": row.diagnoses.first(),
         "events": timeline.events([row], row.actions.all()),
@@ -97,4 +101,5 @@ def adopt(request: HttpRequest, vast_id: int) -> HttpResponse:
 def _log(request: HttpRequest, row: Instance) -> dict[str, Any]:
     source = request.GET.get("source", "")
     sources = row.log.order_by("source").values_list("source", flat=True).distinct()[:MOST_SOURCES]
-    return {"source": source, "sources": sources, "lines": logs.tail(row, LOG_LINES, source)}
+    ours = layout.NODE_SOURCES if row.layout == DEDICATED else ()
+    return {"source": source, "sources": sorted({*sources, *ours}), "lines": logs.tail(row, LOG_LINES, source)}

@@ -5,7 +5,7 @@ from fleet.management.terminal import AUTHOR, OrderCommand
 
 
 class Command(OrderCommand):
-    help = "End a halt. The plan then starts what it wants, as the mode allows."
+    help = "End a halt, so that the plan starts what it wants. With no halt, let our nodes take own sectors again."
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.tell(halt_orders.resume(halt_orders.connect(), AUTHOR))
