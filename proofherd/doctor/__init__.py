@@ -1,13 +1,29 @@
 """Checks each setting, connection and assumption (docs/assumptions.md). It only reads, and calls no model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from curio import CurioError
+from fleet.models import current_policy
+from fleet.rules.policy import COLOCATED, DEDICATED, Policy
 from fleet.scrub import scrub
-from proofherd.doctor import account, cluster, install, reach, worker
+from proofherd.doctor import (
+    account,
+    cluster,
+    install,
+    layers,
+    layouts,
+    logins,
+    node_host,
+    paths,
+    reach,
+    scripts,
+    services,
+    worker,
+)
 from proofherd.doctor.findings import Finding, Result, Status
 from proofherd.doctor.offers import Sample
 from vast import VastError
@@ -16,6 +32,17 @@ __all__ = ["Finding", "Status", "examine"]
 
 Check = tuple[str, Callable[[], Result], tuple[str, ...]]  # subject, check, the subjects that it needs
 READY = ("Settings", "Database")
+OF_THIS_HOST = ("Programs", "Parameters", "Node login", "Cassandra", "Lotus")
+ONLY_FOR = {
+    **dict.fromkeys(("Public URL", "Reports", "Worker env"), COLOCATED),
+    **dict.fromkeys(("Nodes", *OF_THIS_HOST), DEDICATED),
+}
+SCRIPTS = {
+    "Worker env": scripts.writer,
+    "Login": scripts.reader,
+    "Layers": scripts.layer,
+    "Node login": scripts.writer,
+}
 
 
 def checks() -> list[Check]:
@@ -44,25 +71,44 @@ def checks() -> list[Check]:
         ("Row cap", sample.row_cap, ("Search",)),
         ("Curio", cluster.readable, READY),
         ("Tables", cluster.tables, ("Curio",)),
-        ("Login", cluster.login, ("Curio",)),
+        ("Login", logins.reader, ("Curio",)),
         ("Clocks", cluster.clocks, ("Curio",)),
         ("Tasks", cluster.tasks, ("Curio",)),
         ("History", cluster.history, ("Curio",)),
         ("Market", cluster.market, ("Curio",)),
         ("Version", cluster.version, ("Curio",)),
-        ("Layers", worker.layers, ("Curio",)),
+        ("Layers", layers.stacked, ("Curio",)),
         ("Web RPC", cluster.web, ("Curio",)),
+        ("Paths", paths.reachable, ("Curio",)),
+        ("Nodes", node_host.nodes, ("Database",)),
+        ("Programs", node_host.programs, READY),
+        ("Parameters", node_host.parameters, ("Database",)),
+        ("Node login", logins.node, READY),
+        ("Cassandra", services.cassandra, READY),
+        ("Lotus", services.lotus, READY),
     ]
 
 
 def examine() -> list[Finding]:
     findings: list[Finding] = []
     blockers: dict[str, set[str]] = {}  # by subject: what must be mended before the checks that need it
+    policy, in_use, away = Policy(), {COLOCATED}, ""  # until our database is known to be readable
     for subject, check, needs in checks():
         unmet = {blocker for need in needs for blocker in blockers[need]}
-        status, text = (Status.SKIPPED, f"Mend {' and '.join(sorted(unmet))} first.") if unmet else _run(check)
+        if (layout := ONLY_FOR.get(subject)) and layout not in in_use:
+            status, text, unmet = Status.OK, f"Only the {layout} layout needs it.", set()
+        elif away and subject in OF_THIS_HOST:
+            status, text, unmet = Status.SKIPPED, away, set()
+        else:
+            status, text = (Status.SKIPPED, f"Mend {' and '.join(sorted(unmet))} first.") if unmet else _run(check)
         blockers[subject] = unmet or (set() if status == Status.OK else {subject})
-        findings.append(Finding(subject, status, _shown(text)))
+        if subject == "Database" and status == Status.OK:
+            with suppress(ImproperlyConfigured):  # The check of the policy says why.
+                policy, in_use, away = current_policy(), layouts.in_use(), layouts.elsewhere()
+        # Even for one that had to wait: Curio cannot be read until its login has been made.
+        wanted = subject in SCRIPTS and (unmet or status in (Status.WARNING, Status.FAILED))
+        script = SCRIPTS[subject](policy.model_copy(update={"layout": layout or policy.layout})) if wanted else ""
+        findings.append(Finding(subject, status, _shown(text), script))
     return findings
 
 

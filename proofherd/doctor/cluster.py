@@ -9,7 +9,9 @@ from curio.reader import FUTURE_SLACK
 from fleet.clients import connect
 from fleet.models import Instance, current_policy
 from fleet.rules import versions
+from fleet.rules.policy import COLOCATED
 from fleet.rules.words import counted, span
+from proofherd.doctor import layouts
 from proofherd.doctor.findings import Result, Status, named, unless
 
 HOUR = timedelta(hours=1)
@@ -56,18 +58,6 @@ def tables() -> Result:
         if column not in database.columns(table)
     ]
     return unless([*lacks, "Upgrade Curio."] if lacks else [], "Its tables have the columns that Proofherd reads.")
-
-
-def login() -> Result:
-    database = connect().curio.database
-    if not isinstance(database, curio.Postgres):
-        return Status.SKIPPED, "The simulated cluster has no logins."
-    if writable := survey.writable_tables(database):
-        return Status.WARNING, (
-            f"It could change {counted(len(writable), 'table')}, though Proofherd never does. "
-            "Put a user in CURIO_DB_URL that has only USAGE on the schema and SELECT on its tables."
-        )
-    return Status.OK, "It can only read Curio's tables."
 
 
 def clocks() -> Result:
@@ -135,23 +125,48 @@ def market() -> Result:
     return Status.OK, "The proof market is on. To see it, Proofherd rents a worker even with no demand in sight."
 
 
-def version() -> Result:
+def newest_own() -> str:
+    """The newest Curio of the cluster's own nodes; empty if none is listed."""
     rented = set(Instance.objects.exclude(offer_id=None).values_list("curio_address", flat=True))
     own = [node.version for node in _read().workers if node.address not in rented and node.tasks is not None]
-    if not (newest := versions.newest(own)):
+    return versions.newest(own)
+
+
+def older(who: str, version: str, newest: str) -> str:
+    return (
+        f"{who} has Curio {versions.newest([version])}, older than the cluster's {newest}. An older Curio may rewrite "
+        "the base layer, which all your nodes load. Only the same version is safe: upgrade it."
+    )
+
+
+def version() -> Result:
+    if not (newest := newest_own()):
         return Status.WARNING, (
-            "None of your own nodes is listed, so nothing keeps a newer image from migrating the database. "
-            "Start one, or check the image's Curio version yourself."
+            "None of your own nodes is listed, so nothing keeps a newer Curio from migrating the database. "
+            "Start one, or check the version of our nodes' Curio yourself."
         )
     if (versions.release(newest) or ()) < FIRST_WITH_CUZK:
         return Status.WARNING, (
-            f"Your nodes run Curio {newest} at most, and cuzk came with 1.28.1, so such an image would be refused. "
-            "Upgrade the cluster first."
+            f"Your nodes run Curio {newest} at most, and cuzk came with 1.28.1, so a Curio that has it would be "
+            "refused. Upgrade the cluster first."
         )
-    return Status.OK, f"Your newest node runs Curio {newest}. Build the image with that, or an older one."
+    for instance in Instance.objects.ours().present().filter(layout=COLOCATED):
+        if versions.is_older(theirs := instance.report.curio_version or "", newest):
+            return Status.WARNING, older(f"The image {instance.image}", theirs, newest)
+    return Status.OK, (
+        f"Your newest node runs Curio {newest}. Give our nodes the same: a newer one migrates the database, and an "
+        "older one may rewrite the base layer."
+    )
 
 
 def web() -> Result:
+    status, text = _web()
+    if status != Status.FAILED and COLOCATED not in layouts.in_use():  # If it is set, it is used, so it can do harm.
+        return Status.OK, "Only the colocated layout needs it."
+    return status, text
+
+
+def _web() -> Result:
     fallback = "Workers are drained by their supervisors instead."
     if not (rpc := connect().web):
         return Status.OK, f"CURIO_WEB_URL is unset. {fallback}"

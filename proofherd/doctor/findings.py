@@ -20,6 +20,7 @@ class Finding:
     subject: str
     status: Status
     text: str  # What was found and, if it is wrong, how to mend it.
+    script: str = ""  # The layer or the SQL that may mend it, ready to copy.
 
 
 Result = tuple[Status, str]

@@ -7,10 +7,19 @@ from agent.llm import provider
 from fleet import clients
 from fleet.models import current_policy
 from fleet.operator import channels
+from fleet.rules.policy import COLOCATED, DEDICATED
 from proofherd.config import environment
 from proofherd.db import database, sql_ascii
 from proofherd.doctor.findings import Result, Status
 from proofherd.serve import broker
+
+IMAGE_NEEDS = {
+    DEDICATED: "It must hold cuzk, cuzk-bench and Python.",
+    COLOCATED: (
+        "With `layout=dedicated`, which we advise, it needs only cuzk, cuzk-bench and Python, and a rental gets no "
+        "secret. As it stands, it must also hold your cluster's own Curio version: a newer one migrates the database."
+    ),
+}
 
 
 def required() -> Result:
@@ -29,7 +38,7 @@ def own_postgres() -> Result:
         return Status.OK, "DATABASE_URL is unset, so the data is in the home."
     if "harmony_task" in _tables_in_any_schema():
         return Status.WARNING, (
-            "DATABASE_URL is Curio's database, which every rented host can change. Move Proofherd's data to one of "
+            "DATABASE_URL is Curio's database, which every worker can change. Move Proofherd's data to one of "
             "its own, with backup and restore."
         )
     if (encoding := sql_ascii.encoding_of(connection)) != "UTF8":
@@ -64,10 +73,9 @@ def policy() -> Result:
     now = current_policy()
     if not now.image:
         return Status.FAILED, (
-            "No image is set, so nothing can launch. Run `proofherd policy image=NAME:TAG` with a worker image of "
-            "your cluster's own Curio version: a newer Curio migrates the cluster's database when it starts."
+            f"No image is set, so nothing can launch. Run `proofherd policy image=NAME:TAG`. {IMAGE_NEEDS[now.layout]}"
         )
-    return Status.OK, f"mode={now.mode}{', paused' if now.paused else ''}, image={now.image}."
+    return Status.OK, f"mode={now.mode}{', paused' if now.paused else ''}, layout={now.layout}, image={now.image}."
 
 
 def model() -> Result:

@@ -1,4 +1,4 @@
-"""Checks what a rented machine would be given. An image may bring settings of its own, so most findings only warn."""
+"""Checks what a colocated rental would be given. An image may bring settings of its own, so most findings only warn."""
 
 import json
 from collections.abc import Iterator
@@ -6,19 +6,15 @@ from collections.abc import Iterator
 from django.conf import settings
 from psycopg.conninfo import conninfo_to_dict
 
-from curio import CurioError, survey
-from curio.dsn import SETTINGS
-from fleet.clients import connect
 from proofherd.config.parsing import WORKER_PREFIX as PREFIX
 from proofherd.doctor.findings import Result, Status, named, unless
+from proofherd.doctor.scripts import given as setting
 from vast.client import SIZE_LIMITS
 from worker.settings import Settings
 
 OUR_SHARE = 1000  # bytes of the env, for what a launch adds
 LONGEST_SURE_VALUE = 256  # Vast.ai states this limit without saying of what
 LOOPBACK = ("127.", "localhost", "::1")
-PROVING = ("EnableProofShare", "EnablePoRepProof", "EnableUpdateProve")
-POST = ("EnableWindowPost", "EnableWinningPost")
 
 
 def _as_the_worker_reads_it() -> Settings:
@@ -38,7 +34,7 @@ def environment() -> Result:
 
 def _gaps(given: dict[str, str]) -> Iterator[str]:
     worker = _as_the_worker_reads_it()
-    user, password = (next(filter(None, map(given.get, SETTINGS[key][:2])), "") for key in ("user", "password"))
+    user, password = setting(given, "user"), setting(given, "password")
     yield from (f"The supervisor would refuse to boot: {fault}" for fault in worker.faults)
     if not worker.tunnel and worker.db_hosts[0].startswith(LOOPBACK):
         yield f"A worker has no way to the database. Set {PREFIX}TUNNEL_COMMAND, or {PREFIX}CURIO_DB_HOST."
@@ -50,29 +46,3 @@ def _gaps(given: dict[str, str]) -> Iterator[str]:
         yield f"Lotus's address comes from the layers. If a worker cannot reach that, set {PREFIX}FULLNODE_API_INFO."
     if long := [PREFIX + name for name, value in given.items() if len(value) > LONGEST_SURE_VALUE]:
         yield f"Vast.ai may cut a value over {LONGEST_SURE_VALUE} characters. On a trial rental, check {named(long)}."
-
-
-def layers() -> Result:
-    worker = _as_the_worker_reads_it()
-    titles = ["base", *worker.layers]
-    try:
-        found = survey.layers(connect().curio.database, titles)
-    except CurioError as error:
-        return Status.WARNING, f"{error}. Check yourself that {named(titles)} enable proofs and cuzk, and no PoSt."
-    if missing := [title for title in titles if title not in found]:
-        return Status.WARNING, f"Curio has no layer {named(missing)}. Make it, or set {PREFIX}CURIO_LAYERS."
-    stacked = {key: value for title in titles for key, value in found[title].items()}
-
-    def enabled(keys: tuple[str, ...]) -> list[str]:
-        return [key for key in keys if stacked.get(f"subsystems.{key.lower()}") is True]
-
-    doubts = []
-    if post := enabled(POST):
-        doubts.append(f"A rental would take PoSt, and can miss its deadline. Turn {named(post)} off in its layers.")
-    if not enabled(PROVING):
-        doubts.append(f"A worker would take no proof. In {titles[-1]}, set one of {named(PROVING)}.")
-    if stacked.get("cuzk.address") not in (f"127.0.0.1:{worker.cuzk_port}", f"localhost:{worker.cuzk_port}"):
-        doubts.append(
-            f'A worker would not use its cuzk. In {titles[-1]}, set [Cuzk] Address = "127.0.0.1:{worker.cuzk_port}".'
-        )
-    return unless(doubts, f"{named(titles)} give a worker {named(enabled(PROVING))} and cuzk, and no PoSt.")

@@ -19,20 +19,23 @@ from django.db import connection
 from django.test import Client, override_settings
 
 import curio
-from fleet.models import Instance, Token
-from fleet.operator import channels, notices
+from fleet.models import Instance, NodeHost, Token
+from fleet.nodes import host
+from fleet.operator import channels, logs, notices
 from proofherd.web import first_run
 from sim import failures
 from sim.simulator import Call, Fail, Simulator
+from tests.proofherd.doctor.conftest import install_curio
 from tests.support.command import proofherd
 from tests.support.echo import echo  # noqa: F401
 from tests.support.model import call
 
 NAMES = "vast curio database redis model notify ping tunnel lotus cluster key_line unheard_of registry"
-MARKS = {name: sha256(name.encode()).hexdigest()[:24] for name in NAMES.split()}
+NODES = ("node_login", "node_lotus", "node_other")
+MARKS = {name: sha256(name.encode()).hexdigest()[:24] for name in (*NAMES.split(), *NODES)}
 ECHOED = "was-echoed"  # It stands beside the secrets, to show that their text got through.
 COPIED = (
-    *("SECRETS", "SECRET_KEY", "WORKER_ENV", "VAST_API_KEY", "CURIO_DSN"),
+    *("SECRETS", "SECRET_KEY", "WORKER_ENV", "NODE_ENV", "VAST_API_KEY", "CURIO_DSN"),
     *("MODEL_KEY", "NOTIFY", "PING_URL", "IMAGE_LOGIN"),
 )
 
@@ -59,6 +62,11 @@ def env(echo):
         "PROOFHERD_WORKER_UNHEARD_OF": MARKS["unheard_of"],
         "PROOFHERD_WORKER_CURIO_LAYERS": "snark-provider",
         "PROOFHERD_WORKER_NETWORK": "mainnet",
+        "PROOFHERD_NODE_CURIO_DB_USER": "node",
+        "PROOFHERD_NODE_CURIO_DB_PASSWORD": MARKS["node_login"],
+        "PROOFHERD_NODE_CURIO_DB_CASSANDRA_PORT": echo.address.rpartition(":")[2],
+        "PROOFHERD_NODE_FULLNODE_API_INFO": f"eyJhbG.{MARKS['node_lotus']}:http://{echo.address}",
+        "PROOFHERD_NODE_UNHEARD_OF": MARKS["node_other"],
     }
 
 
@@ -147,7 +155,8 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
     parts = " ".join(MARKS[name] for name in ("tunnel", "lotus", "cluster", "key_line", "unheard_of", "registry"))
     on_host = "\n".join([*dump(contract), f"{ECHOED} {parts} {worker_token}"])
     assert len(leaks({"host": on_host}, marks)["host"]) == 8
-    assert MARKS["registry"] not in json.dumps([contract.env, contract.onstart])
+    given = leaks({"rental": json.dumps([contract.env, contract.onstart])}, MARKS)["rental"]
+    assert given.isdisjoint(("registry", *NODES))
 
     # The rented host repeats all that it was given: to us, to Vast.ai and to Curio.
     worker = Client(headers={"Authorization": f"Bearer {worker_token}"})
@@ -214,6 +223,28 @@ def test_no_secret_reaches_a_log_page_reply_table_file_or_model(
     page = f"/admin/fleet/instance/{row.pk}/change/"
     found = leaks({page: admin_client.get(page).text, **tables()}, marks)
     assert found == {page: {"cluster"}, "table fleet_instance": {"cluster"}}
+
+
+def test_no_secret_of_the_nodes_reaches_a_rental_or_comes_back_from_curio_lotus_or_the_database(
+    log, echo, make_herd, settings, admin_client, tmp_path, monkeypatch
+):
+    herd = make_herd(demand=60, policy={"layout": "dedicated", "target_rate": 50})
+    herd.sim.advance(hours=1)
+    NodeHost.objects.create(name=host.name(), started_at=herd.clock.now(), seen_at=herd.clock.now(), capacity=20)
+    settings.MODEL = settings.PING_URL = ""
+    herd.cycle()
+    (contract,) = herd.sim.rented.values()
+
+    install_curio(tmp_path, "")
+    said = f"{ECHOED} $CURIO_DB_PASSWORD $FULLNODE_API_INFO $UNHEARD_OF"
+    (tmp_path / "curio").write_text(f'#!/bin/sh\necho "{said}" >&2; exit 1')
+    monkeypatch.setenv("PATH", str(tmp_path))
+    logs.append(Instance.objects.get(), "curio", f"{ECHOED} {' '.join(map(MARKS.get, NODES))}", herd.clock.now())
+    page = admin_client.post("/setup/check", follow=True).text
+    assert leaks({"sent": echo.heard}, MARKS)["sent"] == {"node_login", "node_lotus"}
+    places = {"rental": json.dumps([contract.env, contract.onstart]), "page": page, "log": log.getvalue(), **tables()}
+    assert leaks(places | {"file": (tmp_path / "doctor.json").read_text()}, MARKS) == {}
+    assert (ECHOED in page, ECHOED in places["table fleet_logline"]) == (True, True)
 
 
 def test_doctor_repeats_no_password_that_our_own_database_or_broker_quotes(env, echo, tmp_path):

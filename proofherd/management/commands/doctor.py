@@ -13,6 +13,9 @@ class Command(BaseCommand):
         findings = examine()
         for finding in findings:
             self.stdout.write(f"{finding.status:<12} {finding.subject:<11} {finding.text}")
+        for finding in findings:
+            if finding.script:
+                self.stdout.write(f"\nFor {finding.subject}:\n\n{finding.script}")
         if bad := [finding.text for finding in findings if finding.status == Status.BAD_SETTING]:
             raise ImproperlyConfigured(bad[0])
         if failed := [finding.subject for finding in findings if finding.status == Status.FAILED]:

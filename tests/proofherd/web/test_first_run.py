@@ -5,8 +5,12 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 from django.test import Client
 
+from curio.layers import Layers
+from fleet import clock
 from fleet.access.auth import role_of
-from fleet.models import Machine, PolicyVersion, change_policy, current_policy
+from fleet.models import Machine, NodeHost, PolicyVersion, change_policy, current_policy, locked
+from fleet.rules.cluster import Cluster
+from proofherd.doctor import scripts
 from proofherd.web import first_run
 from tests.support.browser import assert_usable
 from tests.support.pages import PASSWORD, login
@@ -63,6 +67,27 @@ def test_the_next_step_is_one_at_a_time_and_then_nothing(admin_client, settings)
     assert "approve or auto" in step()
     change_policy({"mode": "approve"}, "test")
     assert step() == ""
+    change_policy({"layout": "dedicated"}, "test")
+    for layers, phrase in ((Layers(missing=("x",)), "Apply the"), (Layers(cuzk="unix:cuzk.sock"), "proofherd nodes")):
+        with locked() as status:
+            status.cluster = Cluster({"dedicated": layers})
+            status.save()
+        assert phrase in step()
+    NodeHost.objects.create(name="one", started_at=clock.now(), seen_at=clock.now())
+    assert step() == ""
+
+
+def test_setup_leads_a_new_home_to_the_dedicated_layout_with_scripts_to_copy(console, live_server):
+    console.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    console.goto(f"{live_server.url}/setup")
+    console.get_by_role("button", name="Copy").last.click()
+    console.get_by_text("Copied").wait_for()
+    layer = scripts.layer(current_policy().model_copy(update={"layout": "dedicated"}))
+    assert console.evaluate("navigator.clipboard.readText()") == f"{layer}\n"
+    assert_usable(console)
+    change_policy({"image": "example/worker:1"}, "test")
+    console.reload()
+    assert "127.0.0.1:9820" in console.locator("#layer").inner_text()
 
 
 def test_the_checks_run_on_an_operators_request_and_are_kept(herd):
@@ -72,6 +97,7 @@ def test_the_checks_run_on_an_operators_request_and_are_kept(herd):
     operator.post("/setup/check")
     page = viewer.get("/setup").text
     assert ("The key works" in page, "Run by operator" in page, "Run the checks" in page) == (True, True, False)
+    assert page.rindex(">warning<") < page.index(">ok<")
 
 
 @pytest.mark.parametrize("policy", [{}, {"max_dph": "lots"}])
