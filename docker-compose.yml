@@ -1,4 +1,5 @@
 # Copy .env.example to .env, fill it in, and run `docker compose up -d --build`. See docs/install.md.
+# The image has no curio, so for the dedicated layout run `proofherd serve --only nodes` on a cluster host.
 name: proofherd
 
 x-service: &service
@@ -44,7 +45,7 @@ services:
       proofherd serve --only web
       --host 0.0.0.0 --port ${CONSOLE_PORT:-8000}
       --worker-host 0.0.0.0 --worker-port ${WORKER_PORT:-8001}
-    ports: # This machine only. Put a TLS proxy in front of the second, for rented machines.
+    ports: # This machine only. Put a TLS proxy in front of the second, for colocated rentals.
       - 127.0.0.1:${CONSOLE_PORT:-8000}:${CONSOLE_PORT:-8000}
       - 127.0.0.1:${WORKER_PORT:-8001}:${WORKER_PORT:-8001}
     healthcheck:
@@ -82,6 +83,8 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
     volumes:
       - postgres:/var/lib/postgresql/data
+    # For `nodes`, which runs outside:
+    # ports: ["127.0.0.1:5432:5432"]
     healthcheck:
       <<: *server-check
       # Over TCP, since the image's first-time set-up runs a passing server on the socket.

@@ -1,3 +1,4 @@
+import re
 import shlex
 from io import StringIO
 from string import Template
@@ -6,14 +7,21 @@ from django.core.management import call_command
 from django.test import Client
 
 from fleet.models import current_policy
+from fleet.rules.policy import Policy
+from proofherd.doctor import scripts
 from sim.simulator import Call
 from tests.docs.manual import lines_in_blocks, page
-from tests.support.loopback import free_port
 
 
-def test_the_pages_commands_rent_one_instance_that_proves_and_then_stops_billing(make_herd, settings):
-    herd, names = make_herd(reports=True, policy={"mode": "observe", "image": ""}), {}
-    settings.PUBLIC_URL = f"http://127.0.0.1:{free_port()}"
+def test_it_has_six_steps_and_shows_the_sql_that_doctor_prints():
+    text = page("going-live.md")
+    assert re.findall(r"^## (\d+)\. ", text, re.M) == list("123456")
+    printed = [line.strip() for line in scripts.reader(Policy()).splitlines() if not line.startswith("--")]
+    assert lines_in_blocks(text, "sql") == printed
+
+
+def test_the_pages_commands_rent_one_instance_that_proves_and_then_stops_billing(make_herd):
+    herd, names = make_herd(policy={"mode": "observe", "image": ""}), {}
     lines = lines_in_blocks(page("going-live.md"), "sh")
     script = [
         line.replace("TOKEN=$(", "").rstrip(")") for line in lines if line.startswith(("proofherd", "api ", "TOKEN="))
@@ -31,7 +39,8 @@ def test_the_pages_commands_rent_one_instance_that_proves_and_then_stops_billing
         return reply.json()
 
     assert "it would rent 4 machines" in run("quote")
-    run("policy")
+    assert "migrate" in script.pop(0)
+    run("layout=dedicated")
     herd.cycle()
     assert "ok           Search" in run("doctor")
     token = run("token").strip()
@@ -40,7 +49,7 @@ def test_the_pages_commands_rent_one_instance_that_proves_and_then_stops_billing
     assert run("/api/instances")["stage"] == "loading"
     herd.run(minutes=90, every=15)
     trial = herd.instance(names["ID"])
-    assert (trial.phase, trial.stage, trial.proofs > 0) == ("working", "running", True)
+    assert (trial.phase, trial.stage, trial.layout, trial.proofs > 0) == ("working", "running", "dedicated", True)
 
     run("/pin")
     assert run("/destroy")["action"]["outcome"] == "draining"

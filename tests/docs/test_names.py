@@ -55,7 +55,10 @@ def _known_variables():
 
 
 def _variables(text):
-    return (name for name in VARIABLE.findall(text) if name not in _known_variables() and "_WORKER_" not in name)
+    passed_on = ("PROOFHERD_WORKER_", "PROOFHERD_NODE_")
+    return (
+        name for name in VARIABLE.findall(text) if name not in _known_variables() and not name.startswith(passed_on)
+    )
 
 
 @cache
