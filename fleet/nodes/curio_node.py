@@ -1,7 +1,8 @@
 """One rental's Curio node, on our host."""
 
 import fcntl
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -9,11 +10,13 @@ from psycopg.conninfo import conninfo_to_dict
 
 from curio.dsn import SETTINGS
 from fleet.nodes.programs import Program, plain_env
+from fleet.nodes.relay import Relay
 from fleet.nodes.timing import Timing
 from fleet.rules.policy import DEDICATED
 from fleet.sync.cluster_watch import layer_titles
 
 ASKED_TO_RESTART = 100  # Curio's exit code after a restart request
+MOST_LINES = 50  # of its output that are kept at each tick
 
 
 def node_env() -> dict[str, str]:
@@ -29,9 +32,11 @@ def node_env() -> dict[str, str]:
 class CurioNode:
     def __init__(self, folder: Path, timing: Timing, address: str, name: str) -> None:
         self._folder, self._timing, self._address, self._name = folder, timing, address, name
-        self.run, self.cli = Program("curio", folder, timing), Program("curio-cli", folder, timing)
+        self.run, self.cli = Program("curio", folder, timing, MOST_LINES), Program("curio-cli", folder, timing)
+        self.relay: Relay | None = None  # of its last run
         self._asked: bool | None = None
         self.cordoned: bool | None = None  # as our last command that worked has left it
+        self.cordon_failed = False
 
     @property
     def up(self) -> bool:
@@ -43,17 +48,20 @@ class CurioNode:
         ended = self.run.code not in (None, ASKED_TO_RESTART)
         return f"its node exited with code {self.run.code}: {self.run.last_line or 'no output'}" * ended
 
-    def start(self) -> bool:
-        """Not while an earlier one lives, even one that another run of `nodes` started."""
-        layers = ",".join(layer_titles(DEDICATED))
-        with (self._folder / "node.lock").open("w") as lock, suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._start(
-                self.run, "run", "--listen", self._address, "--name", self._name, "--layers", layers, lock=lock.fileno()
-            )
-            self.cordoned = None
-            return True
-        return False
+    def is_left_over(self) -> bool:
+        """Whether an earlier run still lives, even one that another run of `nodes` started."""
+        with suppress(BlockingIOError), self._locked():
+            return False
+        return True
+
+    def start(self, on_loss: Callable[[float], None]) -> None:
+        flags = ["--listen", self._address, "--name", self._name, "--layers", ",".join(layer_titles(DEDICATED))]
+        with self._locked() as lock:
+            self.close()
+            self.relay = Relay(self._folder, self._timing.greeting, on_loss)
+            # It holds the relay's listener too, so that its calls wait even if we are killed.
+            self._start(self.run, "run", *flags, keeps=[lock, self.relay.listener.fileno()])
+        self.cordoned, self.cordon_failed, self._asked = None, False, None
 
     def cordon(self, wanted: bool) -> None:
         """Call on each tick until `cordoned` says so."""
@@ -62,6 +70,7 @@ class CurioNode:
                 self.cli.stop()
             return
         if self._asked is not None:
+            self.cordon_failed = self._asked and self.cli.code != 0
             self.cordoned, self._asked = self._asked if self.cli.code == 0 else None, None
         if self.cordoned != wanted and self.cli.may_start:
             self._start(self.cli, "cli", "--machine", self._address, "cordon" if wanted else "uncordon")
@@ -72,8 +81,19 @@ class CurioNode:
         self.run.stop()
         self.cli.stop()
 
-    def _start(self, program: Program, *arguments: str, lock: int | None = None) -> None:
+    def close(self) -> None:
+        """Once it has ended."""
+        if self.relay:
+            self.relay.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[int]:
+        with (self._folder / "node.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield lock.fileno()
+
+    def _start(self, program: Program, *arguments: str, keeps: Sequence[int] = ()) -> None:
         # The logins stay in the environment, where no process list shows them.
         repo = str(self._folder / "repo")
         env = node_env() | {"CURIO_LISTEN": self._address, "CURIO_NODE_NAME": self._name, "CURIO_REPO_PATH": repo}
-        program.start(["curio", "--repo-path", repo, *arguments], env, [lock] if lock else [])
+        program.start(["curio", "--repo-path", repo, *arguments], env, keeps)

@@ -15,7 +15,6 @@ from fleet.rules import versions
 from fleet.sync.worker_reports import newest_allowed
 from worker.cuzk import memory_limit
 
-PROGRAMS = ("curio", "ssh", "ssh-keygen")
 NODE_BYTES = 2 * 1024**3  # Assumed: ten requests of 51 MB in flight, each copied several times, and Curio itself.
 VERSION_SECONDS = 30
 
@@ -44,7 +43,8 @@ def capacity(running: int) -> int:
 def check() -> tuple[str, str]:
     """Its Curio's version, and why it may start no node."""
     env = node_env()
-    if missing := [program for program in PROGRAMS if not shutil.which(program, path=env.get("PATH"))]:
+    paths = {"curio": env.get("PATH"), "ssh": None, "ssh-keygen": None}  # The nodes may be given a PATH of their own.
+    if missing := [program for program, path in paths.items() if not shutil.which(program, path=path)]:
         return "", f"it has no {' or '.join(missing)} on its PATH"
     try:
         ran = subprocess.run(

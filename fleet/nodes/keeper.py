@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from typing import IO
 from wsgiref.types import WSGIApplication
 
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 
 from fleet import clients, clock
 from fleet.models import Instance, Node, NodeHost, Status, current_policy
@@ -38,18 +38,31 @@ class Keeper:
     """One that `yields` serves only while the layout is in use, and `nodes` runs on no other host."""
 
     def __init__(
-        self, site: WSGIApplication, *, yields: bool = False, timing: Timing | None = None, cuzk_port: int = CUZK_PORT
+        self,
+        site: WSGIApplication,
+        *,
+        yields: bool = False,
+        timing: Timing | None = None,
+        login: str = "root",
+        cuzk_port: int = CUZK_PORT,
     ) -> None:
         self._yields, self._timing, self._errands = yields, timing or Timing(), ThreadPoolExecutor(1)
         self._shared = Shared(
-            lambda: clients.connect_without_curio().vast, site, self._timing, cuzk_port, self._errands, self._turn
+            lambda: clients.connect_without_curio().vast,
+            site,
+            self._timing,
+            login,
+            cuzk_port,
+            self._errands,
+            self._turn,
         )
         self.rentals: dict[int, Rental] = {}
         self._closing: set[int] = set()
         self._lock: IO[str] | None = None
         self._row: NodeHost | None = None
         self._status = Status()
-        self._beats, self._beat_at, self._turn_at, self._complaint = 0, 0.0, 0.0, ""
+        self._beats, self._beat_at, self._turn_at = 0, 0.0, 0.0
+        self._complained_at: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
         """Links and nodes go on through an outage of our database."""
@@ -140,6 +153,8 @@ class Keeper:
             return restraint.text
         if held is not None and (lacking := [name for name in status.cluster.params(DEDICATED) if name not in held]):
             return f"its node waits for it to fetch the parameters of {lacking[0]}"
+        if self._row and self._row.problem:
+            return self._row.problem
         if time.monotonic() < self._turn_at:
             return "its node waits for its turn to start"
         self._turn_at = time.monotonic() + self._timing.stagger
@@ -152,12 +167,15 @@ class Keeper:
                 shutil.rmtree(folders[instance.label], ignore_errors=True)
 
     def _complain(self, text: str) -> None:
-        if text != self._complaint:
+        """Once, for as long as it keeps coming."""
+        now = time.monotonic()
+        self._complained_at = {said: at for said, at in self._complained_at.items() if now - at < self._timing.steady}
+        if text not in self._complained_at:
             logger.warning("%s", text)
-        self._complaint = text
+        self._complained_at[text] = now
 
     def _end(self) -> None:
-        with suppress(DatabaseError):
+        with suppress(Error):
             if self._row:
                 NodeHost.objects.filter(pk=self._row.pk).update(seen_at=None)
                 Node.objects.filter(host=self._row.pk).update(**AT_REST)

@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from fleet.nodes.programs import Program, plain_env
+from fleet.nodes.programs import MOST_FILE_BYTES, Program, plain_env
+from fleet.nodes.sockets import LINK_SOCKET
 from fleet.nodes.timing import Timing
-from fleet.rules.cluster import CUZK_SOCKET
 from fleet.rules.state import Link
 
 KEY, PINNED = "id_ed25519", "known_hosts"
 OTHER_HOST_KEY = "Host key verification failed"
+# The rental decides how many connections ssh opens, each with megabytes of buffer, and what it complains of.
+LIMITS = f"ulimit -n 64; ulimit -v {512 * 1024}; ulimit -c 0; ulimit -f {2 * MOST_FILE_BYTES // 512}"
 OPTIONS = {
+    "LogLevel": "ERROR",  # Or it prints the rental's banner, and a line for each look at a cuzk that is not up yet.
     "BatchMode": "yes",
     "IdentitiesOnly": "yes",
     "IdentityAgent": "none",
     "ForwardAgent": "no",
     "ForwardX11": "no",
     # Its host key is pinned at first sight, under a name that outlasts a change of address.
-    "StrictHostKeyChecking": "accept-new",
     "UserKnownHostsFile": f"./{PINNED}",
     "GlobalKnownHostsFile": "/dev/null",
     "HostKeyAlias": "rental",
@@ -38,11 +40,13 @@ OPTIONS = {
 class SshLink:
     """Paths are relative to its folder, since a socket's may have only about 100 characters."""
 
-    def __init__(self, folder: Path, timing: Timing, *, cuzk_port: int, report_port: int, our_port: int) -> None:
+    def __init__(
+        self, folder: Path, timing: Timing, login: str, *, cuzk_port: int, report_port: int, our_port: int
+    ) -> None:
         self.ssh, self._folder, self._timing = Program("ssh", folder, timing), folder, timing
-        self._forwards = ["-L", f"./{CUZK_SOCKET}:127.0.0.1:{cuzk_port}"]
+        self._forwards = ["-L", f"./{LINK_SOCKET}:127.0.0.1:{cuzk_port}"]
         self._forwards += ["-R", f"127.0.0.1:{report_port}:127.0.0.1:{our_port}"]
-        self._turns, self._logged_in = count(), False
+        self._login, self._turns, self._logged_in = login, count(), False
         self._down_since: float | None = None
         self.state = Link.DOWN
 
@@ -57,7 +61,7 @@ class SshLink:
 
     def look(self) -> None:
         """ssh makes the socket once it is logged in, and ends at once if the rental refuses the other forward."""
-        logged_in = self.ssh.running() and not self.ssh.stopping and (self._folder / CUZK_SOCKET).exists()
+        logged_in = self.ssh.running() and not self.ssh.stopping and (self._folder / LINK_SOCKET).exists()
         if logged_in and self._logged_in:
             self.state, self._down_since = Link.UP, None
         elif self.state == Link.UP or self.ssh.code is not None:
@@ -71,12 +75,17 @@ class SshLink:
         self._down_since, self._logged_in = self._down_since or time.monotonic(), False
         patient = time.monotonic() - self._down_since < self._timing.direct_first
         host, port = routes[0 if patient else next(self._turns) % len(routes)]
-        options = [word for name, value in OPTIONS.items() for word in ("-o", f"{name}={value}")]
-        (self._folder / CUZK_SOCKET).unlink(missing_ok=True)
+        # An older ssh takes a key of another type for a new one.
+        checking = {"StrictHostKeyChecking": "yes" if self._is_pinned() else "accept-new"}
+        options = [word for name, value in (OPTIONS | checking).items() for word in ("-o", f"{name}={value}")]
+        (self._folder / LINK_SOCKET).unlink(missing_ok=True)
         # The operator's own configuration is not read: it could forward an agent, or more ports.
         command = ["ssh", "-N", "-F", "/dev/null", "-i", KEY, *options, *self._forwards, "-p", str(port)]
-        self.ssh.start([*command, f"root@{host}"], plain_env())
+        self.ssh.start([*command, f"{self._login}@{host}"], plain_env(), limits=LIMITS)
 
     def hang_up(self) -> None:
         self.ssh.stop()
         self.state, self._down_since = Link.DOWN, None
+
+    def _is_pinned(self) -> bool:
+        return (pinned := self._folder / PINNED).exists() and pinned.stat().st_size > 0

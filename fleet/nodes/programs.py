@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fleet.nodes.timing import Timing
@@ -32,8 +33,8 @@ def plain_env() -> dict[str, str]:
 class Program:
     """One that is run again and again in a folder. Its output goes to a file, since a broken pipe would kill it."""
 
-    def __init__(self, name: str, folder: Path, timing: Timing) -> None:
-        self.name, self._folder, self._timing = name, folder, timing
+    def __init__(self, name: str, folder: Path, timing: Timing, most_lines: int = 3) -> None:
+        self.name, self._folder, self._timing, self._most_lines = name, folder, timing, most_lines
         self._log = folder / f"{name}.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._read_to = self._log.stat().st_size if self._log.exists() else 0
@@ -63,11 +64,22 @@ class Program:
             self._not_before = time.monotonic() + self._delay
         return self._process is not None
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], keeps: Sequence[int] = ()) -> None:
-        """`keeps` are open files that it holds for as long as it lives."""
+    def outlasts(self, since: float, seconds: float) -> bool:
+        """Whether a run that began before `since` goes on for so much longer. Any thread may call it."""
+        if (process := self._process) and self.started_at < since:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+            return process.returncode is None
+        return False
+
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], keeps: Sequence[int] = (), limits: str = ""
+    ) -> None:
+        """`keeps` are open files that it holds for as long as it lives. `limits` are the shell's `ulimit` commands."""
+        self.started_at, self.code, self.last_line = time.monotonic(), None, ""
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", TIE, "tie", f"{self._timing.grace:g}"],
+                ["/bin/sh", "-c", limits + TIE, "tie", f"{self._timing.grace:g}"],
                 cwd=self._folder,
                 env={**env, "TIED_COMMAND": shlex.join(command)},
                 stdin=subprocess.PIPE,
@@ -76,7 +88,6 @@ class Program:
                 pass_fds=keeps,
                 start_new_session=True,
             )
-        self.started_at, self.code, self.last_line = time.monotonic(), None, ""
 
     def stop(self) -> None:
         """It does not wait. Any thread may call it."""
@@ -84,18 +95,20 @@ class Program:
             process.stdin.close()
 
     def output(self) -> str:
-        """What it has written since the last call, or the end of that."""
+        """What it has written since the last call, or the end of that, as a stranger can make it talk."""
         size = self._log.stat().st_size if self._log.exists() else 0
         if size <= self._read_to:
             return ""
         with self._log.open("r+b") as log:
             log.seek(max(self._read_to, size - MOST_READ_BYTES))
+            if log.tell() > self._read_to:
+                log.readline()
             raw = log.read(MOST_READ_BYTES)
             # Half a line may hold half a secret, which would not be hidden.
             whole = raw[: raw.rfind(b"\n") + 1] if self._process and len(raw) < MOST_READ_BYTES else raw
             self._read_to = log.tell() - len(raw) + len(whole)
             if size > MOST_FILE_BYTES:
                 self._read_to = log.truncate(0)
-        text = whole.decode(errors="replace")
-        self.last_line = text.strip().rpartition("\n")[2] or self.last_line
-        return text
+        lines = whole.decode(errors="replace").strip().splitlines()[-self._most_lines :]
+        self.last_line = lines[-1] if lines else self.last_line
+        return "\n".join(lines)

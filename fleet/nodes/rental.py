@@ -32,6 +32,7 @@ class Shared:
     vast: Callable[[], vast.Client]
     site: WSGIApplication
     timing: Timing
+    login: str
     cuzk_port: int
     errands: Executor  # for calls to Vast.ai, which must hold up no other rental
     turn: Callable[[Instance], str]  # Why its node may not start now. An empty answer takes the turn.
@@ -43,15 +44,15 @@ class Rental:
         self._shared, self._restarts, timing = shared, instance.restarts, shared.timing
         self._reports = Reports(shared.site, instance.token_hash or "")
         ports = {"cuzk_port": shared.cuzk_port, "report_port": instance.report_port, "our_port": self._reports.port}
-        self.link = SshLink(folder, timing, **ports)
+        self.link = SshLink(folder, timing, shared.login, **ports)
         self.curio = CurioNode(folder, timing, instance.curio_address or "", instance.label)
-        self._sentinel = Sentinel(folder, timing.tick / 4, self._lose_cuzk)
+        self._sentinel = Sentinel(folder, timing.tick, self._lose_cuzk)
         self._programs = (self.link.ssh, self.curio.run, self.curio.cli)
         self._attaching: Future[None] | None = None
-        self._attach_at, self._attached = 0.0, False
-        self._lost_at: float | None = None
+        self._attach_at = 0.0
+        self._cuzk_failed = False
         self._started_at = LONG_AGO
-        self._key_trouble = self._node_trouble = ""
+        self._key_trouble = self._node_failure = self._node_waits = ""
 
     def tend(self, node: Node, now: datetime, read_at: datetime | None) -> None:
         """`read_at` is when the monitor last read Curio."""
@@ -61,15 +62,13 @@ class Rental:
             if text := program.output():
                 logs.append(instance, program.name, text, now)
         self.link.look()
-        if self.link.state != Link.UP and instance.shown.status == "running" and self._has_key(instance):
-            self.link.dial(instance.shown.ssh_routes)
+        if self.link.state != Link.UP and instance.shown.status == "running":
+            self._reach(instance)
         self._tend_curio(node, now, read_at or now)
-        # A cut ends ssh a moment after its connections, so one that is still there shows that cuzk went.
-        if self._lost_at and time.monotonic() - self._lost_at > 2 * self._shared.timing.tick:
-            if self.link.ssh.running() and self.link.ssh.started_at < self._lost_at:
-                node.cuzk_failed_at = now
-            self._lost_at = None
-        trouble = self._node_trouble if self.link.state == Link.UP else self._key_trouble
+        if self._cuzk_failed:
+            node.cuzk_failed_at, self._cuzk_failed = now, False
+        of_node = "; ".join(filter(None, (self._node_waits, self._node_failure)))
+        trouble = of_node if self.link.state == Link.UP else self._key_trouble
         node.linked_at = now if (node.link == Link.UP) != (self.link.state == Link.UP) else node.linked_at
         node.link, node.answers, node.running = self.link.state, self._sentinel.answers, self.curio.up
         node.trouble = logs.clean(trouble, TROUBLE_LIMIT) if trouble else ""
@@ -82,32 +81,41 @@ class Rental:
             self.link.hang_up()
         if any([program.running() for program in self._programs]):  # noqa: C419 (each must be reaped)
             return False
+        self.curio.close()
         self._sentinel.close()
         self._reports.close()
         return True
 
-    def _lose_cuzk(self) -> None:
-        self.curio.stop()
-        self._lost_at = time.monotonic()
+    def _lose_cuzk(self, since: float) -> None:
+        """In the thread that saw it, since ours may be waiting for the database."""
+        relay, settle = self.curio.relay, self._shared.timing.settle
+        if relay:
+            relay.lost = True
+        # A cut ends ssh a moment after its connections, so one that is still there shows that cuzk went.
+        if self.link.ssh.outlasts(since, settle):
+            self._cuzk_failed = True
+            if relay:  # These attempts should count: against the machine, or a task that kills every cuzk.
+                relay.fail_calls()
+                time.sleep(settle)
+        if relay is self.curio.relay:
+            self.curio.stop()
 
-    def _has_key(self, instance: Instance) -> bool:
+    def _reach(self, instance: Instance) -> None:
+        """It dials without waiting for Vast.ai, since the key may be there from before."""
+        try:
+            key = self.link.public_key()
+        except (OSError, subprocess.SubprocessError) as error:
+            self._key_trouble = f"no SSH key can be made: {error}"
+            return
         timing = self._shared.timing
         if self._attaching and self._attaching.done():
-            error, self._attaching = self._attaching.exception(), None
-            # A key that is there already may be refused, so a dial is worth trying either way.
-            self._attached, self._key_trouble = True, f"our SSH key is not attached: {error}" if error else ""
-            self._attach_at = time.monotonic() + (timing.most_backoff if error else timing.attach)
+            refusal, self._attaching = self._attaching.exception(), None
+            self._key_trouble = f"our SSH key is not attached: {refusal}" if refusal else ""
+            self._attach_at = time.monotonic() + (timing.most_backoff if refusal else timing.attach)
         elif not self._attaching and time.monotonic() >= self._attach_at and (vast_id := instance.vast_id):
-            try:
-                key = self.link.public_key()
-            except (OSError, subprocess.SubprocessError) as error:
-                self._key_trouble, self._attach_at = (
-                    f"no SSH key can be made: {error}",
-                    time.monotonic() + timing.backoff,
-                )
-            else:
-                self._attaching = self._shared.errands.submit(lambda: self._shared.vast().attach_key(vast_id, key))
-        return self._attached and bool(instance.shown.ssh_routes)
+            self._attaching = self._shared.errands.submit(lambda: self._shared.vast().attach_key(vast_id, key))
+        if instance.shown.ssh_routes:
+            self.link.dial(instance.shown.ssh_routes)
 
     def _tend_curio(self, node: Node, now: datetime, read_at: datetime) -> None:
         instance, curio, timing = node.instance, self.curio, self._shared.timing
@@ -118,15 +126,18 @@ class Rental:
             curio.stop()
         self._restarts = instance.restarts
         if curio.up:
-            self._node_trouble *= curio.run.age < timing.steady
+            self._node_failure *= curio.run.age < timing.steady
             self._tend_cordon(node, now)
             return
-        self._node_trouble = curio.failure or self._node_trouble
+        self._node_failure, self._node_waits = curio.failure or self._node_failure, ""
         wanted = instance.phase in (Phase.BOOTING, Phase.WORKING) and instance.bench_passed and not instance.restraint
         if wanted and self._sentinel.answers and curio.run.may_start:
-            if why := self._shared.turn(instance):
-                self._node_trouble = curio.failure or why
-            elif curio.start():
+            if curio.is_left_over():
+                self._node_waits = "its node waits for its last run to end"
+            elif why := self._shared.turn(instance):
+                self._node_waits = why
+            else:
+                curio.start(self._lose_cuzk)
                 self._started_at = now
                 worker_reports.running(instance.pk, now)
 
@@ -138,8 +149,7 @@ class Rental:
             node.save()
         if not node.cordoned:
             return
-        failed = curio.cli.code not in (None, 0)
-        if failed and wanted and instance.restraint:
+        if curio.cordon_failed and instance.restraint:
             curio.stop()
             return
         curio.cordon(wanted)

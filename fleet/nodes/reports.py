@@ -1,46 +1,76 @@
 """What a rental reaches through its link: the worker routes, with its own token, and nothing else."""
 
+import io
+import socket
 import threading
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
-
-from waitress import wasyncore
-from waitress.server import create_server
 
 from fleet.api import worker
 from fleet.models.access import digest
 
-MOST_CONNECTIONS, IDLE_SECONDS = 20, 30
+IDLE_SECONDS = 10
+# Of one core. A true supervisor takes a twentieth of this, but the first request of all loads the site.
+CPU_SHARE, CPU_BURST_SECONDS = 0.04, 5
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = IDLE_SECONDS
+
+    def get_stderr(self) -> io.StringIO:
+        return io.StringIO()
+
+    def log_message(self, *_: Any) -> None:
+        """A stranger must not fill our log."""
+
+
+class _Server(WSGIServer):
+    def server_bind(self) -> None:
+        """Without the look-up of our own name."""
+        self.socket.bind(self.server_address)
+        self.server_name, self.server_port = self.socket.getsockname()
+        self.setup_environ()
+
+    def handle_error(self, *_: Any) -> None:
+        """The site logs its own errors, so this one is the caller's."""
 
 
 class Reports:
-    """A server of its own, on loopback, so that one rental cannot crowd out another."""
+    """One thread that takes one request at a time, so a rental can hold up only itself, and at a bounded cost."""
 
     def __init__(self, site: WSGIApplication, token_hash: str) -> None:
-        self._site, self._token_hash = site, token_hash
-        self._sockets: dict[int, Any] = {}
-        server: Any = create_server(
-            self._serve,
-            map=self._sockets,
-            listen="127.0.0.1:0",
-            threads=1,
-            connection_limit=MOST_CONNECTIONS,
-            channel_timeout=IDLE_SECONDS,
-            max_request_body_size=worker.MAX_REQUEST_BYTES,
-            asyncore_use_poll=True,
-        )
-        self._server, self.port = server, int(server.effective_port)
-        threading.Thread(target=self._server.run, daemon=True).start()
+        self._site, self._token_hash, self._closed = site, token_hash, threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.set_app(self._serve)
+        self.port = self._server.server_port
+        threading.Thread(target=self._run, daemon=True).start()
 
     def close(self) -> None:
-        self._server.task_dispatcher.shutdown(timeout=1)
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        self._closed.set()
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)
+
+    def _run(self) -> None:
+        paid_until = -float("inf")
+        with self._server:
+            while not self._closed.wait(max(0, paid_until - time.monotonic())):
+                before = time.thread_time()
+                self._server.handle_request()
+                paid_until = max(paid_until, time.monotonic() - CPU_BURST_SECONDS / CPU_SHARE)
+                paid_until += (time.thread_time() - before) / CPU_SHARE
 
     def _serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        length = environ.get("CONTENT_LENGTH") or "0"
+        if not (length.isdecimal() and len(length) < 10 and int(length) <= worker.MAX_REQUEST_BYTES):
+            return worker.refuse("413 Content Too Large", environ, start_response)
+        environ["wsgi.input"] = io.BytesIO(environ["wsgi.input"].read(int(length)))
         if environ["PATH_INFO"] not in worker.router.path_operations:
             return worker.refuse("404 Not Found", environ, start_response)
         if digest(environ.get("HTTP_AUTHORIZATION", "").removeprefix("Bearer ").strip()) != self._token_hash:
             return worker.refuse("401 Unauthorized", environ, start_response)
         environ.pop("HTTP_COOKIE", None)
-        return self._site(environ, start_response)
+        return self._site(environ | {"HTTP_HOST": "127.0.0.1"}, start_response)  # Another would be logged as an error.

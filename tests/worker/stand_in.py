@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 import tomllib
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(os.environ["PROOFHERD_ROOT"])
 NAME, ARGUMENTS = Path(sys.argv[0]).name, sys.argv[1:]
 PREFACE, SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", bytes.fromhex("000000040000000000")
+LAST_DATA = b"\0\1"  # a frame's type and flags
 
 
 def switch(name, once=False):
@@ -81,12 +83,20 @@ def cuzk():
 
 
 def serve_grpc(link):
-    """Greets as an HTTP/2 server does, then takes all that is sent until the client hangs up."""
-    with link, suppress(OSError):
-        if link.recv(len(PREFACE), socket.MSG_WAITALL) == PREFACE:
+    """Greets as an HTTP/2 server does. A request is DATA frames, and its proof is their CRC, once not `proving`."""
+    with link, link.makefile("rb") as incoming, suppress(OSError):
+        if incoming.read(len(PREFACE)) == PREFACE:
             link.sendall(SETTINGS_FRAME)
-            while link.recv(1024**2):
-                pass
+            proof = size = 0
+            while len(head := incoming.read(9)) == 9:
+                data = incoming.read(int.from_bytes(head[:3]))
+                proof, size = zlib.crc32(data, proof), size + len(data)
+                if head[3:5] == LAST_DATA:
+                    print(f"proving {size} bytes")
+                    while switch("proving"):
+                        time.sleep(0.05)
+                    link.sendall(proof.to_bytes(4))
+                    proof = size = 0
 
 
 def cuzk_bench():

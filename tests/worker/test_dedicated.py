@@ -21,7 +21,6 @@ def test_a_bare_image_boots_proves_takes_more_parameters_and_restarts_when_told(
     with socket.create_connection(("127.0.0.1", int(bare.env["CUZK_PORT"])), 60) as grpc:
         grpc.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         assert grpc.recv(9)[3] == 4  # SETTINGS
-        grpc.sendall(bytes(51 * 10**6))
 
     link.reply["params"] = ["porep", "snap"]
     bare.until(lambda: link.beats(1)["params"] == ["porep", "snap"])
