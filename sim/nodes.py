@@ -1,7 +1,11 @@
 """Stands in for `proofherd nodes`: it keeps the same rows by the same rules, and runs no ssh and no curio."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DatabaseError
 
 from fleet.models import Instance, Node, NodeHost, Status, current_policy
 from fleet.nodes.keeper import AT_REST, GUARDED_FOR, SERVED
@@ -45,7 +49,7 @@ class Nodes:
     def tend(self) -> None:
         """As under `serve`, it rests while the layout is not in use, or a real `nodes` runs."""
         rented = {id: contract for id, contract in self.sim.rented.items() if contract.dedicated}
-        if not (rented or current_policy().layout == DEDICATED) or NodeHost.objects.exclude(name__in=self.hosts):
+        if not (rented or _is_chosen()) or NodeHost.objects.exclude(name__in=self.hosts):
             return
         now, status = self.sim.clock.now(), Status.get()
         problems = {name: self._beat(name, host, now) for name, host in self.hosts.items()}
@@ -107,6 +111,12 @@ class Nodes:
             if not (node.cordoned and instance.cordoned_at):
                 Instance.objects.filter(pk=instance.pk).update(cordoned_at=now if node.cordoned else None)
         node.save()
+
+
+def _is_chosen() -> bool:
+    with suppress(ImproperlyConfigured, DatabaseError):  # A test may have spoiled the policy.
+        return current_policy().layout == DEDICATED
+    return False
 
 
 def _turn(instance: Instance, status: Status, now: datetime) -> str:

@@ -5,68 +5,132 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('fleet', '0006_untried_tasks'),
+        ("fleet", "0006_untried_tasks"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='NodeHost',
+            name="NodeHost",
             fields=[
-                ('name', models.CharField(max_length=100, primary_key=True, serialize=False)),
-                ('started_at', models.DateTimeField()),
-                ('seen_at', models.DateTimeField(blank=True, help_text='Empty once `nodes` has ended there.', null=True)),
-                ('capacity', models.PositiveIntegerField(default=0, help_text='How many nodes it can run.')),
-                ('curio_version', models.CharField(blank=True, max_length=100)),
-                ('problem', models.TextField(blank=True, help_text='Why it can start no node.')),
+                ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("started_at", models.DateTimeField()),
+                (
+                    "seen_at",
+                    models.DateTimeField(blank=True, help_text="Empty once `nodes` has ended there.", null=True),
+                ),
+                ("capacity", models.PositiveIntegerField(default=0, help_text="How many nodes it can run.")),
+                ("curio_version", models.CharField(blank=True, max_length=100)),
+                ("problem", models.TextField(blank=True, help_text="Why it can start no node.")),
             ],
         ),
         migrations.AddField(
-            model_name='instance',
-            name='freed_at',
-            field=models.DateTimeField(blank=True, help_text='When that last ended.', null=True),
+            model_name="instance",
+            name="freed_at",
+            field=models.DateTimeField(blank=True, help_text="When that last ended.", null=True),
         ),
         migrations.AddField(
-            model_name='instance',
-            name='held_since',
-            field=models.DateTimeField(blank=True, help_text='Since then, something that is not its fault has kept it from working.', null=True),
+            model_name="instance",
+            name="held_since",
+            field=models.DateTimeField(
+                blank=True, help_text="Since then, something that is not its fault has kept it from working.", null=True
+            ),
         ),
         migrations.AddField(
-            model_name='instance',
-            name='layout',
-            field=models.CharField(choices=[('colocated', 'colocated'), ('dedicated', 'dedicated')], default='colocated', max_length=10),
+            model_name="instance",
+            name="layout",
+            field=models.CharField(
+                choices=[("colocated", "colocated"), ("dedicated", "dedicated")], default="colocated", max_length=10
+            ),
         ),
         migrations.AddField(
-            model_name='instance',
-            name='restraint',
-            field=models.CharField(blank=True, choices=[('storage', 'storage'), ('sectors', 'sectors'), ('post', 'post')], help_text='Why its node must take no task.', max_length=10),
+            model_name="instance",
+            name="restraint",
+            field=models.CharField(
+                blank=True,
+                choices=[("storage", "storage"), ("sectors", "sectors"), ("post", "post"), ("layer", "layer")],
+                help_text="Why its node must take no task.",
+                max_length=10,
+            ),
         ),
         migrations.AddField(
-            model_name='status',
-            name='cluster_facts',
-            field=models.JSONField(blank=True, default=dict, help_text='Its layers, version and storage.'),
+            model_name="status",
+            name="cluster_facts",
+            field=models.JSONField(blank=True, default=dict, help_text="Its layers, version and storage."),
         ),
         migrations.AlterField(
-            model_name='action',
-            name='cause',
-            field=models.CharField(choices=[('demand', 'demand'), ('minimum', 'minimum'), ('scout', 'scout'), ('probe', 'probe'), ('idle', 'idle'), ('surplus', 'surplus'), ('blocked', 'blocked'), ('challenge', 'challenge'), ('rollout', 'rollout'), ('fault', 'fault'), ('limit', 'limit'), ('hold', 'hold'), ('halt', 'halt'), ('storage', 'storage'), ('pinned', 'pinned'), ('asked', 'asked'), ('ordered', 'ordered')], max_length=12),
+            model_name="action",
+            name="cause",
+            field=models.CharField(
+                choices=[
+                    ("demand", "demand"),
+                    ("minimum", "minimum"),
+                    ("scout", "scout"),
+                    ("probe", "probe"),
+                    ("idle", "idle"),
+                    ("surplus", "surplus"),
+                    ("blocked", "blocked"),
+                    ("challenge", "challenge"),
+                    ("rollout", "rollout"),
+                    ("fault", "fault"),
+                    ("limit", "limit"),
+                    ("hold", "hold"),
+                    ("halt", "halt"),
+                    ("storage", "storage"),
+                    ("pinned", "pinned"),
+                    ("asked", "asked"),
+                    ("ordered", "ordered"),
+                ],
+                max_length=12,
+            ),
         ),
         migrations.CreateModel(
-            name='Node',
+            name="Node",
             fields=[
-                ('instance', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='node', serialize=False, to='fleet.instance')),
-                ('link', models.CharField(choices=[('down', 'down'), ('up', 'up'), ('impostor', 'impostor')], default='down', max_length=10)),
-                ('linked_at', models.DateTimeField(blank=True, help_text='When its link last came up or went down.', null=True)),
-                ('answers', models.BooleanField(default=False, help_text='cuzk answers through the link.')),
-                ('cuzk_failed_at', models.DateTimeField(blank=True, help_text='When cuzk last went away while the link stayed up.', null=True)),
-                ('running', models.BooleanField(default=False)),
-                ('cordoned', models.BooleanField(default=False, help_text='We may have cordoned it, so that is ours to undo.')),
-                ('trouble', models.TextField(blank=True, help_text='What has gone wrong on our host.')),
-                ('host', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='nodes', to='fleet.nodehost')),
+                (
+                    "instance",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="node",
+                        serialize=False,
+                        to="fleet.instance",
+                    ),
+                ),
+                (
+                    "link",
+                    models.CharField(
+                        choices=[("down", "down"), ("up", "up"), ("impostor", "impostor")],
+                        default="down",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "linked_at",
+                    models.DateTimeField(blank=True, help_text="When its link last came up or went down.", null=True),
+                ),
+                ("answers", models.BooleanField(default=False, help_text="cuzk answers through the link.")),
+                (
+                    "cuzk_failed_at",
+                    models.DateTimeField(
+                        blank=True, help_text="When cuzk last went away while the link stayed up.", null=True
+                    ),
+                ),
+                ("running", models.BooleanField(default=False)),
+                (
+                    "cordoned",
+                    models.BooleanField(default=False, help_text="We may have cordoned it, so that is ours to undo."),
+                ),
+                ("trouble", models.TextField(blank=True, help_text="What has gone wrong on our host.")),
+                (
+                    "host",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="nodes", to="fleet.nodehost"
+                    ),
+                ),
             ],
             options={
-                'abstract': False,
+                "abstract": False,
             },
         ),
     ]

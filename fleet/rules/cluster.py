@@ -24,6 +24,7 @@ class Restraint(StrEnum):
     STORAGE = "storage"
     SECTORS = "sectors"
     POST = "post"
+    LAYER = "layer"
 
     @property
     def text(self) -> str:
@@ -31,6 +32,7 @@ class Restraint(StrEnum):
             Restraint.STORAGE: "our nodes cannot reach a storage URL, and could delete it from the cluster's index",
             Restraint.SECTORS: "our nodes cannot get own sectors' vanilla proofs, and would use up their attempts",
             Restraint.POST: "the nodes' layers enable PoSt, which a rental cannot prove",
+            Restraint.LAYER: "the nodes' layers are not in Curio, or send no proof to the rental's cuzk",
         }[self]
 
 
@@ -62,6 +64,6 @@ class Cluster:
             return Restraint.STORAGE
         if layout in self.cut_off and SECTOR_TASKS & set(self.enabled(layout) if taking is None else taking):
             return Restraint.SECTORS
-        if layout == DEDICATED and taking is None and self.layers.get(layout, Layers()).post:
-            return Restraint.POST
+        if layout == DEDICATED and taking is None and (layers := self.layers.get(layout)):
+            return Restraint.POST if layers.post else None if layers.cuzk in CUZK_ADDRESSES else Restraint.LAYER
         return None

@@ -13,7 +13,7 @@ GRACE = timedelta(minutes=5)
 # One rental that cannot be reached may be broken. After this long a second is rented, to tell.
 WITNESS_AFTER = timedelta(minutes=30)
 # With all of a host's rentals stopped, only a start shows that the trouble is over.
-TRY_EVERY, TRY_FOR = timedelta(hours=1), timedelta(minutes=30)
+TRY_FOR, LEAST_REST, MOST_REST = timedelta(minutes=30), timedelta(hours=1), timedelta(hours=6)
 NO_HOST = "no `proofherd nodes` is alive"
 
 
@@ -39,8 +39,9 @@ def at_our_end(instance: InstanceState, state: FleetState) -> str:
             return f"{host.name} reaches no rental over SSH"
         if linked and node.answers and instance.bench_passed:
             return node.trouble or f"cuzk answers, but Curio does not hear the node on {host.name}"
-    untried = not linked or instance.life.resumed
-    if untried and _given_up(instance, host, state) and not any(i.is_live(state.now) for i in _rentals(host, state)):
+    downloading = linked and instance.life.running and not instance.bench_passed
+    given_up = not downloading and _given_up(instance, host, state)
+    if given_up and not any(i.is_live(state.now) for i in _rentals(host, state)):
         return f"no node on {host.name} has worked since they were stopped"
     return ""
 
@@ -61,7 +62,8 @@ def against_start(instance: InstanceState, state: FleetState, planned: Counter[s
     if not (doubt := _doubt(host, state)):
         return ""
     rentals = _rentals(host, state)
-    rested = all(i.phase == Phase.STOPPED and state.now - i.life.since >= TRY_EVERY for i in rentals)
+    rest = min(max(LEAST_REST, max(held_for(i, state) for i in rentals) / 4), MOST_REST)
+    rested = all(i.phase == Phase.STOPPED and state.now - i.life.since >= rest for i in rentals)
     its_turn = instance.life.since <= min((i.life.since for i in rentals if i.held_since), default=state.now)
     return "" if rested and its_turn and not planned[host.name] else doubt
 
@@ -85,7 +87,9 @@ def wants_witness(host: HostState, state: FleetState) -> bool:
     match _rentals(host, state):
         case [lone] if lone.node and lone.node.link == Link.DOWN and not lone.node.trouble and not lone.restraint:
             since = max(lone.held_since or state.now, host.started_at)
-            return host.alive and lone.life.running and state.now - since >= WITNESS_AFTER
+            up_since = max(filter(None, (lone.life.since, lone.status_since, lone.node.linked_at)))
+            dialled = lone.life.running and lone.status == "running" and state.now - up_since >= GRACE
+            return host.alive and dialled and state.now - since >= WITNESS_AFTER
     return False
 
 
@@ -116,6 +120,8 @@ def _doubt(host: HostState, state: FleetState) -> str:
 
 
 def _given_up(instance: InstanceState, host: HostState, state: FleetState) -> bool:
-    """Its hold has run out. A restart of `nodes` may have mended the cause."""
-    lasted = state.now - max(instance.held_since or state.now, host.started_at)
-    return lasted >= HOUR * state.policy.hold_hours and (instance.life.cause == Cause.HOLD or instance.life.running)
+    """Its hold has run out. A restart of `nodes` after its stop may have mended the cause, if that run lasts."""
+    if held_for(instance, state) < HOUR * state.policy.hold_hours or not instance.held_since:
+        return False
+    restarted = instance.life.since < host.started_at <= state.now - GRACE
+    return instance.life.running or (instance.life.cause == Cause.HOLD and not restarted)

@@ -64,7 +64,7 @@ class Cause(StrEnum):
     LIMIT = "limit"
     HOLD = "hold"
     HALT = "halt"
-    STORAGE = "storage"  # only a stop can keep its node from deleting the cluster's storage index
+    STORAGE = "storage"  # only a stop can keep its node from harming the storage index or own sectors
     PINNED = "pinned"
     ASKED = "asked"  # not in the plan
     ORDERED = "ordered"  # an operator sent it away; only a life has this cause

@@ -13,7 +13,7 @@ REMOVES = (Kind.STOP, Kind.DESTROY)
 # Steps with these causes are taken in any mode, even when paused, and whatever is pinned.
 OUTRANK = {
     Cause.HALT: "A halt outranks the mode, pins and every rule that could hold it up.",
-    Cause.STORAGE: "Saving the cluster's storage index outranks the mode and pins.",
+    Cause.STORAGE: "Saving the cluster's storage index and sectors outranks the mode and pins.",
 }
 
 

@@ -73,7 +73,9 @@ def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) ->
     for key, address, layout, was in present:
         restraint = cluster.restraint(layout, taking.get(address or "")) or ""
         if restraint != was:
-            Instance.objects.filter(pk=key).update(restraint=restraint)
+            # The hold ends with its cause, or it would pass for trouble on the node's host.
+            freed = {} if restraint else {"held_since": None, "freed_at": now}
+            Instance.objects.filter(pk=key).update(restraint=restraint, **freed)
     unwatched = look.failing is None and bool(present)
     found = cluster_concerns.of(cluster, policy, reading, look.left_out, layer_titles(policy.layout), unwatched)
     alerts.sync(found, ALERTS, now)

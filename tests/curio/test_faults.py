@@ -25,3 +25,25 @@ CUZK = "error: failed to compute proof: cuzk porep prove failed: "
 )
 def test_the_most_specific_phrase_decides_the_blame(text, party, cause):
     assert blame(text) == (party, cause)
+
+
+@pytest.mark.parametrize(
+    ("party", "texts"),
+    [
+        (Blame.MACHINE, "cuzk Prove RPC: code = DeadlineExceeded|connecting to cuzk daemon|cuzk proof timed out"),
+        (Blame.MACHINE, "GPU prove start failed|GPU prove finish failed|GPU task panicked|GPU start panicked"),
+        (Blame.MACHINE, "synthesis panicked|synthesis failed|failed to load SRS|signal: killed"),
+        (Blame.MACHINE, "C1 parse failed: SRS param file not found|C1 parse failed: insufficient memory budget"),
+        (Blame.BAD_PROOF, "porep failed to validate|cuzk porep proof failed to validate|invalid UpdateProof"),
+        (Blame.BAD_PROOF, "proof check failed: invalid proof|cuzk returned empty proof bytes|failed to verify proof"),
+        (Blame.BAD_PROOF, "failed to verify cuzk proof|failed to verify UpdateProof"),
+        (Blame.INPUT, "failed to unmarshal request|failed to parse request cid|unknown proof request type"),
+        (Blame.INPUT, "invalid registered proof|SnapDeals parse failed|parse panicked"),
+        (Blame.CLUSTER, "no task found|failed to fetch task|failed to store proof|redacted db error"),
+        (Blame.CLUSTER, "expected 1 sector params|failed to get chain head|failed to get randomness"),
+        (Blame.CLUSTER, "read snap vanilla proof"),
+        (Blame.NETWORK, "failed to poll work|failed to create work ask|failed to respond to work"),
+    ],
+)
+def test_every_other_known_error_has_its_blame(party, texts):
+    assert {blame(f"{CUZK}{text}")[0] for text in texts.split("|")} == {party}

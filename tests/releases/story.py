@@ -37,7 +37,7 @@ OPERATOR = {"author": "operator", "by_operator": True}
 
 def play(herd, model):
     """It ends with two working instances and one that is gone, and with no model set."""
-    herd.policy(mode="auto", image="example/worker:1", target_rate=DEMAND, max_dph=3.25)
+    herd.policy(mode="auto", image="example/worker:1", layout="dedicated", target_rate=DEMAND, max_dph=3.25)
     model.default = follow
     herd.sim.advance(hours=1)
     herd.cycle()
@@ -82,7 +82,7 @@ def _lose_one(herd):
     act(herd.outside, Request(Kind.DESTROY, "It crashed.", lost.vast_id), Asker(Actor.OPERATOR, override=True))
     herd.run(minutes=5)
     herd.clock.advance(timedelta(microseconds=123_456))
-    herd.run(minutes=65, every=65)
+    herd.cycles(65, 1)
 
 
 def _import_legacy():

@@ -65,6 +65,10 @@ class Herd:
             actions += self.cycle().actions
         return actions
 
+    def cycles(self, *gaps):
+        """One cycle after each of these gaps, in minutes. Returns all the actions."""
+        return [action for gap in gaps for action in self.run(minutes=gap, every=gap)]
+
     def boot(self):
         """From nothing to a working fleet, for machines with the default one-hour boot."""
         self.sim.advance(hours=1)

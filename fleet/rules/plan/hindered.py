@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from curio.types import HEARTBEAT_FRESH
+from fleet.rules.cluster import Restraint
 from fleet.rules.demand import HOUR
 from fleet.rules.hindrances import TRY_FOR, held_for, hindrance
 from fleet.rules.lifecycle import FITS, Cause, Kind, Phase
@@ -13,6 +14,8 @@ from fleet.rules.words import span
 
 # Curio deletes a storage URL that has failed for 126 minutes.
 LAST_CALL = timedelta(minutes=95)
+# A cordon shows within this time, and a sector's ten attempts take eight minutes.
+CORDON_LIMIT = timedelta(minutes=2)
 
 
 def stops(state: FleetState) -> Iterator[Step]:
@@ -20,16 +23,24 @@ def stops(state: FleetState) -> Iterator[Step]:
     for instance in state.instances:
         if instance.phase not in FITS[Kind.STOP] or not instance.id or instance.protected:
             continue
+        lasted = held_for(instance, state)
         if dead_since and state.now - dead_since >= LAST_CALL and _beyond_restraint(instance, state):
             reason = "Its node cannot be cordoned, and could delete a storage URL from the cluster's index."
             yield Step(Kind.STOP, Cause.STORAGE, reason, instance)
-        elif instance.life.running and (lasted := held_for(instance, state)) >= limit:
+        elif instance.restraint == Restraint.SECTORS and lasted >= CORDON_LIMIT and _takes_tasks(instance, state):
+            reason = "Its node cannot be cordoned, and would use up the attempts of own sectors."
+            yield Step(Kind.STOP, Cause.STORAGE, reason, instance)
+        elif instance.life.running and lasted >= limit:
             on_trial = instance.phase == Phase.BOOTING and state.now - instance.life.since < min(
                 TRY_FOR, lasted - limit
             )
             if not on_trial and (why := hindrance(instance, state)):
                 reason = f"It has been held for {span(lasted)}, since {why}. Stopping keeps its disk."
                 yield Step(Kind.STOP, Cause.HOLD, reason, instance)
+
+
+def _takes_tasks(instance: InstanceState, state: FleetState) -> bool:
+    return instance.is_heard(state.now) and _beyond_restraint(instance, state)
 
 
 def _beyond_restraint(instance: InstanceState, state: FleetState) -> bool:

@@ -53,8 +53,8 @@ def _reason_gone(instance: InstanceState, state: FleetState, *, failing: bool) -
             return "its machine is no longer blocked"
         case Cause.ROLLOUT if not state.policy.image or state.policy.build == instance.build:
             return "it is no longer being replaced"
-        case Cause.STORAGE if not state.cluster.dead_urls:
-            return "the storage has been seen alive"
+        case Cause.STORAGE if not instance.restraint:
+            return "its node can no longer harm the cluster"
         # One that a reboot did not mend only looks well, since a draining worker is given no work to fail at.
         case Cause.FAULT if not (failing or state.blind) and instance.life.remedies < REBOOTED:
             return "its fault has gone"
