@@ -127,7 +127,7 @@ def test_the_worker_port_serves_the_workers_routes_and_nothing_else(tmp_path):
     with serving(
         tmp_path, "--only", "web", "--worker-port", "0", count=1, PROOFHERD_PUBLIC_URL="https://herd.example"
     ) as serve:
-        assert "web alone" in str(serve.children)  # So it waits for no cycle worker.
+        assert "child web web " in str(serve.children)  # Alone, so it waits for no cycle worker.
         narrow = serve.logged(r"alone are on (http://127\.0\.0\.1:\d+)")
         token = proofherd("token", "test", "--role", "operator", home=tmp_path / "home").stdout.strip()
         operator = {"Authorization": f"Bearer {token}"}
