@@ -129,8 +129,9 @@ class Cluster:
                 node.last_contact = max(node.last_contact, now - (now - node.started) % 1)
         running = {self.workers[r.id][0]: r for r in self.world.rentals.values() if self._runs_curio(r)}
         for address, rental in running.items():
-            if not (node := self.nodes.get(address)) or not node.live:
-                node = node or self._register(rental)
+            known = self.nodes.get(address)
+            node = known or self._register(rental)
+            if not (known and known.live):
                 node.proves = self._enabled(rental)
             if not node.live:
                 node.last_contact = now
@@ -144,7 +145,7 @@ class Cluster:
 
     def _enabled(self, rental: Rental) -> bool:
         """An image may bring a layer that the database lacks."""
-        titles, found = ["base", *self.titles.get(rental.id, ())], {}
+        titles, found = ["base", *self.titles.get(rental.id, ())], dict[str, object]()
         for title in titles:
             found |= tomllib.loads(self.layers.get(title, PROVING)).get("Subsystems", {})
         return rental.foreign or found.get(SWITCHES[self.proof]) is True
