@@ -10,7 +10,7 @@ from django.urls import reverse
 
 SECTIONS = {
     "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Knowledge", "Note", "Override", "Halt"),
-    "Fleet": ("Instance", "Machine", "Record", "Worker", "Diagnosis", "Offer"),
+    "Fleet": ("Instance", "Machine", "Record", "Worker", "Node", "NodeHost", "Diagnosis", "Offer"),
     "Money": ("Spend", "Bill", "Balance", "TopUp"),
     "Agent": ("Message", "Cycle", "Summary", "Compaction", "Memory"),
     "Access": ("User", "Token", "FailedLogin", "LogEntry"),
