@@ -1,5 +1,6 @@
 """Reads Curio's tables into typed objects, in SQL that PostgreSQL, YugabyteDB and SQLite all run."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,7 +9,19 @@ from typing import NamedTuple
 
 from curio.database import CurioError, Database, Row
 from curio.faults import blame
-from curio.types import BUCKET, HEARTBEAT_FRESH, NEVER, PROOF_TASKS, Attempt, Flow, Market, Queued, Reading, Worker
+from curio.types import (
+    BUCKET,
+    HEARTBEAT_FRESH,
+    MARKET_TASK,
+    NEVER,
+    PROOF_TASKS,
+    Attempt,
+    Flow,
+    Market,
+    Queued,
+    Reading,
+    Worker,
+)
 
 CORE_TABLES = ("harmony_machines", "harmony_task", "harmony_task_history")
 FUTURE_SLACK = timedelta(minutes=2)  # rows dated further ahead count when their time comes
@@ -44,8 +57,10 @@ class Reader:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def read(self, now: datetime, *, tasks: Sequence[str], lookback: timedelta) -> Reading:
-        """Demand for the named kinds of task, and every node."""
+    def read(
+        self, now: datetime, *, tasks: Sequence[str], lookback: timedelta, market: Market | None = None
+    ) -> Reading:
+        """Demand for the named kinds of task, and every node. Give `market` if it has just been read."""
         for table in CORE_TABLES:
             if not self.database.columns(table):
                 raise CurioError(
@@ -64,7 +79,7 @@ class Reader:
         running = [task for task in proofs if task.owner in live]
         waiting = [task for task in proofs if task.owner not in live]
         ready, stuck, taskless = self._sectors(now, tasks)
-        done_15m, done_1h = self._completions(now, tasks)
+        done_15m, done_1h, own_done = self._completions(now, tasks)
         flow = Flow(
             arrivals=self._arrivals(now, tasks, lookback, skew),
             done_15m=done_15m,
@@ -74,9 +89,26 @@ class Reader:
             oldest_waiting=min((task.posted for task in waiting), default=None),
             hidden=dict(ready - Counter(task.name for task in proofs)),
             stuck=dict(stuck),
+            own_1h=own_done,
         )
         queue = [Queued(f"{task.name} task {task.id}", task.name, task.posted, task.mark) for task in waiting]
-        return Reading(now, flow, _workers(nodes, current), self._market(), (*queue, *taskless))
+        return Reading(now, flow, _workers(nodes, current), market or self.market(now), (*queue, *taskless))
+
+    def market(self, now: datetime) -> Market:
+        if not (self.database.columns("proofshare_meta") and self.database.columns("proofshare_queue")):
+            return Market()
+        meta = self.database.query("SELECT enabled, wallet, pprice FROM proofshare_meta")
+        enabled, wallet, ask = meta[0] if meta else (False, "", "")
+        [counts] = self.database.query(
+            "SELECT COUNT(CASE WHEN NOT q.submit_done AND NOT q.compute_done AND t.owner_id IS NULL THEN 1 END), "
+            "COUNT(CASE WHEN NOT q.submit_done THEN 1 END), COUNT(CASE WHEN q.submit_done THEN 1 END), "
+            "COUNT(CASE WHEN q.submit_done AND q.was_pow THEN 1 END) "
+            "FROM proofshare_queue q LEFT JOIN harmony_task t ON t.id = q.compute_task_id "
+            "WHERE NOT q.submit_done OR q.obtained_at >= %s",
+            [now - timedelta(hours=1)],
+        )
+        waiting, unsubmitted, submitted, challenges = counts
+        return Market(bool(enabled), waiting, unsubmitted, wallet or "", atto(ask), submitted, challenges)
 
     def backlog(self, now: datetime, tasks: Sequence[str]) -> Counter[str]:
         """How much work of each kind no node has taken, own sectors with no task included."""
@@ -156,13 +188,13 @@ class Reader:
         counts: dict[int | None, int] = dict(rows)
         return tuple(counts.get(index, 0) for index in buckets)
 
-    def _completions(self, now: datetime, names: Sequence[str]) -> tuple[int, int]:
-        [(quarter, hour)] = self.database.query(
-            "SELECT COUNT(CASE WHEN work_end >= %s THEN 1 END), COUNT(*) FROM harmony_task_history "
-            f"WHERE work_end >= %s AND work_end <= %s AND result AND name IN {_list(names)}",
-            [now - timedelta(minutes=15), now - timedelta(hours=1), now + FUTURE_SLACK, *names],
+    def _completions(self, now: datetime, names: Sequence[str]) -> tuple[int, int, int]:
+        [(quarter, hour, own)] = self.database.query(
+            "SELECT COUNT(CASE WHEN work_end >= %s THEN 1 END), COUNT(*), COUNT(CASE WHEN name <> %s THEN 1 END) "
+            f"FROM harmony_task_history WHERE work_end >= %s AND work_end <= %s AND result AND name IN {_list(names)}",
+            [now - timedelta(minutes=15), MARKET_TASK, now - timedelta(hours=1), now + FUTURE_SLACK, *names],
         )
-        return quarter, hour
+        return quarter, hour, own
 
     def _sectors(self, now: datetime, names: Sequence[str]) -> tuple[Counter[str], Counter[str], list[Queued]]:
         """How many own sectors are ready for each kind of proof, how many are stuck, and which have no task yet."""
@@ -186,16 +218,6 @@ class Reader:
                     if task_id is None:
                         taskless.append(Queued(f"{task} of sector {number} of f0{sp}", task))
         return ready, stuck, taskless
-
-    def _market(self) -> Market:
-        if not (self.database.columns("proofshare_meta") and self.database.columns("proofshare_queue")):
-            return Market()
-        [(enabled, waiting, unsubmitted)] = self.database.query(
-            "SELECT (SELECT COUNT(*) FROM proofshare_meta WHERE enabled), "
-            "COUNT(CASE WHEN NOT q.compute_done AND t.owner_id IS NULL THEN 1 END), COUNT(*) "
-            "FROM proofshare_queue q LEFT JOIN harmony_task t ON t.id = q.compute_task_id WHERE NOT q.submit_done"
-        )
-        return Market(enabled=bool(enabled), waiting=waiting, unsubmitted=unsubmitted)
 
 
 def _node(row: Row, now: datetime, skew: timedelta) -> Worker:
@@ -257,6 +279,11 @@ def _list(values: Sequence[object]) -> str:
 def _sensible(moment: datetime, latest: datetime, skew: timedelta = timedelta()) -> datetime | None:
     ours = utc(moment) - skew
     return ours if NEVER < ours <= latest else None
+
+
+def atto(text: object) -> int | None:
+    """Curio writes money as decimal text, which passes 64 bits."""
+    return int(text) if isinstance(text, str) and re.fullmatch(r"\s*[0-9]{1,40}\s*", text) else None
 
 
 def utc(moment: datetime) -> datetime:

@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 PROOF_TASKS = ("PSProve", "PoRep", "UpdateProve")
+MARKET_TASK = "PSProve"
+SNAP_UNITS = 1.6  # The market's weight of a Snap proof. A PoRep is one unit.
+ATTO = 10**18  # in a FIL
 # Deadline-bound work, which is never interrupted.
 PROTECTED_TASKS = ("WdPost", "WinPost", "WdPostSubmit", "WdPostRecover", "SendMessage")
 # Nodes beat every 60 s; two missed beats and some slack.
@@ -52,6 +55,7 @@ class Flow:
     oldest_waiting: datetime | None = None  # when the oldest of those was posted
     # task name: own sectors that await this proof in the pipeline tables, beyond the tasks that exist for them
     hidden: Mapping[str, int] = field(default_factory=dict)
+    own_1h: int = field(default=0, compare=False)  # of done_1h, those that were not market work
     stuck: Mapping[str, int] = field(default_factory=dict)  # task name: own sectors that have used up their attempts
 
 
@@ -60,6 +64,10 @@ class Market:
     enabled: bool = False
     waiting: int = 0  # queue rows not computed whose task is missing or unowned
     unsubmitted: int = 0  # queue rows not yet submitted, computed or not
+    wallet: str = field(default="", compare=False)
+    ask: int | None = field(default=None, compare=False)  # attoFIL per unit; None if it is not a number
+    submitted_1h: int = field(default=0, compare=False)  # of the jobs obtained in the last hour
+    challenges_1h: int = field(default=0, compare=False)  # those of them that were unpaid
 
 
 @dataclass(frozen=True, slots=True)

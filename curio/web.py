@@ -5,6 +5,7 @@ from typing import Any
 import httpx
 
 from curio.database import CurioError
+from curio.types import ATTO
 
 PATH = "/api/webrpc/v0"
 TIMEOUT = 10.0
@@ -24,8 +25,24 @@ class Web:
         self._call("Uncordon", node_id)
 
     def open_asks(self) -> int:
+        return len(self._asks())
+
+    def withdraw_asks(self) -> None:
+        for ask in self._asks():
+            match ask:
+                case {"id": int(ask_id)} | {"ID": int(ask_id)}:
+                    self._call("PSAskWithdraw", ask_id)
+                case _:
+                    raise CurioError("Curio's web RPC listed an ask with no id: withdraw it in Curio's web UI")
+
+    def set_market(self, enabled: bool, wallet: str, ask: int) -> None:
+        """`ask` is in attoFIL."""
+        whole, part = divmod(ask, ATTO)
+        self._call("PSSetMeta", enabled, wallet, f"{whole}.{part:018}".rstrip("0").rstrip("."))
+
+    def _asks(self) -> list[Any]:
         asks = self._call("PSListAsks")
-        return len(asks) if isinstance(asks, list) else 0
+        return asks if isinstance(asks, list) else []
 
     def addresses(self) -> dict[int, str]:
         """Each node's address, by its id."""
@@ -34,7 +51,7 @@ class Web:
         except (TypeError, KeyError, ValueError):
             raise CurioError("Curio's web RPC gave no list of nodes: check CURIO_WEB_URL") from None
 
-    def _call(self, method: str, *params: int) -> Any:
+    def _call(self, method: str, *params: int | str) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": f"CurioWeb.{method}", "params": params}
         try:
             with httpx.Client(transport=self._transport, timeout=TIMEOUT) as client:

@@ -1,6 +1,6 @@
 """The clock and both clients, which entry points make once and pass down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from django.conf import settings
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 import curio
 import vast
+from curio.public_price import PublicPrice
 from curio.web import Web
 from fleet import clock
 from fleet.models import Status
@@ -25,6 +26,7 @@ class Outside:
     curio: curio.Reader
     clock: Clock
     web: Web | None = None  # without it, supervisors drain their own workers
+    market: PublicPrice | None = None
 
 
 class StoredUsage:
@@ -69,9 +71,10 @@ def require_settings() -> None:
 
 def from_settings() -> Outside:
     require_settings()
-    return _clients(
+    outside = _clients(
         settings.VAST_API_KEY, settings.VAST_URL, settings.CURIO_DSN or "", settings.CURIO_WEB_URL, settings.CLOCK
     )
+    return replace(outside, market=PublicPrice(settings.MARKET_URL)) if settings.MARKET_URL else outside
 
 
 @cache  # One of each per process, so that pacing and connections outlast a pass.

@@ -9,12 +9,14 @@ from django.db import DatabaseError
 
 from fleet import retention, snapshot, stages
 from fleet.clients import Outside
-from fleet.gate import Asker, Request, act, approvals, drains, execution, halts, last_resort
+from fleet.gate import Asker, Request, act, approvals, drains, execution, halts, last_resort, market_switch
 from fleet.leases import Held, LeaseLost, lease
+from fleet.machines import offers
 from fleet.models import Action, Instance, locked
 from fleet.money import account_credit
 from fleet.operator import alerts, approval_alert, overrides
 from fleet.readouts.diagnosis import explain_stall
+from fleet.rules import profit
 from fleet.rules.concerns import concerns
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
@@ -22,6 +24,7 @@ from fleet.rules.hindrances import hindrance
 from fleet.rules.lifecycle import after
 from fleet.rules.limits import disks_breach
 from fleet.rules.plan.planner import Plan, plan
+from fleet.rules.ranking import rank
 from fleet.rules.state import FleetState
 from fleet.rules.steps import OUTRANK
 from fleet.stages import stage
@@ -52,6 +55,8 @@ def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
         overrides.expire(now())
     observe(outside)
     held.renew()
+    with stage("the proof market"):
+        market_switch.keep(outside)
     with stage("drains"):
         drains.advance(outside)
     with stage("repeating unconfirmed calls"):
@@ -106,6 +111,8 @@ def _assessed(now: datetime) -> FleetState:
         staying = [instance for instance in state.instances if not instance.life.doomed]
         status.overfull_since = (status.overfull_since or now) if disks_breach(state, staying) else None
         changed = _time_hindrances(state)
+        if state.sales.selling:
+            status.sales = state.sales = profit.costed(state, _best_offer(state))
         if not (state.blind or state.listing_error):
             health = assess(state)
             status.outage_since = (status.outage_since or now) if health.troubled else None
@@ -117,6 +124,12 @@ def _assessed(now: datetime) -> FleetState:
         status.save()
     changed |= (status.outage_since, status.overfull_since) != (state.outage_since, state.overfull_since)
     return snapshot.load(now) if changed else state
+
+
+def _best_offer(state: FleetState) -> float | None:
+    """What a new rental would cost, by the latest searches, if we have none."""
+    found = offers.stored(state.policy, state.now) if state.sales.price and not state.instances else ()
+    return min((candidate.cost for candidate in rank(found, state) if not candidate.objection), default=None)
 
 
 def _time_hindrances(state: FleetState) -> bool:

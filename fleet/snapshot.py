@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import takewhile
 
@@ -12,7 +13,7 @@ from django.db.models import Count, Q
 from pydantic import TypeAdapter
 
 import vast
-from curio.types import HEARTBEAT_FRESH, PROTECTED_TASKS, Blame
+from curio.types import HEARTBEAT_FRESH, MARKET_TASK, PROTECTED_TASKS, Blame
 from fleet.machines import stances
 from fleet.machines.stored_records import Beliefs
 from fleet.models import (
@@ -60,6 +61,7 @@ logger = logging.getLogger(__name__)
 
 MOST_REPLACED = 4
 STALE = timedelta(minutes=5)
+STARTS_KEPT = timedelta(days=14)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
 
@@ -104,6 +106,16 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
+    sales, starts = status.sales, {"all": 0, "missed": 0}
+    if not policy.fil_usd:  # It may have been unset since the last reading.
+        sales = replace(sales, price=None)
+    elif sales.price:
+        tried = Action.objects.filter(kind=Kind.START, created_at__gt=now - STARTS_KEPT)
+        missed = Q(outcome=Outcome.FAILED)
+        starts = tried.aggregate(
+            all=Count("id", filter=missed | Q(outcome=Outcome.DONE)), missed=Count("id", filter=missed)
+        )
+    others = _others(workers, policy, now - age)
     proven, canary_failure = _rollout(policy, instances, now)
     return FleetState(
         now=now,
@@ -129,7 +141,8 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         newly_blocked={m.id for m in machines if m.stance == Stance.BLOCKED and (m.stance_set_at or lately) > lately},
         was_busy=(status.busy_at or lately) > lately,
         outlook=outlook,
-        other_rate=_other_rate(workers, policy, now - age),
+        other_rate=sum(worker.belief.rate(UNKNOWN_GPU_RATE, now - age) for worker in others) / demand.units,
+        other_sellers=any(worker.tasks is None or MARKET_TASK in worker.tasks for worker in others),
         awaiting=_awaiting(now),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
         listed_since=status.listed_since,
@@ -146,7 +159,9 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         probed=any(action.kind == Kind.DESTROY for action in probes),
         probe_at=max((action.created_at for action in probes if action.kind in ADDS), default=None),
         market_seen_at=status.market_seen_at,
-        market_full_since=status.market_full_since,
+        sales=sales,
+        starts=starts["all"],
+        starts_missed=starts["missed"],
     )
 
 
@@ -229,6 +244,7 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         held_since=row.held_since,
         freed_at=row.freed_at,
         cordoned_at=row.cordoned_at,
+        finishing=row.finishing,
         cordoned=bool(worker and worker.cordoned),
     )
     if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
@@ -275,17 +291,17 @@ def _add_diagnoses(instances: tuple[InstanceState, ...], now: datetime) -> None:
         view.diagnosis = latest.get(view.key)
 
 
-def _other_rate(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> float:
+def _others(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> list[Worker]:
     """Workers that are not ours are capacity too."""
     once_ours = set(Instance.objects.filter(curio_address__in=workers).values_list("curio_address", flat=True))
-    return sum(
-        worker.belief.rate(UNKNOWN_GPU_RATE, read_at)
+    return [
+        worker
         for worker in workers.values()
         if worker.address not in once_ours
         and not worker.cordoned
         and read_at - worker.last_contact <= HEARTBEAT_FRESH
         and (worker.belief.proofs if worker.tasks is None else set(worker.tasks) & set(policy.tasks))
-    )
+    ]
 
 
 def _awaiting(now: datetime) -> tuple[Rental, ...]:

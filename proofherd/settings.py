@@ -13,6 +13,7 @@ VAST_API_KEY: str = parsing.key(_env, "VAST_API_KEY")
 VAST_URL: str = parsing.url(_env, "VAST_URL") or "https://console.vast.ai"
 CURIO_DSN: str | None = parsing.curio_dsn(_env)
 CURIO_WEB_URL: str = parsing.url(_env, "CURIO_WEB_URL")
+MARKET_URL: str = parsing.url(_env, "PROOFHERD_MARKET_URL")
 PUBLIC_URL: str = parsing.url(_env, "PROOFHERD_PUBLIC_URL")
 CONSOLE_URL: str = parsing.url(_env, "PROOFHERD_CONSOLE_URL")  # Unset, browsers use PUBLIC_URL too.
 MODEL: str = _env.get("PROOFHERD_MODEL", "")

@@ -13,10 +13,8 @@ from random import Random
 from sim.hosted_world import HostedWorld
 from sim.market import chance
 from sim.storage import Storage
-from sim.world import STEP_MINUTES, Output, Rental
+from sim.world import PREFETCH, STEP_MINUTES, Output, Rental
 
-CLAIMS = 2  # the tasks that a worker holds while work waits
-PREFETCH = 8
 DEAD_AFTER_MINUTES = 10
 ID_BLOCK = 100  # each database connection reserves this many ids
 FAST_FAILURE_MINUTES = 0.05
@@ -172,11 +170,16 @@ class Cluster:
         if self.settings.market:
             fetching = bool(intake and intake.owner and intake.owner.live)
             if fetching:
-                wanted = min(self.world.waiting + len(self._owed), PREFETCH + CLAIMS * len(willing))
+                wanted = min(self.world.waiting + len(self._owed), PREFETCH + self.world.settings.claims * len(willing))
                 self.proofs += [self.task(self.proof, self.world.now) for _ in range(wanted - len(self.proofs))]
             self.world.supply = None if fetching else sum(not t.owner or t.owner.live for t in self.proofs)
         owners = [task.owner for task in self.proofs if task.owner]
-        places = [node for held in range(CLAIMS) for node in dict.fromkeys(willing) if owners.count(node) <= held]
+        places = [
+            node
+            for held in range(self.world.settings.claims)
+            for node in dict.fromkeys(willing)
+            if owners.count(node) <= held
+        ]
         for node, task in zip(places, (task for task in self.proofs if not task.owner), strict=False):
             task.owner = node
         for rental, node in workers:
@@ -239,7 +242,9 @@ class Cluster:
             self._attempt(task, node, end - FAST_FAILURE_MINUTES, end, error)
 
     def _fail_sectors(self, nodes: list[Node]) -> None:
-        tried = [task for task in self.proofs if not task.owner or task.owner in nodes][: CLAIMS * len(nodes)]
+        tried = [task for task in self.proofs if not task.owner or task.owner in nodes][
+            : self.world.settings.claims * len(nodes)
+        ]
         for task, node in zip(tried, cycle(nodes), strict=False):
             self._fail(node, NO_STORAGE, min(ATTEMPTS_IN_A_STEP, max(1, POREP_ATTEMPTS - task.retries)), [task])
             if task.retries >= POREP_ATTEMPTS:

@@ -60,11 +60,35 @@ class WorldSettings:
     demand: Demand = "steady"
     demand_scale: float = 1
     deadline_hours: float = 4
+    # As Curio's proof market: a job waits only in our short queue, and the rest go to other sellers.
+    hidden: bool = False
+    claims: int = 2  # the tasks that a worker holds while work waits
+    prices: tuple[float, ...] = ()  # dollars per job, one of which holds for `price_hours`
+    price_hours: tuple[float, float] = (24, 72)
+    restart_chance: float = 1  # that a parked machine is still free, besides what other renters do
     noise: bool = True  # off, arrivals and output follow their rates as closely as whole proofs can
 
 
 REAL_WORLD = WorldSettings(
     listings=REAL, price_sigma=0.15, rate_sigma=0.2, download_usd=0.90, proof_gb=0.052, disk_dph=0.07
+)
+SELLER = Model("RTX 4090", 70, 0.95)
+SELLING_WORLD = WorldSettings(
+    models=(SELLER,),
+    max_price=SELLER.price,
+    **dict.fromkeys(("price_sigma", "rate_sigma", "never_boot_share", "slow_share", "crashing_share"), 0),  # type: ignore[arg-type]
+    sound_gap_hours=math.inf,
+    boot_hours=(1.5, 1.5),
+    free_share=1,
+    renter_gap_hours=math.inf,
+    restart_chance=0.7,
+    download_usd=0.90,
+    disk_dph=0.07,
+    demand="market",
+    deadline_hours=0.75,
+    hidden=True,
+    claims=10,  # Curio's MaxPending
+    prices=tuple(SELLER.price / SELLER.rate * times for times in (0.6, 1.5, 2, 2.5)),
 )
 REAL_LIMITS = {"max_dph": 15, "daily_budget": 360, "min_rate": 15}  # what every policy has in that world
 
@@ -141,6 +165,7 @@ def demand_curve(demand: Demand, seed: int) -> Curve:
         "steady": lambda hours: 450,
         "daily": lambda hours: 280 + 190 * math.sin(2 * math.pi * hours / 24),
         "batches": _batches(seed),
+        "market": _spells(Random(f"{seed}/market"), _market_spell),
     }
     if demand not in shapes:
         raise ValueError(f"There is no demand shape {demand!r}. Choose from: {', '.join(shapes)}.")
@@ -157,6 +182,33 @@ def _batches(seed: int) -> Curve:
         return 0 if bisect_right(switches, hours) % 2 else 450
 
     return rate
+
+
+def price_curve(settings: WorldSettings, seed: int) -> Curve:
+    """Dollars per job."""
+    if not settings.prices:
+        return lambda hours: 0
+    return _spells(
+        Random(f"{seed}/prices"), lambda rng, _: (rng.choice(settings.prices), rng.uniform(*settings.price_hours))
+    )
+
+
+def _market_spell(rng: Random, number: int) -> tuple[float, float]:
+    return (0, rng.uniform(2, 12)) if number % 2 else (rng.choice((60, 200, 450)), rng.uniform(6, 30))
+
+
+def _spells(rng: Random, draw: Callable[[Random, int], tuple[float, float]]) -> Curve:
+    """`draw` gives the nth spell's value and its hours."""
+    ends, values = [0.0], [0.0]
+
+    def value(hours: float) -> float:
+        while ends[-1] <= hours:
+            level, length = draw(rng, len(ends) - 1)
+            ends.append(ends[-1] + length)
+            values.append(level)
+        return values[bisect_right(ends, hours)]
+
+    return value
 
 
 def chance(seed: int, stream: int, step: int) -> float:

@@ -10,7 +10,7 @@ from sim.clock import ScaledClock
 SIMULATED = True
 CONNECT = "sim.demo.connect"
 VAST_API_KEY, VAST_URL, CURIO_DSN = "", "http://127.0.0.1:1", None
-NOTIFY, PING_URL = [], ""
+NOTIFY, PING_URL, MARKET_URL = [], "", ""
 PUBLIC_URL = "http://127.0.0.1:1"  # Simulated supervisors report only if told where, though they use no socket.
 
 # The demo sets this for its children, so that all share one simulator and one time.

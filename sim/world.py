@@ -10,13 +10,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from random import Random
 
-from sim.market import Machine, WorldSettings, chance, demand_curve, draw_machines, listing_of, poisson
+from sim.market import Machine, WorldSettings, chance, demand_curve, draw_machines, listing_of, poisson, price_curve
 
 STEP_MINUTES = 5
 STEP_HOURS = STEP_MINUTES / 60
 FIRST_RENTAL_ID = 20_000_001
 FAST_FAILURES = 20  # per step, from a worker that fails every task within seconds
-_ARRIVALS, _SHARING = -1, -2  # streams of chance; a machine's stream is its id
+PREFETCH = 8  # the market jobs that Curio fetches ahead
+_ARRIVALS, _SHARING, _RESTARTS = -1, -2, -(2**40)  # streams of chance; a machine's stream is its id
 
 
 class Refused(Exception):
@@ -97,6 +98,9 @@ class World:
         self.settings = s = settings or WorldSettings()
         self.machines = {m.id: m for m in (draw_machines(seed, s) if machines is None else machines)}
         self.demand = demand_curve(s.demand, seed)
+        self.price = price_curve(s, seed)
+        self.fetching = True  # whether live workers ask a hidden market for jobs
+        self.offered = 0  # `arrived`, and the jobs that went to other sellers
         self.steps = 0  # finished so far
         self.now = 0.0
         self.rentals: dict[int, Rental] = {}  # those not destroyed
@@ -192,7 +196,10 @@ class World:
         """Start a stopped rental. False if its machine is taken or its contract is over."""
         if rental.stopped is None:
             return True
-        machine = rental.machine
+        machine, s = rental.machine, self.settings
+        parked_at = round(rental.stopped / STEP_MINUTES)
+        if not rental.start_queued and chance(self.seed, _RESTARTS - machine.id, parked_at) > s.restart_chance:
+            self.taken_until[machine.id] = self.now + 60 * s.renter_stay_hours
         taken = machine.id in self._holders or (machine.id in self.machines and not self.is_free(machine.id))
         if taken or rental.offline or rental.destroyed is not None or rental.ends <= self.now:
             return False
@@ -234,8 +241,14 @@ class World:
         """Finish the present step."""
         self.now = self.steps * STEP_MINUTES
         rate = self.demand(self.now / 60) * self.settings.demand_scale
-        self.add_work(self._count(rate * STEP_HOURS, _ARRIVALS))
+        self.offered += (new := self._count(rate * STEP_HOURS, _ARRIVALS))
+        live = [rental for rental in self.rentals.values() if self.is_live(rental)] if self.settings.hidden else []
+        new *= not self.settings.hidden or bool(live and self.fetching)
+        self.add_work(new)
         outputs = self._work()
+        if self.settings.hidden:
+            held = sum(self.settings.claims if r.quota is None else min(r.quota, self.waiting) for r in live)
+            self._turn_away(min(new, self.waiting - PREFETCH - held))
         self.steps += 1
         self.now = self.steps * STEP_MINUTES
         while self.queue and (self.steps - self.queue[0][0]) * STEP_MINUTES >= self.settings.deadline_hours * 60:
@@ -250,6 +263,14 @@ class World:
             elif rental.start_queued:
                 self.start(rental)
         return outputs
+
+    def _turn_away(self, jobs: int) -> None:
+        """The newest, which our queue had no room for."""
+        if jobs > 0:
+            self.arrived, self.waiting = self.arrived - jobs, self.waiting - jobs
+            self.queue[-1][1] -= jobs
+            if not self.queue[-1][1]:
+                self.queue.pop()
 
     def _count(self, mean: float, stream: int) -> int:
         if self.settings.noise:

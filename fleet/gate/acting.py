@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 import vast
 from fleet import snapshot
 from fleet.clients import Outside
-from fleet.gate import execution, launch, lineage
+from fleet.gate import execution, launch, lineage, market_switch
 from fleet.leases import Held
 from fleet.models import Action, Instance, Outcome, Summary, locked
 from fleet.models.fields import storable
@@ -104,7 +104,7 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
             order = launch.reserve(
                 step.offer,
                 replace(state, policy=_terms(request, state, action.actor)),
-                probe=step.cause == Cause.PROBE,
+                cause=step.cause,
                 min_rate=request.min_rate,
                 pinned=request.pinned,
             )
@@ -113,7 +113,9 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
             action.departed_at = now if step.kind in REMOVES and state.may_be_live(step.instance) else None
             drains = _drains(step, step.instance, state, outside, insists=asker.override)
             meant = replace(step, cause=Cause.ORDERED) if action.actor == Actor.OPERATOR else step
-            execution.intend(Instance.objects.get(pk=step.instance.key), meant, now, drain_first=drains)
+            row = Instance.objects.get(pk=step.instance.key)
+            row.finishing = drains and not step.fault and drain.finishes_market(step.instance, state)
+            execution.intend(row, meant, now, drain_first=drains)
             action.outcome = Outcome.DRAINING if drains else action.outcome
         if step.cause == Cause.SCOUT:
             status.market_seen_at = now
@@ -121,6 +123,8 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
         action.save()
         lineage.link(action)
 
+    if state.sales.selling and step.cause != Cause.HALT:  # Nothing may hold up a halt, so the monitor follows it.
+        market_switch.keep(outside)
     if order:
         launch.create(outside, order)
     else:

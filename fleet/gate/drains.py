@@ -1,7 +1,6 @@
 """Cordons workers that leave or must take no task, lets the drained go, and uncordons those that return."""
 
 import logging
-from contextlib import suppress
 from datetime import datetime
 
 from curio import CurioError
@@ -26,10 +25,14 @@ def advance(outside: Outside) -> None:
         cordon(outside, instance)
     for instance in ours.filter(phase=Phase.WORKING, restraint="").exclude(cordoned_at=None):
         _uncordon(outside, instance)
-    if draining := list(ours.filter(phase=Phase.DRAINING)):
-        for instance in draining:
-            cordon(outside, instance)
-        _finish(outside, _open_asks(outside))
+    if ours.filter(phase=Phase.DRAINING).exists():
+        _choose_finisher(outside.clock.now())
+        for instance in ours.filter(phase=Phase.DRAINING):
+            if instance.takes_no_task:
+                cordon(outside, instance)
+            elif instance.cordoned_at:
+                _uncordon(outside, instance)
+        _finish(outside)
 
 
 def call_off(now: datetime) -> None:
@@ -51,7 +54,9 @@ def recall(instance: Instance, because: str, now: datetime) -> None:
 def cordon(outside: Outside, instance: Instance) -> None:
     """Until this has worked, the instance's supervisor is asked to stop Curio instead. `nodes` cordons its own."""
     worker = _worker(instance)
-    if not outside.web or not worker or worker.curio_id is None or (worker.cordoned and instance.cordoned_at):
+    if not (outside.web and instance.takes_no_task and worker) or worker.curio_id is None:
+        return
+    if worker.cordoned and instance.cordoned_at:
         return
     try:
         outside.web.cordon(worker.curio_id)
@@ -67,7 +72,7 @@ def _uncordon(outside: Outside, instance: Instance) -> None:
     # While Curio cannot be read, what we stored of the worker may be older than its cordon.
     if not worker or worker.curio_id is None or not (worker.cordoned or Status.get().blind_since):
         with locked():
-            Instance.objects.filter(pk=instance.pk, phase=Phase.WORKING).update(cordoned_at=None)
+            Instance.objects.filter(pk=instance.pk, phase=instance.phase).update(cordoned_at=None)
     elif outside.web:
         try:
             outside.web.uncordon(worker.curio_id)
@@ -76,7 +81,7 @@ def _uncordon(outside: Outside, instance: Instance) -> None:
             logger.warning("%s", error)
 
 
-def _finish(outside: Outside, open_asks: int) -> None:
+def _finish(outside: Outside) -> None:
     with locked():
         now = outside.clock.now()
         state = snapshot.load(now)
@@ -84,9 +89,7 @@ def _finish(outside: Outside, open_asks: int) -> None:
             if not (kind := view.life.leaving):
                 continue
             instance = Instance.objects.get(pk=view.key)
-            waits_for = drain.waits_for(
-                view, state, can_cordon=bool(view.cordoned_at or view.node), open_asks=open_asks
-            )
+            waits_for = drain.waits_for(view, state, can_cordon=bool(view.cordoned_at or view.node))
             hold = state.policy.standstill
             if hold and view.life.cause not in (Cause.ORDERED, Cause.HALT):
                 waits_for = f"{hold} to end"
@@ -98,11 +101,13 @@ def _finish(outside: Outside, open_asks: int) -> None:
                 instance.settle(kind, Outcome.UNCONFIRMED, "Drained.", now)
 
 
-def _open_asks(outside: Outside) -> int:
-    if outside.web and not Instance.objects.ours().filter(phase=Phase.WORKING).exists():
-        with suppress(CurioError):  # A cluster without the proof market has no such call.
-            return outside.web.open_asks()
-    return 0
+def _choose_finisher(now: datetime) -> None:
+    with locked():
+        state = snapshot.load(now)
+        for view in state.instances:
+            if view.phase == Phase.DRAINING and not state.blind:
+                view.finishing = view.is_heard(now) and drain.finishes_market(view, state)
+                Instance.objects.filter(pk=view.key).update(finishing=view.finishing)
 
 
 def _worker(instance: Instance) -> Worker | None:

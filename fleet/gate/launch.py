@@ -19,7 +19,7 @@ from fleet.operator.input_checks import Refused
 from fleet.operator.logs import clean
 from fleet.rules import hindrances
 from fleet.rules.hardware import Hardware
-from fleet.rules.lifecycle import Kind, Phase, Signal
+from fleet.rules.lifecycle import Cause, Kind, Phase, Signal
 from fleet.rules.limits import download_cost
 from fleet.rules.policy import COLOCATED, DEDICATED
 from fleet.rules.ranking import config_of
@@ -43,7 +43,7 @@ class Order:
     env: dict[str, str] = field(repr=False)
 
 
-def reserve(offer: vast.Offer, state: FleetState, *, probe: bool, min_rate: float, pinned: bool) -> Order:
+def reserve(offer: vast.Offer, state: FleetState, *, cause: Cause, min_rate: float, pinned: bool) -> Order:
     """Call inside `locked()`."""
     policy, now, host = state.policy, state.now, hindrances.place(state)[0]
     token, record = f"phw_{secrets.token_urlsafe(32)}", Record.of(config_of(offer))
@@ -69,7 +69,7 @@ def reserve(offer: vast.Offer, state: FleetState, *, probe: bool, min_rate: floa
         ends_at=offer.ends_at,
         curio_address=_new_address(CURIO_PORTS[policy.layout]),
         token_hash=digest(token),
-        facts={"probe": True} if probe else {},
+        facts={cause.value: True} if cause in (Cause.PROBE, Cause.SCOUT) else {},
         reports=bool(host or settings.PUBLIC_URL),
         min_rate=max(min_rate, policy.pass_mark(offer.dph)),
         asked_rate=min_rate,

@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from datetime import datetime, timedelta
 
+from django.db.models import Avg
+
 import curio
 from curio.faults import OUT_OF_REACH
-from curio.types import Blame
+from curio.types import MARKET_TASK, SNAP_UNITS, Blame
 from fleet.models import Attempt, Instance, Machine, Node, Record, Worker
 from fleet.models.fields import storable
 from fleet.money import ledger
@@ -18,6 +20,7 @@ from fleet.rules.record import avoidance
 
 LONGEST_ATTEMPT = timedelta(hours=1)  # anything longer is a clock that jumped
 CLOCK_DRIFT = timedelta(hours=3)
+MIX_OVER = timedelta(hours=1)
 SAME_FAILURE = timedelta(minutes=3)
 CUT_LINK = "the link to cuzk was cut"
 # Blame can change as other workers fail or not, so it is settled afresh for this long.
@@ -39,7 +42,8 @@ def credit(new: Iterable[curio.Attempt], misdated: Container[int], now: datetime
                 _excuse_cut_links(instance, rows)
             credit_instance(instance, records[instance.record_id or 0], rows, busy, now)
         elif worker := Worker.objects.filter(address=address).first():
-            worker.belief = worker.belief.plus(now, proofs=sum(row.ok for row in rows), busy_hours=busy)
+            done = [row.units for row in rows if row.ok]
+            worker.belief = worker.belief.plus(now, proofs=len(done), units=sum(done), busy_hours=busy)
             worker.save(update_fields=["evidence"])
     rows = [row for rows in by_address.values() for row in rows]
     Attempt.objects.bulk_create(rows, batch_size=500)
@@ -55,6 +59,14 @@ def _excuse_cut_links(instance: Instance, rows: Sequence[Attempt]) -> None:
                 row.blame, row.cause = Blame.CLUSTER, CUT_LINK
 
 
+def mean_units(now: datetime, task: str = "") -> float:
+    """In one of the proofs that were done lately."""
+    recent = Attempt.objects.filter(ok=True, at__gt=now - MIX_OVER)
+    # Of another node's market proofs we do not know the kinds.
+    known = recent.filter(task=task) if task else recent
+    return float(known.exclude(task=MARKET_TASK, instance=None).aggregate(mean=Avg("units", default=1))["mean"])
+
+
 def credit_instance(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
     tally(instance, record, rows, busy, now)
     record.save()
@@ -62,7 +74,7 @@ def credit_instance(instance: Instance, record: Record, rows: Sequence[Attempt],
     for hour, count in hours.items():
         share = busy * count / hours.total()
         ledger.book(instance, hour, proofs=count, busy=share * (instance.dph - instance.disk_dph))
-    instance.save(update_fields=["proofs", "proved_at"])
+    instance.save(update_fields=["proofs", "snaps", "proved_at"])
 
 
 def tally(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
@@ -70,12 +82,20 @@ def tally(instance: Instance, record: Record, rows: Sequence[Attempt], busy: flo
     proofs = [row for row in rows if row.ok]
     for row in rows:
         row.instance = instance
+    _weigh(instance, proofs)
     for task, count in Counter(row.task for row in proofs).items():
         record.tally(task, proofs=count, busy_hours=busy * count / len(proofs))
     record.failures = dict(Counter(record.failures) + Counter(row.blame for row in rows if row.blame))
-    record.belief = record.belief.plus(now, proofs=len(proofs), busy_hours=busy)
+    record.belief = record.belief.plus(now, proofs=len(proofs), units=sum(row.units for row in proofs), busy_hours=busy)
     instance.proofs += len(proofs)
     instance.proved_at = max(filter(None, [instance.proved_at, *(row.at for row in proofs)]), default=None)
+
+
+def _weigh(instance: Instance, proofs: Sequence[Attempt]) -> None:
+    """History does not say of what kind a market proof was, so it is a Snap if cuzk has counted one more of those."""
+    instance.snaps += sum(row.units > 1 for row in proofs)
+    for row in [row for row in proofs if row.task == MARKET_TASK][: max(0, instance.report.snaps - instance.snaps)]:
+        row.units, instance.snaps = SNAP_UNITS, instance.snaps + 1
 
 
 def settle_blame(since: datetime, now: datetime) -> None:
@@ -147,6 +167,7 @@ def row_of(found: curio.Attempt, at: datetime) -> Attempt:
         end=found.end,
         at=at,
         ok=found.ok,
+        units=SNAP_UNITS if found.task == "UpdateProve" else 1,
         error="" if found.ok else logs.clean(found.error, 500),
         blame=found.blame or "",
         cause=found.cause,

@@ -3,6 +3,7 @@ from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
 from fleet.models.diagnoses import Diagnosis
+from fleet.models.earnings import Payment
 from fleet.models.halts import Halt
 from fleet.models.instances import Instance
 from fleet.models.legacy import ImportedRow
@@ -38,6 +39,7 @@ __all__ = [
     "Offer",
     "Outcome",
     "Override",
+    "Payment",
     "PolicyVersion",
     "Record",
     "Role",

@@ -14,9 +14,10 @@ from fleet.models.actions import Action
 from fleet.models.fields import SavesChanges, moment
 from fleet.rules.cluster import Cluster
 from fleet.rules.policy import Policy, PolicyError
+from fleet.rules.sales import Sales
 
 CREDIT_LASTS = timedelta(hours=1)
-_CLUSTER = TypeAdapter(Cluster)
+_CLUSTER, _SALES = TypeAdapter(Cluster), TypeAdapter(Sales)
 
 
 class PolicyVersion(models.Model):
@@ -71,6 +72,8 @@ class Status(SavesChanges):
     overfull_since = moment(help_text="Since then, the fleet would break a limit even if all of it were stopped.")
     market_seen_at = moment()
     market_full_since = moment()
+    sales_facts = models.JSONField(default=dict, blank=True, help_text="The proof market's flow and price.")
+    market_stage = models.CharField(max_length=6, blank=True, help_text="How far we have come in leaving the market.")
     search_usage = models.JSONField(null=True, blank=True)
     credit = models.FloatField(null=True, blank=True)
     credit_at = moment()
@@ -94,6 +97,14 @@ class Status(SavesChanges):
     @cluster.setter
     def cluster(self, found: Cluster) -> None:
         self.cluster_facts = _CLUSTER.dump_python(found, mode="json")
+
+    @property
+    def sales(self) -> Sales:
+        return _SALES.validate_python(self.sales_facts)
+
+    @sales.setter
+    def sales(self, found: Sales) -> None:
+        self.sales_facts = _SALES.dump_python(found, mode="json")
 
     def fresh_credit(self, now: datetime) -> float | None:
         """An old reading says nothing: the account may have been topped up since, or drained."""

@@ -17,7 +17,7 @@ from fleet.rules.policy import COLOCATED, LAYOUTS
 from fleet.rules.record import Config
 
 ROUND_TRIPS = 3
-UNTIMED_FACTS = ("suspect", "misses", "probe", "resumed", "gpu_taken", "remedies", "leaving", "cause", "was")
+UNTIMED_FACTS = ("suspect", "misses", "probe", "scout", "resumed", "gpu_taken", "remedies", "leaving", "cause", "was")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,8 @@ class Report:
     problem: str = ""
     lacks: Sequence[str] = ()  # the programs that its image does not have
     params: Sequence[str] | None = None  # the sets of proof parameters that a dedicated rental holds
+    snaps: int = 0  # the Snap proofs that its cuzk has finished, over all its runs
+    snaps_this_run: int = 0
 
 
 def new_uuid() -> str:
@@ -108,6 +110,7 @@ class Instance(SavesChanges):
     restraint = models.CharField(
         max_length=10, choices=choices(Restraint), blank=True, help_text="Why its node must take no task."
     )
+    finishing = models.BooleanField(default=False, help_text="Its drain waits, uncordoned, for the market's last jobs.")
     held_since = moment(help_text="Since then, something that is not its fault has kept it from working.")
     freed_at = moment(help_text="When that last ended.")
     launch_failed_at = moment()
@@ -130,6 +133,7 @@ class Instance(SavesChanges):
     restarts = models.PositiveIntegerField(default=0, help_text="How often we have asked it to restart Curio.")
 
     proofs = models.PositiveBigIntegerField(default=0)
+    snaps = models.PositiveBigIntegerField(default=0, help_text="Those of its proofs that count as Snap proofs.")
     errors = models.IntegerField(default=0, help_text="Failed attempts that were the machine's fault.")
     dollars = models.FloatField(default=0)
     bandwidth_dollars = models.FloatField(default=0)
@@ -164,7 +168,7 @@ class Instance(SavesChanges):
     @property
     def takes_no_task(self) -> bool:
         """Its node should be cordoned."""
-        return self.phase == Phase.DRAINING or bool(self.restraint)
+        return (self.phase == Phase.DRAINING and not self.finishing) or bool(self.restraint)
 
     @property
     def stage_since(self) -> datetime | None:

@@ -38,6 +38,7 @@ class Attempt(models.Model):
     end = models.DateTimeField(db_index=True, help_text="By the worker's clock.")
     at = models.DateTimeField(db_index=True, help_text="When it ended, as near as our own clock can tell.")
     ok = models.BooleanField()
+    units = models.FloatField(default=1, help_text="Of work: a Snap proof is more than one.")
     error = models.TextField(blank=True)
     blame = models.CharField(max_length=12, choices=choices(Blame), blank=True)
     cause = models.CharField(max_length=100, blank=True)

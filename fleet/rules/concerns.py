@@ -34,7 +34,7 @@ class Concern(NamedTuple):
 
 def concerns(state: FleetState, plan: Plan) -> list[Concern]:
     found = [*_outages(state, plan), *_nodes(state), *_unheeded(state), *_images(state), *_versions(state)]
-    return [*found, *_filter(state), *_money(state, plan)]
+    return [*found, *_filter(state), *_losses(state), *_money(state, plan)]
 
 
 def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
@@ -149,6 +149,16 @@ def _versions(state: FleetState) -> Iterator[Concern]:
             "not know. Only the same version is safe: upgrade it."
         )
         yield Concern("curio_older", Severity.WARNING, text)
+
+
+def _losses(state: FleetState) -> Iterator[Concern]:
+    sales = state.sales
+    if sales.price and sales.under_cost:
+        recovery = "They return with the price." if sales.price.public else "Scouts go to see whether it has recovered."
+        text = (
+            f"{sales.verdict}. Its work is not demand, so workers are parked, unless own sectors want them. {recovery}"
+        )
+        yield Concern("under_cost", Severity.WARNING, text)
 
 
 def _filter(state: FleetState) -> Iterator[Concern]:

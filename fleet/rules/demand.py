@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from curio.types import BUCKET, HEARTBEAT_FRESH, Reading, Worker
+from curio.types import BUCKET, HEARTBEAT_FRESH, MARKET_TASK, Reading, Worker
 from fleet.rules.policy import Policy
 from fleet.rules.words import span
 
@@ -14,7 +14,6 @@ HOUR = timedelta(hours=1)
 STALLED_AFTER = timedelta(minutes=15)
 PER_QUARTER = timedelta(minutes=15) // BUCKET
 PER_HOUR = HOUR // BUCKET
-MARKET_TASK = "PSProve"
 # Curio prefetches at most 8 market jobs, and asks for more only at 5 or fewer.
 MARKET_QUEUE_FULL = 6
 NOBODY: Mapping[str, datetime] = {}
@@ -36,6 +35,9 @@ class Demand:
     done_1h: int = 0
     waiting: int = 0  # tasks with no live owner, and own sectors that have no task yet
     running: int = 0
+    own_rate: float = 0  # the part of rate_1h that is not market work
+    own_waiting: int = 0
+    units: float = 1  # of work in the mean proof, lately
     sustained: bool = False
     attended: bool = False  # a live worker takes the kind of work that waits
     idle_long: bool = False  # idle for idle_minutes
@@ -101,6 +103,8 @@ def judge(reading: Reading, policy: Policy, ours: Mapping[str, datetime] = NOBOD
         done_1h=flow.done_1h,
         waiting=waiting,
         running=flow.running,
+        own_rate=flow.own_1h,
+        own_waiting=waiting - flow.waiting.get(MARKET_TASK, 0),
         sustained=sustained,
         attended=any(count and task in served for task, count in flow.waiting.items()),
         idle_long=idle_long,

@@ -151,8 +151,8 @@ def _due(instance: InstanceState, state: FleetState) -> float:
     if not instance.life.fed_since or state.now - instance.life.fed_since < RECENT:
         return 0
     # The believed rate falls along with the output, so the benchmark keeps the bar up.
-    rate = max(state.rate(instance.config), instance.bench_rate or 0)
-    return min(rate, state.guessed_rate(instance.config)) * (RECENT / HOUR)
+    rate = max(state.unit_rate(instance.config), instance.bench_rate or 0)
+    return min(rate, state.guessed_rate(instance.config)) / state.demand.units * (RECENT / HOUR)
 
 
 def _stalled(instance: InstanceState, state: FleetState) -> bool:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fleet.rules.lifecycle import Cause
+from fleet.rules.lifecycle import Cause, Phase
 from fleet.rules.state import FleetState, InstanceState
 
 DEADLINE = timedelta(minutes=20)
@@ -15,7 +15,7 @@ def deadline(cause: Cause) -> timedelta:
     return OVER_LIMIT_DEADLINE if cause in (Cause.LIMIT, Cause.HALT) else DEADLINE
 
 
-def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, open_asks: int = 0) -> str:
+def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool) -> str:
     """What keeps it; empty once it is drained. Tasks named bg: are not waited for, as one of them never yields."""
     if instance.protected:
         return "its deadline-bound work"
@@ -27,13 +27,23 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool, o
         return "word from Curio" if instance.life.live_at else ""
     if not instance.is_heard(state.now) or (instance.life.drain_until and instance.curio_running is False):
         return ""
+    if finishes_market(instance, state):
+        return "the market's last jobs"
     if instance.owned:
         return "its proofs"
     if can_cordon and (not instance.cordoned_at or state.read_at - instance.cordoned_at < CORDON_POLL):
         return "the cordon to take hold"
-    # With the last worker gone, finished proofs would never be submitted, and jobs won would miss their deadline.
-    return "the market's last jobs" if is_last(state) and (state.demand.unsubmitted or open_asks) else ""
+    return ""
 
 
-def is_last(state: FleetState) -> bool:
-    return not state.other_rate and not any(instance.is_live(state.now) for instance in state.instances)
+def finishes_market(instance: InstanceState, state: FleetState) -> bool:
+    """The last worker stays uncordoned until its jobs are submitted, as each that misses its deadline costs a slot."""
+    if not state.demand.unsubmitted or instance.restraint or instance.life.cause == Cause.FAULT:
+        return False
+    others = (i for i in state.instances if i.key != instance.key and i.phase == Phase.DRAINING)
+    return is_last(instance, state) and not any(other.finishing and other.is_heard(state.now) for other in others)
+
+
+def is_last(instance: InstanceState, state: FleetState) -> bool:
+    """No worker that stays could do market work."""
+    return not state.other_sellers and not any(i.is_live(state.now) for i in state.instances if i.key != instance.key)

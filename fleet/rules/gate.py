@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from fleet.rules import hindrances
+from fleet.rules import hindrances, profit
 from fleet.rules.diagnosis import proven_fault
 from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.plan.repair import probe_due, recovering, restart
-from fleet.rules.ranking import forbidden, rejection
+from fleet.rules.plan.sizing import own_need
+from fleet.rules.ranking import appraise, forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
 
@@ -78,7 +79,8 @@ def check(
 def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
     """A removal's cause lifts rules, so it comes from the plan made now, never from whoever asks."""
     if step.kind in ADDS:
-        return replace(step, cause=Cause.PROBE) if fresh.health.outage else step
+        scout = fresh.scouting and actor != Actor.OPERATOR
+        return replace(step, cause=Cause.PROBE if fresh.health.outage else Cause.SCOUT if scout else step.cause)
     planned = fresh.step_for(step.instance) if step.instance else None
     gentler = (
         planned
@@ -145,9 +147,20 @@ def _money(case: Case) -> str | None:
         return "This machine's clock may be hours off, so the last day's spend is in doubt. Setting it lifts this."
     if step.instance and step.instance.overpriced and case.actor != Actor.OPERATOR:
         return "Vast.ai shows it at far above the agreed price. An operator can start it."
+    if case.actor == Actor.MODEL and (loss := _at_a_loss(step, case.state)):
+        return f"Market work does not justify it: {loss}."
     # A size that the budget cannot sustain ends with the whole fleet stopped, so only an operator may choose it.
     breach = paying.strain(case.state) if case.actor == Actor.MODEL else paying.breach(case.state)
     return breach and f"With it, {breach}. Raise that limit, or release an instance."
+
+
+def _at_a_loss(step: Step, state: FleetState) -> str:
+    running = [instance for instance in state.instances if instance.life.running]
+    if len(running) < state.policy.min_instances or state.other_rate + state.rate_of(running) < own_need(state):
+        return ""
+    if step.offer:
+        return profit.against(appraise(step.offer, state).cost, state, scout=not running)
+    return profit.against(profit.start_cost(step.instance, state), state, scout=not running) if step.instance else ""
 
 
 def _intent(case: Case) -> str | None:
@@ -174,7 +187,7 @@ def _confirmed(case: Case) -> str | None:
 
 def _no_wipe_out(case: Case) -> str | None:
     state, step, removed = case.state, case.step, case.removed
-    if step.cause in (Cause.LIMIT, Cause.HOLD):
+    if step.cause in (Cause.LIMIT, Cause.HOLD) or (step.cause, step.kind) == (Cause.LOSS, Kind.STOP):
         return None
     held = case.plan.health.outage and not state.demand.idle_long
     if held and (not probe_due(state) if step.kind in ADDS else step.cause == Cause.ASKED):

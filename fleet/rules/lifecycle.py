@@ -57,6 +57,7 @@ class Cause(StrEnum):
     PROBE = "probe"
     IDLE = "idle"
     SURPLUS = "surplus"
+    LOSS = "loss"  # the market pays under its running cost
     BLOCKED = "blocked"
     CHALLENGE = "challenge"
     ROLLOUT = "rollout"
@@ -81,6 +82,7 @@ class Life:
     fed_since: datetime | None = None  # it has had work in hand, or on offer, at every look since
     misses: int = 0  # whole listings that lacked it
     probe: bool = False  # launched or started to test whether an outage is over
+    scout: bool = False  # launched or started to look at the proof market
     resumed: bool = False  # started from a stop, with its downloads in place, and not heard since
     gpu_taken: bool = False  # its start is queued behind another renter
     remedies: int = 0  # CURIO_RESTARTED or REBOOTED
@@ -103,6 +105,7 @@ FACTS: dict[str, tuple[Phase, ...]] = {
     "fed_since": (),
     "misses": (Phase.UNCONFIRMED,),
     "probe": RUNNING,
+    "scout": RUNNING,
     "resumed": (Phase.BOOTING, Phase.STOPPING, Phase.STOPPED, Phase.GONE),
     "gpu_taken": (Phase.BOOTING,),
     "remedies": (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
@@ -172,6 +175,7 @@ class Assessed(NamedTuple):
 
 class AskedToStart(NamedTuple):
     probe: bool = False
+    scout: bool = False
 
 
 class AskedToRestart(NamedTuple):
@@ -202,8 +206,8 @@ def after(life: Life, event: Event, now: datetime) -> Life:
             return _absent(life, confirmed, now)
         case Reported(stage) if phase not in (Phase.DESTROYING, Phase.GONE):
             return replace(life, stage=max(life.stage, stage, key=list(Stage).index))
-        case AskedToStart(probe) if phase in FITS[Kind.START]:
-            return _enter(life, Phase.BOOTING, now, resumed=bool(life.live_at), probe=probe)
+        case AskedToStart(probe, scout) if phase in FITS[Kind.START]:
+            return _enter(life, Phase.BOOTING, now, resumed=bool(life.live_at), probe=probe, scout=scout)
         case AskedToRestart(reboot) if phase in FITS[Kind.RESTART]:
             return replace(life, remedies=REBOOTED if reboot else CURIO_RESTARTED, remedied_at=now, fed_since=None)
         case AskedToLeave(kind) if phase in FITS[kind]:

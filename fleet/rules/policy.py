@@ -81,6 +81,13 @@ class Policy(BaseModel):
     max_cost_per_proof: float | None = setting(
         None, "Raises the pass mark to an instance's price divided by this.", "$", ge=1e-6, le=1e3
     )
+    fil_usd: float | None = setting(
+        None, "What a FIL is worth. With it, nothing is rented for market work that pays under cost.", "$", gt=0, le=1e6
+    )
+    switch_market: bool = setting(
+        False,
+        "Turn the proof market off as the last worker leaves, and on before the next starts. Needs CURIO_WEB_URL.",
+    )
     offer_filter: str = setting(DEFAULT_FILTER, "Rent only offers that match this Vast.ai query.")
     disk_gb: int = setting(250, "Disk to rent with each instance.", "GB", ge=8, le=100_000)
     tasks: tuple[str, ...] = setting(PROOF_TASKS, "The Curio tasks that count as demand.", min_length=1)

@@ -33,7 +33,7 @@ class Candidate:
     offer: Offer
     config: Config
     rate: float
-    cost: float  # expected dollars per proof
+    cost: float  # expected dollars per unit of work
     stance: Stance
     basis: str  # of the rate, such as "limited by RAM"
     spread: float  # how unsure the rate is: the standard deviation of its logarithm
@@ -66,7 +66,7 @@ def config_of(offer: Offer) -> Config:
 
 def appraise(offer: Offer, state: FleetState) -> Candidate:
     config, hardware = config_of(offer), Hardware.of(offer)
-    rate, record = state.rate(config, hardware), state.record(config)
+    rate, record = state.unit_rate(config, hardware), state.record(config)
     hours_left = (offer.ends_at - state.now) / timedelta(hours=1) if offer.ends_at else float("inf")
     basis, spread = _basis(record, hardware, state)
     mark, boot_hours = state.policy.pass_mark(offer.dph), PRIOR_BOOT_HOURS
@@ -83,7 +83,9 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
     cost += PROOF_GB * offer.download_per_gb
     # A good find is kept for days and a poor one for an hour, so an untried machine gets the benefit of the doubt.
     hoped = cost * exp(-HOPE * min(spread, state.experience.scatter))
-    return Candidate(offer, config, rate, cost, state.stance(config[0]), basis, spread, hoped, objection)
+    return Candidate(
+        offer, config, rate / state.demand.units, cost, state.stance(config[0]), basis, spread, hoped, objection
+    )
 
 
 def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, float]:

@@ -42,7 +42,7 @@ class Record:
     as_of: datetime | None = None
     proofs: float = 0
     errors: float = 0
-    timed_proofs: float = 0
+    timed_proofs: float = 0  # in units of work, as are the rates that come of it
     busy_hours: float = 0
     boots: float = 0
     failed_boots: float = 0
@@ -65,6 +65,7 @@ class Record:
         now: datetime,
         *,
         proofs: int = 0,
+        units: float | None = None,
         busy_hours: float = 0,
         errors: int = 0,
         boots: int = 0,
@@ -73,7 +74,7 @@ class Record:
         live_hours: float = 0,
     ) -> "Record":
         old = self.weight(now)
-        timed, busy = self.timed_proofs * old + proofs, self.busy_hours * old + busy_hours
+        timed, busy = self.timed_proofs * old + (proofs if units is None else units), self.busy_hours * old + busy_hours
         kept = min(1.0, SPEED_MEMORY_HOURS / busy) if busy else 1.0
         return Record(
             as_of=now,

@@ -13,6 +13,7 @@ from fleet.rules.hardware import Experience, Hardware
 from fleet.rules.lifecycle import Life, Phase
 from fleet.rules.policy import COLOCATED, Build, Policy
 from fleet.rules.record import PROOF_GB, Config, Record
+from fleet.rules.sales import Sales
 from vast import Offer
 
 NO_RECORD, NO_BUILD = Record(), Build()
@@ -103,6 +104,7 @@ class InstanceState:
     heartbeat_at: datetime | None = None
     proved_at: datetime | None = None
     cordoned: bool = False
+    finishing: bool = False  # it is draining, but stays uncordoned for the market's last jobs
     owned: int = 0  # the tasks that it holds, apart from bg: ones
     protected: bool = False  # it holds a task that must never be interrupted
     intake: bool = False  # it runs the whole cluster's market intake
@@ -206,6 +208,7 @@ class FleetState:
     was_busy: bool = False  # demand was active or stalled
     outlook: tuple[float, ...] = ()  # arrivals in each of the next 24 hours, if demand repeats from day to day
     other_rate: float = 0  # of live workers that are not ours
+    other_sellers: bool = False  # some of them take market work
     awaiting: tuple[Rental, ...] = ()  # launches and starts that wait for approval
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
     listed_since: datetime | None = None  # every listing since has been whole
@@ -228,8 +231,10 @@ class FleetState:
     overfull_since: datetime | None = None  # even if all were stopped, the fleet would break a limit
     probed: bool = False  # an instance has made way for a probe in this outage
     probe_at: datetime | None = None  # when its latest probe was sent
+    starts: int = 0  # of parked instances, lately
+    starts_missed: int = 0  # those that found the GPU taken
     market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
-    market_full_since: datetime | None = None
+    sales: Sales = field(default_factory=Sales)
     learns: bool = True  # The benchmark turns this off, to measure what learning across machines is worth.
     _rates: dict[Config, float] = field(default_factory=dict, init=False, repr=False)
     _experience: Experience | None = field(default=None, init=False, repr=False)
@@ -262,7 +267,11 @@ class FleetState:
         return self.experience.guess(listed or self.record(config).hardware or Hardware(*config[1:])).rate
 
     def rate(self, config: Config, listed: Hardware | None = None) -> float:
-        """Proofs per busy hour. `listed` is an offer's hardware, which a machine new to us has no record of."""
+        """Proofs per busy hour, of the kinds that we are given now."""
+        return self.unit_rate(config, listed) / self.demand.units
+
+    def unit_rate(self, config: Config, listed: Hardware | None = None) -> float:
+        """Units of work per busy hour. `listed` is an offer's hardware, which a machine new to us has no record of."""
         if listed is None and config in self._rates:
             return self._rates[config]
         record = self.record(config)
@@ -275,8 +284,8 @@ class FleetState:
         return sum(self.rate(instance.config) for instance in instances)
 
     def running_cost(self, instance: InstanceState) -> float:
-        """Dollars per proof from here on, since its boot is already paid for."""
-        delivered = self.rate(instance.config) * self.record(instance.config).trust(self.now)
+        """Dollars per unit of work while it is busy. Its boot is already paid for."""
+        delivered = self.unit_rate(instance.config) * self.record(instance.config).trust(self.now)
         return instance.dph / delivered + PROOF_GB * instance.download_per_gb
 
     def stance(self, machine_id: int) -> Stance:

@@ -35,7 +35,7 @@ class Step:
     def event(self, *, drains: bool = False, halted: bool = False) -> Event:
         """What it does to its instance's life, once the gate has allowed it."""
         if self.kind == Kind.START:
-            return AskedToStart(probe=self.cause == Cause.PROBE)
+            return AskedToStart(probe=self.cause == Cause.PROBE, scout=self.cause == Cause.SCOUT)
         if self.kind == Kind.RESTART:
             return AskedToRestart(self.reboot)
         return AskedToLeave(self.kind, self.cause, drain.deadline(self.cause) if drains else None, halted)

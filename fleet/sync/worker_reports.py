@@ -105,7 +105,7 @@ def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
     if instance.restraint:
         order: Literal["hold", "drain"] = "hold" if instance.cordoned_at else "drain"
         return Orders(order, instance.restarts, f"It must take no task: {Restraint(instance.restraint).text}.")
-    if instance.phase == Phase.DRAINING and not instance.cordoned_at:
+    if instance.takes_no_task and not instance.cordoned_at:
         return Orders("drain", instance.restarts, "This instance is being released.")
     if is_killed(instance):
         return Orders("hold", instance.restarts, "This instance has been given up.")
@@ -163,6 +163,9 @@ def _hear(instance: Instance, beat: Heartbeat, now: datetime) -> None:
     # Once it has benchmarked, its image has shown that it holds what it needs.
     lacks = [name for name in PROGRAMS if name in beat.lacks and instance.bench_rate is None]
     report = replace(report, lacks=lacks, params=beat.params and [name for name in PARAMS_GB if name in beat.params])
+    if beat.cuzk:
+        snaps, before = _snaps(beat.cuzk), report.snaps_this_run  # A restart of cuzk resets its count.
+        report = replace(report, snaps=report.snaps + snaps - before * (snaps >= before), snaps_this_run=snaps)
     if beat.progress is not None and (report.progress is None or beat.progress > report.progress):
         report, instance.progress_at = replace(report, progress=beat.progress), now
     if beat.round_trip_ms is not None and _note_round_trip(instance, beat.round_trip_ms, now):
@@ -180,6 +183,13 @@ def _note_round_trip(instance: Instance, ms: float, now: datetime) -> bool:
         return False
     Sample.objects.create(record=instance.record, instance=instance, kind=Sample.Kind.ROUND_TRIP, value=ms, at=now)
     return True
+
+
+def _snaps(cuzk: dict[str, Any] | None) -> int:
+    match cuzk:
+        case {"counters": {"completed_by_kind": {"snap-update": int(count)}}}:
+            return max(0, count)
+    return 0
 
 
 def _completed(cuzk: dict[str, Any] | None) -> int:

@@ -5,11 +5,13 @@ only what the monitor could. tests/sim/test_bench.py holds the two to the same d
 """
 
 from collections import Counter, deque
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from curio import BUCKET, Flow, Reading, Worker
-from fleet.rules import demand, drain, gate, shopping
+from curio import BUCKET, Flow, Market, Reading, Worker
+from curio.types import MARKET_TASK
+from fleet.rules import demand, drain, gate, profit, sales, shopping
 from fleet.rules.faults import RECENT, Fault
 from fleet.rules.hardware import Hardware
 from fleet.rules.health import assess
@@ -31,18 +33,16 @@ from fleet.rules.plan.outlook import as_yesterday, past_hours
 from fleet.rules.plan.planner import plan
 from fleet.rules.plan.recall import recalls
 from fleet.rules.policy import Policy
-from fleet.rules.ranking import config_of
+from fleet.rules.ranking import config_of, rank
 from fleet.rules.record import Config, Record, avoidance
 from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
 from fleet.rules.steps import ADDS, Step
 from sim.account import Account
-from sim.cluster import CLAIMS
 from sim.world import CRASH, Output, Rental, World
 from vast import Offer, Query, parse_offer
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
 STEPS_A_DAY, STEPS_AN_HOUR = 288, 12
-TASK = "PoRep"
 
 
 def offers_in(world: World) -> list[Offer]:
@@ -79,8 +79,10 @@ class Proofherd:
         length = demand.lookback(policy) // BUCKET
         self.arrivals, self.done = deque([0] * length, maxlen=length), deque([0], maxlen=4)
         self.rent: deque[float] = deque(maxlen=STEPS_A_DAY)
-        self.arrived = self.served = 0
-        self.demand = demand.Demand()
+        self.arrived = self.served = self.starts = self.starts_missed = 0
+        self.demand, self.sales = demand.Demand(), sales.Sales()
+        self.best_offer: float | None = None  # what the last search's would cost
+        self.market_seen_at: datetime | None = None
         self.trend: dict[int, float] = {}
         self.outlook: tuple[float, ...] = ()
         self.offers = {"": sorted(offers_in(world), key=lambda offer: offer.dph)}  # by the conditions that they meet
@@ -100,16 +102,19 @@ class Proofherd:
             planned = plan(state := self._track_health(state))
         if urgent := [step for step in planned.steps if step.urgent]:
             planned = plan(state := self._take(urgent, gate.Actor.MONITOR, state))
-        if planned.needs_offers or planned.browsing:
-            rates = ((config.machine_id, record.measured) for config, record in self.records.items())
-            offers = shopping.gather(self._search, self.policy, shopping.worth_asking_for(rates))
-            planned = plan(state, offers)
-            for _ in range(2):  # A start that finds its GPU taken is made up for in the same cycle.
-                state = self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
-                if not any(step.instance and step.instance.life.gpu_taken for step in planned.steps):
-                    return
+        offers = None
+        for attempt in range(3):  # A start that finds its GPU taken is made up for in the same cycle.
+            if offers is None and (planned.needs_offers or planned.browsing):
+                rates = ((config.machine_id, record.measured) for config, record in self.records.items())
+                offers = shopping.gather(self._search, self.policy, shopping.worth_asking_for(rates))
                 planned = plan(state, offers)
-        self._take([step for step in planned.steps if not step.urgent], gate.Actor.RULES, state)
+                if not state.instances:
+                    self.best_offer = min((each.cost for each in rank(offers, state)), default=None)
+            steps = [step for step in planned.steps if not step.urgent and (step.kind in ADDS or not attempt)]
+            state = self._take(steps, gate.Actor.RULES, state)
+            if not any(step.instance and step.instance.life.gpu_taken for step in steps):
+                return
+            planned = plan(state, offers)
 
     # What the monitor sees
 
@@ -150,8 +155,8 @@ class Proofherd:
         self.done.append(world.served - self.served)
         self.arrived, self.served = world.arrived, world.served
         heard = [held for held in self.held.values() if self._heartbeat(held)]
-        willing = [held for held in heard if held.view.phase != Phase.DRAINING]
-        running = min(world.waiting, CLAIMS * len(willing))
+        willing = [held for held in heard if held.rental.quota is None]
+        running = min(world.waiting, world.settings.claims * len(willing))
         waiting = world.waiting - running
         if self.intake not in heard:
             self.intake = willing[0] if willing else None
@@ -165,19 +170,43 @@ class Proofherd:
         for place in range(running):
             willing[place % len(willing)].view.owned += 1
         self._credit(outputs)
-        flow = Flow(
-            arrivals=tuple(self.arrivals),
-            done_15m=sum(self.done),
-            running=running,
-            waiting={TASK: waiting},
-            oldest_waiting=START + world.queue[0][0] * BUCKET + timedelta(seconds=1) if waiting else None,
-        )
-        workers = (Worker(0, "", now, tasks=(TASK,)),) if willing else ()  # Demand asks only whether there is one.
-        self.demand = demand.judge(Reading(now, flow, workers), self.policy)
+        self._judge(running, waiting, willing)
         self.busy_at = self.busy_at if self.demand.state == demand.DemandState.IDLE else now
         self.trend[world.steps] = self.demand.rate_1h
         if self.policy.sizing == "follow":
             self.outlook = as_yesterday([self.demand.rate_1h, *past_hours(self.trend, world.steps)])
+
+    def _judge(self, running: int, waiting: int, willing: list[Held]) -> None:
+        world, now, selling = self.world, self.now, self.world.settings.hidden
+        task, policy = MARKET_TASK if selling else "PoRep", self.policy
+        flow = Flow(
+            arrivals=tuple(self.arrivals),
+            done_15m=sum(self.done),
+            running=running,
+            waiting={task: waiting},
+            oldest_waiting=START + world.queue[0][0] * BUCKET + timedelta(seconds=1) if waiting else None,
+        )
+        # Demand asks only whether there is a worker, and since when.
+        started = min((held.view.life.since for held in willing), default=None)
+        workers = (Worker(0, "", now, tasks=(task,), started_at=started),) if willing else ()
+        if not selling:
+            self.demand = demand.judge(Reading(now, flow, workers), policy)
+            return
+        self._price()
+        if self.sales.under_cost:
+            flow, policy = Flow(), policy.model_copy(update={"tasks": sales.counted(policy.tasks, self.sales)})
+        reading = Reading(now, flow, workers, Market(True, waiting, world.waiting))
+        found = demand.judge(reading, policy)
+        self.sales = sales.watched(self.sales, reading, found, policy.idle_rate)
+        self.demand = sales.amended(found, self.sales, reading)
+        self.market_seen_at = now if willing else self.market_seen_at
+        self.sales = profit.costed(self._state(), self.best_offer)
+        self.best_offer = None
+
+    def _price(self) -> None:
+        if self.policy.fil_usd:
+            self.sales, highest = sales.quoted(self.sales, price := self.world.price(self.world.now / 60), self.now)
+            self.sales = replace(self.sales, price=sales.Price(price, sales.Source.PUBLIC, highest))
 
     def _heartbeat(self, held: Held) -> bool:
         view, live = held.view, self.world.is_live(held.rental)
@@ -229,6 +258,10 @@ class Proofherd:
             learns=self.learns,
             was_busy=now - self.busy_at < SECOND_THOUGHTS,
             outlook=self.outlook,
+            sales=self.sales,
+            starts=self.starts,
+            starts_missed=self.starts_missed,
+            market_seen_at=self.market_seen_at,
             avoided=self.avoided,
             watching_since=START,
             proven=self.policy.build,
@@ -266,6 +299,8 @@ class Proofherd:
             self.decisions.append((self.world.steps, step.kind, held.view.config.machine_id))
             if step.cause == Cause.PROBE:
                 self.probes.append((step.kind, self.now))
+            if step.cause == Cause.SCOUT:
+                self.market_seen_at = self.now
             if step.kind == Kind.START:
                 self._start(held, step)
             elif step.kind == Kind.RESTART:
@@ -277,7 +312,7 @@ class Proofherd:
 
     def _launch(self, offer: Offer, cause: Cause) -> Held:
         rental, config, now = self.world.create(offer.machine_id), config_of(offer), self.now
-        life = Life(Phase.BOOTING, now, probe=cause == Cause.PROBE)
+        life = Life(Phase.BOOTING, now, probe=cause == Cause.PROBE, scout=cause == Cause.SCOUT)
         view = InstanceState(rental.id, rental.id, config, life, offer.dph, offer.disk_dph, reports=True)
         view.status, view.download_per_gb, view.image = "", offer.download_per_gb, self.policy.image
         self.records[config] = replace(self.records.get(config, Record()), hardware=Hardware.of(offer))
@@ -288,7 +323,9 @@ class Proofherd:
     def _start(self, held: Held, step: Step) -> None:
         self._advance(held.view, step.event())
         held.view.intended, held.view.cordoned_at, held.rental.quota = "running", None, None
+        self.starts += 1
         if not self.world.start(held.rental):
+            self.starts_missed += 1
             self._advance(held.view, Signal.GPU_TAKEN)
 
     def _restart(self, held: Held, step: Step) -> None:
@@ -308,17 +345,27 @@ class Proofherd:
             self._note_failure(view, step.fault)
         self._advance(view, step.event(drains=heard))
         if heard:
-            view.cordoned_at, held.rental.quota = now, view.owned
+            self._cordon(held, state)
         else:
             self._leave(held)
+
+    def _cordon(self, held: Held, state: FleetState) -> None:
+        held.view.finishing = drain.finishes_market(held.view, state)
+        if held.view.finishing:
+            held.view.cordoned_at = held.rental.quota = None
+        elif not held.view.cordoned_at:
+            held.view.cordoned_at, held.rental.quota = self.now, held.view.owned
 
     def _finish_drains(self, state: FleetState) -> FleetState:
         draining = [view for view in state.instances if view.phase == Phase.DRAINING]
         for view, _ in list(recalls(state)) if draining else ():
-            self.departures.remove(view.life.since)
+            with suppress(ValueError):  # A drain may outlast the window.
+                self.departures.remove(view.life.since)
             self._advance(view, Signal.DRAIN_CALLED_OFF)
             view.cordoned_at = self.held[view.key].rental.quota = None
         for view in draining:
+            if view.phase == Phase.DRAINING:
+                self._cordon(self.held[view.key], state)
             if view.phase == Phase.DRAINING and not drain.waits_for(view, state, can_cordon=True):
                 self._advance(view, Signal.DRAINED)
                 self._leave(self.held[view.key])

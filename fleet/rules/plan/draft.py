@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fleet.rules.health import Health
 from fleet.rules.lifecycle import Cause
 from fleet.rules.limits import departures_left, last_one_needed
-from fleet.rules.plan.sizing import Want
+from fleet.rules.plan.want import Want
 from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.steps import REMOVES, Step
 
@@ -20,6 +20,7 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     needs_offers: bool = False
     browsing: bool = False  # it needs nothing, but offers might show a challenger
+    scouting: bool = False  # whatever is added now only goes to look at the market
     obstacle: str = ""  # why it stops short of what it wants
 
     def step_for(self, instance: InstanceState) -> Step | None:
@@ -62,7 +63,7 @@ class Draft:
             return True
         if instance.pinned:
             return False
-        if instance.key not in self.live or step.cause == Cause.HOLD:
+        if instance.key not in self.live or step.cause in (Cause.HOLD, Cause.LOSS):
             return True
         last = last_one_needed(self.state, len(self.live)) and instance.key not in self.plan.health.faults
         return self.departures_left > 0 and not last

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
 
-from fleet.rules import hindrances
+from fleet.rules import hindrances, profit
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
-from fleet.rules.plan import parking, repair, rollout
+from fleet.rules.plan import parking, repair, rollout, scouting
 from fleet.rules.plan.draft import Draft
+from fleet.rules.plan.sizing import own_need
 from fleet.rules.ranking import rank
 from fleet.rules.steps import Step
 from vast import Offer
@@ -78,14 +78,21 @@ class Growth:
         if wanted.grow_below and self.rate < (wanted.rate if self.added else wanted.grow_below):
             return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
         if restarting and self.stopped and self.rate < wanted.restart_to:
-            return Cause.DEMAND, f"{wanted.why}, and no worker is there to do them"
+            return Cause.DEMAND, f"{wanted.why}, and a parked worker can take that up in minutes"
         if self.count < state.policy.min_instances:
             return Cause.MINIMUM, f"min_instances is {state.policy.min_instances}"
-        every = timedelta(hours=state.policy.scout_hours)
-        due = not state.market_seen_at or state.now - state.market_seen_at >= every
-        if state.demand.market_unseen and not self.count and every and due:
+        if not self.count and scouting.is_due(state, parked=bool(self.stopped)):
+            self.plan.scouting = True
             return Cause.SCOUT, "Only a live worker can see the proof market, so this one goes to look"
         return None
+
+    def _loss(self, cause: Cause, cost: float) -> str:
+        """Why one more, at this cost per unit, is not justified."""
+        state = self.state
+        if cause == Cause.PROBE or self.count < state.policy.min_instances or self.rate < own_need(state):
+            return ""
+        # With no worker the price may be unknown, so whatever goes first is a scout.
+        return profit.against(cost, state, scout=not self.count)
 
     def _near_enough(self, rate: float) -> bool:
         """A shortfall of under half a machine is not worth a boot, where a backlog can absorb it."""
@@ -118,6 +125,8 @@ class Growth:
                 continue
             # One that has failed as a probe, or never proved, would say nothing about the outage.
             doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
+            if self._loss(need[0], profit.start_cost(instance, state)):
+                continue
             if not (doubtful or paying.strain(state) or hindrances.against_start(instance, state, self.placed)):
                 reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
@@ -126,7 +135,7 @@ class Growth:
         state = self.state
         # A machine's offers overlap, and one whose create is unclear may be rented already.
         taken = {i.config.machine_id for i in state.instances} | {r.config.machine_id for r in state.awaiting}
-        obstacle = "no other offer matches offer_filter and is fit to rent"
+        obstacle, unpaid = "no other offer matches offer_filter and is fit to rent", ""
         for candidate in rank(offers, state):
             need = self._need()
             if not need or candidate.objection or (self.added and state.failed_launches >= LAUNCH_LOOP):
@@ -138,6 +147,9 @@ class Growth:
                 break
             if candidate.config.machine_id in taken:
                 continue
+            if loss := self._loss(need[0], candidate.cost):
+                unpaid = unpaid or f"the best offer would not repay its boot: {loss}"
+                continue
             paying = self.paying.launching(candidate.offer, state)
             if strain := paying.strain(state):
                 obstacle = f"with one more, {strain}"
@@ -146,4 +158,4 @@ class Growth:
             reason = f"{need[1]}. Best value: {candidate.describe(state)}{candidate.hope}."
             self._add(Step(Kind.LAUNCH, need[0], reason, offer=candidate.offer), candidate.rate, paying)
         if self._need() and state.failed_launches < LAUNCH_LOOP:
-            self.plan.obstacle = obstacle
+            self.plan.obstacle = unpaid or obstacle

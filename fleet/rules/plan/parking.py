@@ -13,6 +13,8 @@ from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.words import span
 
 RESTART_HOURS = 0.25
+# While the market's flow is steady without it, or its price is too low, it is less likely to be wanted soon.
+CHANCE_TO_BE_WANTED = 0.3
 # Anyone may rent its GPU meanwhile. Call it a little better than even odds.
 CHANCE_TO_RESTART = 0.6
 GOOD_VALUE = 1.3  # times the fleet's median cost per proof
@@ -25,12 +27,17 @@ def worth(instance: InstanceState, state: FleetState) -> timedelta:
     """How long its disk can bill before it has cost more than a restart would save."""
     boot_hours = state.record(instance.config).boot_hours or PRIOR_BOOT_HOURS
     saving = CHANCE_TO_RESTART * (instance.download + instance.dph * max(0.0, boot_hours - RESTART_HOURS))
+    sales = state.sales
+    if sales.price and (
+        (sales.under_cost and sales.price.public) or (sales.sure and sales.flow > state.policy.idle_rate)
+    ):
+        saving *= CHANCE_TO_BE_WANTED
     return HOUR * min(state.policy.park_hours, saving / max(instance.disk_dph, 1e-6))
 
 
 def wanted_in(instance: InstanceState, state: FleetState) -> timedelta | None:
     """When the day's peak will want it again, after the cheaper ones. None if demand shows no daily pattern."""
-    if not state.outlook:
+    if not state.outlook or state.demand.market or state.sales.under_cost:
         return None
     cost = state.running_cost(instance)
     cheaper = (i for i in state.instances if i.phase in (*RUNNING, Phase.STOPPED) and state.running_cost(i) < cost)

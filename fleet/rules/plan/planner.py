@@ -53,6 +53,7 @@ def _drafted(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     draft.take(repair.unstopped(state))
     draft.take(shedding(state, health, draft.staying()))
     draft.take(release.unwelcome(draft))
+    draft.take(release.losing(draft))
     draft.take(release.surplus(draft))
     Growth(draft).run(offers)
     challenge(draft, offers)

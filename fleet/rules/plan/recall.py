@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fleet.rules import profit
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import REBOOTED, STATUS_GRACE, Cause, Phase, Signal, after
 from fleet.rules.plan.planner import plan
@@ -55,6 +56,8 @@ def _reason_gone(instance: InstanceState, state: FleetState, *, failing: bool) -
             return "it is no longer being replaced"
         case Cause.STORAGE if not instance.restraint:
             return "its node can no longer harm the cluster"
+        case Cause.LOSS if not (state.blind or profit.loses(instance, state)) and profit.pays_for(instance, state):
+            return "the market pays its cost again"
         # One that a reboot did not mend only looks well, since a draining worker is given no work to fail at.
         case Cause.FAULT if not (failing or state.blind) and instance.life.remedies < REBOOTED:
             return "its fault has gone"

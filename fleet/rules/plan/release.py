@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from fleet.rules import hindrances
+from fleet.rules import hindrances, profit
 from fleet.rules.faults import RECENT
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, no_room
-from fleet.rules.plan import parking, rollout
+from fleet.rules.plan import parking, rollout, scouting
 from fleet.rules.plan.draft import Draft
+from fleet.rules.plan.sizing import own_need
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
@@ -18,6 +19,7 @@ INTAKE_DISCOUNT = 0.5
 # Letting a smaller, cheaper worker go in the dearest's place would throw away each challenger as it arrives.
 # So that happens only once no instance has joined for this long.
 OUT_OF_TURN_AFTER = timedelta(hours=4)
+SCOUT_REPORTS = timedelta(minutes=30)
 
 
 def unwelcome(draft: Draft) -> Iterator[Step]:
@@ -32,6 +34,21 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
         if no_room(state, dearest.dph) and not hindrances.place(state)[1]:
             reason = f"It has {rollout.the_old(dearest, state)}, and makes room for the new."
             yield Step(Kind.DESTROY, Cause.ROLLOUT, reason, dearest)
+
+
+def losing(draft: Draft) -> Iterator[Step]:
+    """Parks the workers that cost more than the market pays, unless own sectors want them."""
+    state, wanted = draft.state, draft.plan.want
+    if state.blind or not state.sales.price or not (state.demand.market or state.sales.under_cost):
+        return
+    own = own_need(state) if state.demand.market else wanted.rate
+    for instance in line(draft):
+        rest = [other for other in draft.counted() if other is not instance]
+        spare = len(rest) >= state.policy.min_instances and state.other_rate + state.rate_of(rest) >= own
+        if spare and profit.loses(instance, state) and not scouting.awaits_price(instance, state):
+            paid, cost = per_thousand(state.sales.price.lately or 0), per_thousand(state.running_cost(instance))
+            reason = f"The market pays {paid}, under its running cost of {cost}. It is parked with its downloads."
+            yield Step(Kind.STOP, Cause.LOSS, reason, instance)
 
 
 def line(draft: Draft) -> list[InstanceState]:
@@ -63,6 +80,8 @@ def surplus(draft: Draft) -> Iterator[Step]:
     in_turn = not (idle or old) and any(state.now - i.life.since < OUT_OF_TURN_AFTER for i in draft.counted())
     for instance in sorted(line(draft), key=lambda i: not idle or health.sound(i, state)):
         sound = health.sound(instance, state)
+        if scouting.awaits_price(instance, state) and state.sales.under_cost:
+            continue
         # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
         watched = instance.life.remedied_at and state.now - instance.life.remedied_at < 1.5 * RECENT
         if not idle and (not sound or watched or (old and instance not in old)):
@@ -87,9 +106,15 @@ def surplus(draft: Draft) -> Iterator[Step]:
 
 
 def expired(draft: Draft) -> Iterator[Step]:
-    for instance in draft.state.instances:
+    state = draft.state
+    # A scout may be about to find work, and a full queue to call for more.
+    wanted = state.sales.full_since and state.sales.flow_hours is None
+    wanted = wanted or any(i.life.scout and state.now - i.life.since < SCOUT_REPORTS for i in state.instances)
+    for instance in state.instances:
         idle = instance.phase == Phase.STOPPED and not draft.plan.step_for(instance)
-        if idle and (reason := parking.expiry(instance, draft.state)):
+        if wanted and parking.may_start(instance, state) and profit.pays_for(instance, state):
+            continue
+        if idle and (reason := parking.expiry(instance, state)):
             yield Step(Kind.DESTROY, Cause.IDLE, reason, instance)
 
 

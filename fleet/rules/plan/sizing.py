@@ -1,10 +1,11 @@
 """How much capacity demand calls for."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import replace
 
 from fleet.rules.demand import DemandState
+from fleet.rules.plan import selling
 from fleet.rules.plan.outlook import flow
+from fleet.rules.plan.want import Want
 from fleet.rules.state import FleetState
 
 # Rates wobble. Between these shares of the wanted capacity, the fleet is left alone.
@@ -17,23 +18,39 @@ USUAL_WAIT, SPARE_WAIT = 0.65, 0.25
 HEADROOM = 1.15
 # Parked instances work within minutes, so start enough of them to clear a backlog in a third of an hour.
 RESTART_PACE = 3
-MARKET_FULL_FOR = timedelta(minutes=15)
-
-
-@dataclass(frozen=True, slots=True)
-class Want:
-    rate: float  # proofs per hour
-    why: str
-    grow_below: float = 0  # under this capacity, grow to `rate`
-    shrink_to: float | None = None  # release whatever leaves at least this much
-    loose: bool = False  # a backlog may build up, so `rate` need not be met exactly
-    restart_to: float = 0  # parked instances are cheap to start, so they may go further than `rate`
 
 
 def want(state: FleetState, live_rate: float) -> Want:
-    demand, policy = state.demand, state.policy
+    demand, policy, sales = state.demand, state.policy, state.sales
     if state.blind:
         return Want(0, "Curio cannot be read, so the fleet is held as it is")
+    if sales.under_cost and demand.state == DemandState.IDLE:
+        return replace(_for_flow(state), why=sales.verdict)
+    if not demand.market or demand.state == DemandState.STALLED:
+        return _for_flow(state)
+    # Under `target` too, a seller keeps no machine that the market has shown to be too many.
+    shown = sales.paid_share < 1 or (sales.price and sales.sure)
+    scouting = demand.state == DemandState.IDLE and any(instance.life.scout for instance in state.instances)
+    if policy.sizing == "target" and not (shown or scouting):
+        return _for_flow(state)
+    market, own = selling.want(state, live_rate), own_need(state)
+    shrink_to = None if market.shrink_to is None else max(market.shrink_to, own)
+    grow_below = max(market.grow_below, GROW_BELOW * own * demand.sustained)
+    return replace(market, rate=max(market.rate, own), grow_below=grow_below, shrink_to=shrink_to)
+
+
+def own_need(state: FleetState) -> float:
+    """The capacity that is wanted at any price. All of it, unless market work counts as demand."""
+    demand, policy = state.demand, state.policy
+    if not demand.market:
+        return float("inf") if demand.own_rate or demand.own_waiting or not state.sales.under_cost else 0
+    if policy.sizing == "target" and demand.own_rate > policy.idle_rate:
+        return policy.target_rate
+    return min(policy.target_rate, demand.own_rate + demand.own_waiting)
+
+
+def _for_flow(state: FleetState) -> Want:
+    demand, policy = state.demand, state.policy
     if demand.state == DemandState.IDLE:
         # A worker that is clearing a backlog is no waste, so keep what would finish it within a quarter of an hour.
         rate = max(min(policy.target_rate, demand.rate_1h + 4 * demand.waiting), bool(demand.running))
@@ -46,7 +63,7 @@ def want(state: FleetState, live_rate: float) -> Want:
     elif policy.sizing == "target":
         wanted = _hold(policy.target_rate, "Work arrives steadily")
     else:
-        wanted = _follow(state, live_rate)
+        wanted = _follow(state)
     if demand.state == DemandState.STALLED:
         if demand.attended:
             return Want(wanted.rate, wanted.why)
@@ -61,13 +78,9 @@ def _hold(rate: float, why: str) -> Want:
     return Want(rate, why, GROW_BELOW * rate, SHRINK_ABOVE * rate)
 
 
-def _follow(state: FleetState, live_rate: float) -> Want:
+def _follow(state: FleetState) -> Want:
     """Enough capacity that the wait stays within its limit over the next few hours. A backlog keeps workers busy."""
     demand, policy, arriving = state.demand, state.policy, flow(state.demand)
-    # Market work arrives only as fast as we prove it, so a full queue is the only sign of more.
-    if state.market_full_since and state.now - state.market_full_since >= MARKET_FULL_FOR:
-        rate = min(policy.target_rate, max(arriving, 1.1 * live_rate))
-        return Want(rate, "The market's queue stays full", GROW_BELOW * rate)
     # Market jobs are due in 45 minutes, so they are never left to wait on purpose.
     limit_hours = 0 if demand.market else policy.max_wait_minutes / 60
 

@@ -90,8 +90,9 @@ def test_a_scout_looks_at_an_unseen_market_and_leaves_after_an_idle_hour(make_he
     assert len(herd.sim.live) == 1
     herd.run(minutes=30, every=10)
     assert herd.sim.live == []
-    assert herd.run(hours=5, every=20) == []
-    assert "scout" in [action.cause for action in herd.run(hours=1, every=20)]
+    assert [(action.kind, action.cause) for action in herd.run(minutes=60, every=10)] == [("start", "scout")]
+    herd.run(minutes=40, every=10)
+    assert herd.sim.live == []  # Parked, it has no boot to repay, so it takes only a short look.
 
 
 def test_follow_grows_while_the_markets_queue_stays_full(make_herd):

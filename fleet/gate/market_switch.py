@@ -1,0 +1,87 @@
+"""Leaves the proof market when our last worker goes, and comes back with the next.
+
+Each stage is stored before the call that it stands for, and the call is repeated until Curio's tables bear it out.
+"""
+
+from collections.abc import Iterator
+
+from curio import CurioError
+from curio.web import Web
+from fleet import snapshot
+from fleet.clients import Outside
+from fleet.models import Status, locked
+from fleet.operator import alerts
+from fleet.rules.concerns import Concern, Severity
+from fleet.rules.lifecycle import Phase
+from fleet.rules.sales import SWITCHED_OFF, MarketStage
+from fleet.rules.state import FleetState
+
+ALERTS = "market"  # their source
+RISK = (
+    "Our last worker has left the proof market, and its asks may still be open. A job that is matched to one will miss "
+    "its deadline, and each miss costs a work slot, which takes 50 unpaid challenges to earn. "
+    "Withdraw them on the market's page in Curio's web UI"
+)
+
+
+def keep(outside: Outside) -> None:
+    """Call before a worker is started or sent away, and on each pass."""
+    status = Status.get()
+    if status.sales.selling or status.market_stage:
+        now = outside.clock.now()
+        alerts.sync(list(_move(outside, MarketStage(status.market_stage), snapshot.load(now))), ALERTS, now)
+
+
+def _move(outside: Outside, stage: MarketStage, state: FleetState) -> Iterator[Concern]:
+    lives = [instance.life for instance in state.instances]
+    selling = any(life.phase == Phase.WORKING or (life.running and life.resumed) for life in lives)
+    leaving = any(life.phase in (Phase.DRAINING, Phase.STOPPING, Phase.DESTROYING) and life.live_at for life in lives)
+    try:
+        if selling or state.other_sellers:
+            if stage in SWITCHED_OFF:
+                _switch(outside, on=True)
+            _store(stage, MarketStage.OPEN if selling and state.sales.selling else MarketStage.NONE)
+            return
+        if stage == MarketStage.OPEN and not state.sales.selling:
+            stage = _store(stage, MarketStage.NONE)
+        if stage == MarketStage.OPEN and state.policy.switch_market and outside.web:
+            if outside.curio.market(state.now).enabled:
+                stage = _store(stage, MarketStage.OFF)
+        elif stage == MarketStage.OPEN and not leaving:
+            yield Concern("open_asks", Severity.WARNING, f"{RISK}, or set switch_market and CURIO_WEB_URL.")
+        if stage == MarketStage.OFF:
+            _switch(outside, on=False)
+            if not leaving:  # A live node would only replace them.
+                _web(outside).withdraw_asks()
+                stage = _store(stage, MarketStage.CLOSED)
+        if stage == MarketStage.CLOSED and any(life.running for life in lives):
+            _switch(outside, on=True)
+            _store(stage, MarketStage.NONE)
+    except CurioError as error:
+        if selling or state.other_sellers or stage == MarketStage.CLOSED:
+            text = f"We turned the proof market off, and cannot turn it on again, so workers get no job. {error}."
+            yield Concern("market_off", Severity.CRITICAL, text)
+        else:
+            yield Concern("open_asks", Severity.WARNING, f"{RISK}. We could not: {error}.")
+
+
+def _switch(outside: Outside, *, on: bool) -> None:
+    """With the wallet and the price that are set now."""
+    market = outside.curio.market(outside.clock.now())
+    if market.enabled != on:
+        if market.ask is None:
+            raise CurioError("The ask in Curio is not a number, so it cannot be kept: set it in Curio's web UI")
+        _web(outside).set_market(on, market.wallet, market.ask)
+
+
+def _web(outside: Outside) -> Web:
+    if not outside.web:
+        raise CurioError("CURIO_WEB_URL is not set")
+    return outside.web
+
+
+def _store(old: MarketStage, new: MarketStage) -> MarketStage:
+    if new != old:
+        with locked():
+            Status.set(market_stage=new)
+    return new

@@ -1,0 +1,58 @@
+"""Only a live worker can see the proof market. When does one go to look, and for how long?"""
+
+from datetime import timedelta
+
+from fleet.rules import profit
+from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import Phase
+from fleet.rules.state import FleetState, InstanceState
+
+PARKED_EVERY = timedelta(hours=1)
+LOOK, LOOK_AT_PAYMENTS = timedelta(minutes=10), timedelta(minutes=20)
+# Once this share of starts has found the GPU taken, a worker that stays up costs less than scouts and their delay.
+OFTEN_TAKEN, PRIOR_STARTS = 0.1, 2
+LOOKOUT_FROM, LOOKOUT_UNTIL = 0.65, 2.0  # times the usual lull
+
+
+def is_due(state: FleetState, *, parked: bool) -> bool:
+    if not state.demand.market_unseen or not state.policy.scout_hours:
+        return False
+    # One that finds its GPU taken has seen nothing, so another goes in its place.
+    if any(instance.life.scout and instance.life.gpu_taken for instance in state.instances):
+        return True
+    every, lull = HOUR * state.policy.scout_hours, _lull(state)
+    if parked and (lull is None or lull >= LOOKOUT_FROM):
+        every = min(every, PARKED_EVERY)
+    return not state.market_seen_at or state.now - state.market_seen_at >= every
+
+
+def has_looked(state: FleetState) -> bool:
+    """Only parked scouts run. They have no boot to repay, so a short look is enough."""
+    running = [instance.life for instance in state.instances if instance.life.running]
+    return bool(running) and all(
+        life.scout and life.live_at != life.since and LOOK <= state.now - life.since < HOUR for life in running
+    )
+
+
+def awaits_price(instance: InstanceState, state: FleetState) -> bool:
+    """It is a scout, and only its payments can show what the market pays."""
+    public = state.sales.price and state.sales.price.public
+    young = instance.phase != Phase.WORKING or state.now - instance.life.since < LOOK_AT_PAYMENTS
+    return instance.life.scout and young and not public
+
+
+def keeps_lookout(state: FleetState) -> bool:
+    """Whether one worker stays up through the part of a lull in which work usually returns."""
+    running, lull = [i for i in state.instances if i.life.running], _lull(state)
+    if lull is None or not running or not profit.pays_for(min(running, key=state.running_cost), state):
+        return False
+    return lull >= LOOKOUT_FROM or len(state.instances) == 1  # With no other, a taken GPU would mean a new boot.
+
+
+def _lull(state: FleetState) -> float | None:
+    """How far it has gone, in usual lulls. None unless a lookout would pay."""
+    sales = state.sales
+    if not (sales.price and sales.flowed_at) or state.starts_missed <= OFTEN_TAKEN * (state.starts + PRIOR_STARTS):
+        return None
+    lull = (state.now - sales.flowed_at) / (HOUR * sales.lull_hours)
+    return lull if lull <= LOOKOUT_UNTIL and not sales.under_cost else None

@@ -1,0 +1,80 @@
+"""How much capacity the proof market calls for. It offers jobs only as fast as we prove them."""
+
+from math import sqrt
+from statistics import median
+
+from fleet.rules.hardware import UNKNOWN_GPU_RATE
+from fleet.rules.lifecycle import Phase
+from fleet.rules.plan import scouting
+from fleet.rules.plan.outlook import flow
+from fleet.rules.plan.want import Want
+from fleet.rules.sales import FULL_FOR
+from fleet.rules.state import FleetState
+
+GROWTH, LEAST_STEP = 2, 2  # times the fleet, and machines
+RUSH = 1.5  # A queue that filled within minutes has turned jobs away, so the flow is this many times what it took.
+SURE = 1.0  # standard deviations
+UNPRICED_USE = 0.1  # With no price, a machine is worth keeping if there is work for this share of it.
+BOOT_USE = 0.25  # One more needs work for this share besides.
+
+
+def want(state: FleetState, live_rate: float) -> Want:
+    sales, demand = state.sales, state.demand
+    machine = median([state.rate(i.config) for i in state.instances] or [UNKNOWN_GPU_RATE])
+    if sales.outgrown(state.now):
+        return _outgrown(state, live_rate, machine)
+    hours = sales.flow_hours
+    jobs, doubt = (flow(demand), sqrt(4 * demand.rate_1h)) if hours is None else (sales.flow, sales.doubt)
+    paid = min(state.policy.target_rate, sales.paid_share * jobs)
+    # The last machine must be busy enough to earn its cost.
+    enough = paid - _break_even_use(state) * machine
+    least = max(0, enough - (BOOT_USE * machine if sales.full_since else SURE * doubt))
+    grow_below = least * (demand.sustained and (hours is None or sales.sure))
+    # Workers that have just joined take many jobs in hand, so it takes a while to show that there are too many.
+    spare = hours is None or sales.sure or not jobs or (hours >= 0.25 and not demand.waiting)
+    shrink_to = max(enough + SURE * doubt, _keeps_one(state)) if spare and not sales.full_since else None
+    why = f"The market offers {jobs:.0f} jobs/h{_challenges(state)}"
+    return Want(enough if live_rate < grow_below else paid, why, grow_below, shrink_to)
+
+
+def _outgrown(state: FleetState, live_rate: float, machine: float) -> Want:
+    sales, most, why = state.sales, state.policy.target_rate, f"The market's queue stays full{_challenges(state)}"
+    joined = max((i.life.since for i in state.instances if i.is_live(state.now)), default=state.now - FULL_FOR)
+    if state.now - joined < FULL_FOR:
+        return Want(live_rate, f"{why}, but a worker has only just joined")
+    alone, last = live_rate < 1.5 * machine, sales.last_flow
+    rate = max(GROWTH * live_rate, live_rate + LEAST_STEP * machine, RUSH * sales.rush * alone)
+    if not alone and last > live_rate + machine / 2:
+        rate = last
+    elif not alone and rate > most and sales.price:
+        rate = max((live_rate + most) / 2, live_rate + machine)  # The flow may well end short of the limit.
+    # A queue that filled slowly has shown that the last flow is not back. If it may be, parked workers find out first.
+    again = max(rate, last) if sales.rush else rate
+    if not any(i.phase == Phase.STOPPED or i.life.resumed for i in state.instances):
+        rate = again if alone else rate
+
+    def paid(wanted: float) -> float:
+        return max(1, min(most, sales.paid_share * wanted) - machine / 2)
+
+    booting = not alone and any(i.phase == Phase.BOOTING and not i.life.resumed for i in state.instances)
+    # Workers that would only earn challenges go, all but one.
+    shrink_to = max(1, sales.paid_share * again) if sales.paid_share < 1 else None
+    return Want(paid(rate), why, max(0, paid(rate) - machine * booting), shrink_to, restart_to=paid(again))
+
+
+def _break_even_use(state: FleetState) -> float:
+    price, cost = state.sales.price, state.sales.cheapest
+    return min(1, cost / price.now) if price and price.now and cost and not price.is_floor else UNPRICED_USE
+
+
+def _keeps_one(state: FleetState) -> bool:
+    """The last worker watches for `idle_minutes` before it goes, and stays to earn challenges."""
+    sales, demand = state.sales, state.demand
+    if not demand.rate_15m:
+        return scouting.keeps_lookout(state) or not (demand.idle_long or scouting.has_looked(state))
+    return sales.paid_share < 1 or (sales.flow_hours or 0) < max(1, state.policy.idle_minutes / 60)
+
+
+def _challenges(state: FleetState) -> str:
+    share = 1 - state.sales.paid_share
+    return f" ({share:.0%} unpaid challenges, which buy slots)" if share else ""

@@ -1,0 +1,49 @@
+"""Whether market work pays for a machine. With no `fil_usd`, it always does."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from fleet.rules.sales import Sales
+from fleet.rules.state import FleetState, InstanceState
+from fleet.rules.words import per_thousand
+
+# A worker that is parked for its cost must not be started again on the next small move of the price.
+START_MARGIN = 1.05
+COST_LASTS = timedelta(hours=6)  # With no instance, offers are then looked at again.
+
+
+def loses(instance: InstanceState, state: FleetState) -> bool:
+    """The market has paid under its running cost for 15 minutes."""
+    price = state.sales.price
+    return bool(price and price.lately is not None and price.lately < state.running_cost(instance))
+
+
+def costed(state: FleetState, best_offer: float | None = None) -> Sales:
+    """The state's sales, with what our fleet can do and at what cost."""
+    sales, now = state.sales, state.now
+    sales = replace(sales, capacity=state.other_rate + state.rate_of(i for i in state.instances if i.is_live(now)))
+    if cheapest := min(map(state.running_cost, state.instances), default=best_offer):
+        return replace(sales, cheapest=cheapest, cheapest_at=now)
+    stale = sales.cheapest_at and now - sales.cheapest_at > COST_LASTS
+    return replace(sales, cheapest=None, cheapest_at=None) if stale else sales
+
+
+def against(cost: float, state: FleetState, *, scout: bool = False) -> str:
+    """Why market work does not justify this cost per unit. Only the public price can refuse a scout."""
+    price = state.sales.price
+    if not price or (scout and not price.public):
+        return ""
+    if price.is_floor:
+        return "the market's price is not known until a worker has been paid" * (
+            price.now < cost or state.sales.under_cost
+        )
+    paid = price.now if price.public or price.lately is None else min(price.now, price.lately)
+    return f"it would cost {per_thousand(cost)}, and the market pays {per_thousand(paid)}" * (paid < cost)
+
+
+def start_cost(instance: InstanceState, state: FleetState) -> float:
+    return START_MARGIN * state.running_cost(instance)
+
+
+def pays_for(instance: InstanceState, state: FleetState) -> bool:
+    return not against(start_cost(instance, state), state)

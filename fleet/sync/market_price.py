@@ -1,0 +1,45 @@
+"""Finds what the proof market pays, in dollars per unit of work."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from curio import CurioError, Market
+from curio.types import ATTO, MARKET_TASK
+from fleet.clients import Outside
+from fleet.machines import records
+from fleet.money import recent_pay
+from fleet.operator import alerts
+from fleet.rules.concerns import Concern, Severity
+from fleet.rules.sales import Price, Sales, Source, quoted
+
+ALERT = "market_price"  # its key, and its source
+
+
+def priced(sales: Sales, outside: Outside, market: Market, fil_usd: float | None, now: datetime) -> Sales:
+    """With the price and the paid share as they are now. It may call the market, so not inside `locked()`."""
+    paid_share = 1 - market.challenges_1h / market.submitted_1h if market.submitted_1h else 1
+    sales = replace(sales, ask=market.ask, paid_share=paid_share, price=None)
+    if not (fil_usd and sales.selling):
+        alerts.sync([], ALERT, now)
+        return sales
+    public, units = _public(outside, now), records.mean_units(now, MARKET_TASK)
+    hour, quarter = (paid and paid / units for paid in (recent_pay.last_hour(now), recent_pay.for_a_quarter(now)))
+    if public is not None:
+        sales, highest = quoted(sales, public, now)
+        # Until it has been watched for long enough, the payments tell how long it has been so.
+        fil, source, quarter = public, Source.PUBLIC, quarter and max(quarter, public) if highest is None else highest
+    elif hour is not None:
+        fil, source = hour, Source.PAID
+    else:
+        fil, source = (market.ask or 0) / ATTO, Source.ASK
+    return replace(sales, price=Price(fil * fil_usd, source, quarter and quarter * fil_usd))
+
+
+def _public(outside: Outside, now: datetime) -> float | None:
+    price, concerns = None, []
+    try:
+        price = outside.market.fil_per_unit() if outside.market else None
+    except CurioError as error:
+        concerns = [Concern(ALERT, Severity.WARNING, f"{error}. Meanwhile the price is that of our payments.")]
+    alerts.sync(concerns, ALERT, now)
+    return price
