@@ -80,6 +80,8 @@ class Keeper:
     def tick(self) -> None:
         now = clock.now()
         if time.monotonic() >= self._beat_at:
+            if self._yields and self._row and not self.rentals and not self._is_needed(now):
+                self._step_down()
             if not (self._row or self._begin(now)):
                 self._beat_at = time.monotonic() + self._timing.beat / 4
                 return
@@ -100,7 +102,7 @@ class Keeper:
             try:
                 if key not in self.rentals:
                     self.rentals[key] = Rental(instance, host.folder() / instance.label, self._shared)
-                self.rentals[key].tend(nodes[key], now, status.read_at)
+                self.rentals[key].tend(nodes[key], now, status)
             except OSError as error:
                 self._complain(f"The node of {instance} cannot be kept: {error}")
                 Node.objects.filter(pk=key).update(trouble=logs.clean(f"our host fails it: {error}", 300))
@@ -119,6 +121,14 @@ class Keeper:
         self._row = NodeHost(name=name, started_at=now)
         logger.info("Keeping the dedicated layout's nodes, as host %s.", name)
         return True
+
+    def _step_down(self) -> None:
+        """Or a moment's absence of `nodes` elsewhere would bring rentals to this host for good."""
+        assert self._lock
+        NodeHost.objects.filter(name=host.name()).update(seen_at=None)
+        self._lock.close()
+        self._row, self._lock, self._beats = None, None, 0
+        logger.info("This host is no longer needed for the dedicated layout's nodes.")
 
     def _is_needed(self, now: datetime) -> bool:
         owners = set(Node.objects.exclude(instance__phase__in=ENDED).values_list("host", flat=True))
@@ -146,13 +156,11 @@ class Keeper:
         return problem
 
     def _turn(self, instance: Instance) -> str:
-        status, held = self._status, instance.report.params
+        status = self._status
         if not status.read_at or clock.now() - status.read_at > GUARDED_FOR:
             return "its node waits for the monitor to read Curio"
         if restraint := status.cluster.restraint(DEDICATED):
             return restraint.text
-        if held is not None and (lacking := [name for name in status.cluster.params(DEDICATED) if name not in held]):
-            return f"its node waits for it to fetch the parameters of {lacking[0]}"
         if self._row and self._row.problem:
             return self._row.problem
         if time.monotonic() < self._turn_at:

@@ -10,7 +10,7 @@ from pathlib import Path
 from wsgiref.types import WSGIApplication
 
 import vast
-from fleet.models import Instance, Node, locked
+from fleet.models import Instance, Node, Status, locked
 from fleet.nodes.curio_node import CurioNode
 from fleet.nodes.links import SshLink
 from fleet.nodes.reports import Reports
@@ -18,11 +18,13 @@ from fleet.nodes.sentinel import Sentinel
 from fleet.nodes.timing import Timing
 from fleet.operator import logs
 from fleet.rules.lifecycle import Phase
+from fleet.rules.policy import DEDICATED
 from fleet.rules.state import LONG_AGO, Link
 from fleet.sync import worker_reports
 
 TROUBLE_LIMIT = 300
 ROW_LOST_AFTER = timedelta(minutes=10)
+FETCH_LIMIT = timedelta(minutes=90)  # for parameters that a changed layer asks for: twice Snap's time at 100 Mbit/s
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +54,11 @@ class Rental:
         self._attach_at = 0.0
         self._cuzk_failed = False
         self._started_at = LONG_AGO
+        self._tended_at: datetime | None = None
+        self._fetching_for = timedelta()  # how long its node has waited for parameters, with the link up
         self._key_trouble = self._node_failure = self._node_waits = ""
 
-    def tend(self, node: Node, now: datetime, read_at: datetime | None) -> None:
-        """`read_at` is when the monitor last read Curio."""
+    def tend(self, node: Node, now: datetime, status: Status) -> None:
         instance = node.instance
         for program in self._programs:
             program.running()
@@ -64,13 +67,16 @@ class Rental:
         self.link.look()
         if self.link.state != Link.UP and instance.shown.status == "running":
             self._reach(instance)
-        self._tend_curio(node, now, read_at or now)
+        self._tend_curio(node, now, status)
+        self._tended_at = now
         if self._cuzk_failed:
             node.cuzk_failed_at, self._cuzk_failed = now, False
         of_node = "; ".join(filter(None, (self._node_waits, self._node_failure)))
         trouble = of_node if self.link.state == Link.UP else self._key_trouble
         node.linked_at = now if (node.link == Link.UP) != (self.link.state == Link.UP) else node.linked_at
-        node.link, node.answers, node.running = self.link.state, self._sentinel.answers, self.curio.up
+        # A cuzk that never gets its parameters is as good as dead, which is the rental's fault and not ours.
+        answers = self._sentinel.answers and self._fetching_for < FETCH_LIMIT
+        node.link, node.answers, node.running = self.link.state, answers, self.curio.up
         node.trouble = logs.clean(trouble, TROUBLE_LIMIT) if trouble else ""
         node.save()
 
@@ -117,11 +123,11 @@ class Rental:
         if instance.shown.ssh_routes:
             self.link.dial(instance.shown.ssh_routes)
 
-    def _tend_curio(self, node: Node, now: datetime, read_at: datetime) -> None:
+    def _tend_curio(self, node: Node, now: datetime, status: Status) -> None:
         instance, curio, timing = node.instance, self.curio, self._shared.timing
         # Curio deletes a silent node's row, and only a start makes a new one.
         heard_at = max(instance.heartbeat_at or LONG_AGO, self._started_at)
-        lost_its_row = min(read_at, now) - heard_at > ROW_LOST_AFTER
+        lost_its_row = min(status.read_at or now, now) - heard_at > ROW_LOST_AFTER
         if instance.restarts > self._restarts or lost_its_row or not self._sentinel.answers:
             curio.stop()
         self._restarts = instance.restarts
@@ -131,7 +137,13 @@ class Rental:
             return
         self._node_failure, self._node_waits = curio.failure or self._node_failure, ""
         wanted = instance.phase in (Phase.BOOTING, Phase.WORKING) and instance.bench_passed and not instance.restraint
-        if wanted and self._sentinel.answers and curio.run.may_start:
+        held, needed = instance.report.params, status.cluster.params(DEDICATED)
+        lacking = [name for name in needed if wanted and held is not None and name not in held]
+        passed = (now - (self._tended_at or now)) * (self.link.state == Link.UP)
+        self._fetching_for = self._fetching_for + passed if lacking else timedelta()
+        if lacking:
+            self._node_waits = f"its node waits for it to fetch the parameters of {lacking[0]}"
+        elif wanted and self._sentinel.answers and curio.run.may_start:
             if curio.is_left_over():
                 self._node_waits = "its node waits for its last run to end"
             elif why := self._shared.turn(instance):

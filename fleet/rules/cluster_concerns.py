@@ -73,7 +73,7 @@ def _layers(cluster: Cluster, policy: Policy, left_out: Mapping[str, int], title
     if layers.post:
         text = f"Our nodes' layers ({titles}) set {' and '.join(layers.post)}, so no node is started or rented. {mend}"
         yield Concern("node_layer", Severity.CRITICAL, text)
-    elif layers.missing or layers.cuzk not in CUZK_ADDRESSES:
+    elif layers.cuzk not in CUZK_ADDRESSES:
         flaw = "are not in Curio" if layers.missing else "do not send their proofs to the rental's cuzk"
         text = f"Our nodes' layers ({titles}) {flaw}, so no node is started or rented. {mend}"
         yield Concern("node_layer", Severity.CRITICAL, text)

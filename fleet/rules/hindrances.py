@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import timedelta
 
+from fleet.rules import versions
 from fleet.rules.demand import HOUR
 from fleet.rules.lifecycle import Cause, Phase
 from fleet.rules.policy import DEDICATED
@@ -106,6 +107,10 @@ def _unable(host: HostState, state: FleetState, planned: Counter[str]) -> str:
         return f"`proofherd nodes` is not alive on {host.name}"
     if host.problem:
         return f"{host.name} can start no node: {host.problem}"
+    # The host checks this only each minute, so on a new home it has yet to see the cluster's version.
+    allowed = "" if state.policy.allow_newer_curio else state.cluster.version
+    if host.curio_version and (refusal := versions.refusal(host.curio_version, allowed)):
+        return f"{host.name} can start no node: it {refusal}"
     if _room(host, state, planned) < 1:
         return f"{host.name} has room for only {host.capacity} nodes, by its memory and PROOFHERD_MAX_NODES"
     return ""

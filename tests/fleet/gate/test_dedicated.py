@@ -11,8 +11,10 @@ from fleet.models import Action, Attempt, Instance, Machine, Node, Spend
 from fleet.rules import diagnosis
 from fleet.rules.gate import Actor
 from fleet.rules.health import assess
+from fleet.rules.hindrances import place
 from fleet.rules.lifecycle import Kind
 from fleet.rules.ranking import rank
+from fleet.rules.state import HostState
 from sim.nodes import Host
 from sim.simulator import Call
 from sim.simulator import Machine as Box
@@ -87,6 +89,15 @@ def test_nothing_is_rented_that_no_node_could_serve(fleet, settings, trouble, wo
     action = act(herd.outside, Request(Kind.LAUNCH, "By hand.", offer=offers(herd)[0]), OPERATOR)
     assert (action.outcome, herd.sim.rented, words in action.verdict) == ("refused", {}, True)
     assert [alert for alert in herd.alerts.values() if words in alert.text and alert.severity == "critical"]
+
+
+def test_a_host_with_a_newer_curio_gets_no_rental_even_before_it_has_noticed(fleet):
+    herd = fleet(1)
+    herd.sim.add_foreign_worker(0)
+    herd.run(hours=0.1, every=6)
+    state = replace(herd.state, hosts={"ours": HostState("ours", capacity=5, curio_version="1.30.0+mainnet")})
+    assert "Curio 1.30.0, newer than" in place(state)[1]
+    assert place(replace(state, policy=state.policy.model_copy(update={"allow_newer_curio": True}))) == ("ours", "")
 
 
 def test_hosts_share_the_rentals_and_one_that_dies_holds_only_its_own(fleet):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fleet.models import NodeHost, Status, Worker, locked
 from fleet.rules.cluster import Restraint
+from fleet.rules.hindrances import hindrance
 
 
 def store(cluster):
@@ -67,3 +68,20 @@ def test_a_node_that_keeps_exiting_says_why_without_its_secret(rig, settings):
     rig.until(lambda: rented.node.trouble == "its node exited with code 1: ERROR: the database refuses [hidden]")
     rig.cluster.tell({"run-fails": ""})
     rig.until(lambda: rig.cluster.alive and rented.node.running and not rented.node.trouble)
+
+
+def test_a_rental_that_never_fetches_what_the_layer_needs_is_held_only_for_a_while(rig):
+    keeper = rig.keep()
+    [rented] = rig.rent_and_boot()
+    rented.change(report=replace(rented.instance.report, params=["porep"]))
+    rig.pass_benchmark(rented)
+    rig.until(lambda: rented.node.answers and "parameters of snap" in rented.node.trouble)
+    for minutes, ours in ((80, True), (11, False)):
+        rig.pass_minutes(minutes)
+        rig.two_beats(keeper)
+        state = rig.herd.state
+        assert (bool(hindrance(state.instances[0], state)), rig.cluster.runs) == (ours, [])
+
+    rented.change(report=replace(rented.instance.report, params=["porep", "snap"]))
+    rig.running()
+    rig.until(lambda: rented.node.answers and not rented.node.trouble)

@@ -44,3 +44,11 @@ def test_it_keeps_none_while_the_layout_is_not_used_or_they_are_kept_elsewhere(t
     NodeHost.objects.update(seen_at=now - timedelta(hours=1))
     keeper.tick()
     assert NodeHost.objects.count() == 2
+
+    NodeHost.objects.update(seen_at=now)  # The other is back.
+    keeper.tick()
+    assert NodeHost.objects.exclude(seen_at=None).get().name == "elsewhere"
+
+    NodeHost.objects.update(seen_at=None)
+    keeper.tick()
+    assert NodeHost.objects.exclude(seen_at=None).get().name != "elsewhere"
