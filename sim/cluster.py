@@ -12,8 +12,9 @@ from random import Random
 
 from sim.hosted_world import HostedWorld
 from sim.market import chance
+from sim.proof_market import Job, MarketSettings, ProofMarket
 from sim.storage import Storage
-from sim.world import PREFETCH, STEP_MINUTES, Output, Rental
+from sim.world import STEP_MINUTES, Output, Rental
 
 DEAD_AFTER_MINUTES = 10
 ID_BLOCK = 100  # each database connection reserves this many ids
@@ -39,6 +40,7 @@ class ClusterSettings:
     skewed_share: float = 0.2  # of workers, whose clocks are off
     skew_minutes: float = 2  # at most, either way
     version: str = "1.28.3"
+    selling: MarketSettings = MarketSettings()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +64,7 @@ class Task:
     posted: float
     owner: Node | None = None
     retries: int = 0
+    challenge: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +82,7 @@ class Cluster:
     def __init__(self, world: HostedWorld, settings: ClusterSettings) -> None:
         self.world, self.settings = world, settings
         self.proof = "PSProve" if settings.market else "PoRep"
+        self.market = ProofMarket(world, settings.selling if settings.market else MarketSettings())
         self.workers: dict[int, tuple[str, str]] = {}  # rental id: address, node name
         self.layers, self.storage = dict(LAYERS), Storage()
         self.titles: dict[int, Sequence[str]] = {}  # rental id: its node's layers
@@ -88,8 +92,9 @@ class Cluster:
         self.others: list[Task] = []
         self.unwritten: list[HistoryRow] = []
         self._arrived = self._lost = 0
+        self._polling = False  # the intake task runs on a live node
         # The world lets any worker do any proof. One that a dead owner holds is recorded once a task comes free.
-        self._owed: deque[tuple[Node, float, float]] = deque()
+        self._owed: deque[tuple[Node, float, float, int]] = deque()
         self._rng = Random(f"{world.seed}/cluster")
         self._node_ids, self._task_ids, self._id_blocks = count(1), count(1, 3), count(1, ID_BLOCK)
         self._history_ids: defaultdict[str, Iterator[int]] = defaultdict(self._connection)
@@ -110,9 +115,8 @@ class Cluster:
     def add_burst(self, proofs: int, age_minutes: float) -> None:
         self.world.add_work(proofs, age_minutes)
         self._arrived += proofs
-        if not self.settings.market:
-            self.proofs += [self.task(self.proof, self.world.now - age_minutes) for _ in range(proofs)]
-            self.proofs.sort(key=lambda task: task.posted)
+        self.proofs += [self.task(self.proof, self.world.now - age_minutes) for _ in range(proofs)]
+        self.proofs.sort(key=lambda task: task.posted)
 
     def add_untaken(self, name: str = "") -> Task:
         """A proof task that no worker ever claims. Take it out of `others` to delete it."""
@@ -162,17 +166,6 @@ class Cluster:
         workers = [(rental, self.nodes[self.workers[rental.id][0]]) for rental in running]
         unable = {node for rental, node in workers if not node.proves or self._lacks_storage(rental)}
         willing = [n for rental, n in workers if not (n.cordoned or n in unable) and rental.fault.failing < 1]
-        intake = next((task for task in self.others if task.name == INTAKE), None)
-        if willing and not intake:
-            self.others.append(intake := self.task(INTAKE, self.world.now))
-        if willing and intake and not intake.owner:
-            intake.owner = willing[0]  # and a cordon never takes it away
-        if self.settings.market:
-            fetching = bool(intake and intake.owner and intake.owner.live)
-            if fetching:
-                wanted = min(self.world.waiting + len(self._owed), PREFETCH + self.world.settings.claims * len(willing))
-                self.proofs += [self.task(self.proof, self.world.now) for _ in range(wanted - len(self.proofs))]
-            self.world.supply = None if fetching else sum(not t.owner or t.owner.live for t in self.proofs)
         owners = [task.owner for task in self.proofs if task.owner]
         places = [
             node
@@ -184,13 +177,31 @@ class Cluster:
             task.owner = node
         for rental, node in workers:
             rental.quota = 0 if node in unable else owners.count(node) if node.cordoned else None
+        self._run_intake(willing)
+
+    def _run_intake(self, willing: list[Node]) -> None:
+        intake, market = next((task for task in self.others if task.name == INTAKE), None), self.market
+        if intake and intake.owner and intake.owner.live and not (market.enabled or market.quota):
+            self.others.remove(intake)
+            intake, market.asks = None, []
+        if willing and not intake and market.enabled:
+            self.others.append(intake := self.task(INTAKE, self.world.now))
+        if willing and intake and not intake.owner:
+            intake.owner = willing[0]  # and a cordon never takes it away
+        if self.settings.market:
+            self._polling = bool(intake and intake.owner and intake.owner.live)
+            waiting = sum(not task.owner for task in self.proofs)
+            market.poll(waiting, self.world.settings.claims * len(willing), fetching=self._polling)
+            self.world.supply = None if self._polling else sum(not t.owner or t.owner.live for t in self.proofs)
 
     def after_step(self, outputs: list[Output]) -> None:
         begin = self.world.now - STEP_MINUTES
-        self._post(begin, sum(proofs for _, proofs, _, _ in outputs))
+        new = self._post(begin)
         self._finish(outputs, begin)
-        self._expire()
+        lost = self._expire()
         claiming = [(r, n) for r in self.world.rentals.values() if (n := self.node_of(r)) and n.live and not n.cordoned]
+        if self.settings.market:  # Submitting is a task too, so a cordoned node does none.
+            self.market.after_step(new, lost, polled=self._polling, can_submit=bool(claiming))
         self._fail_sectors([node for rental, node in claiming if node.proves and self._lacks_storage(rental)])
         if claiming and self.storage.urls and self.world.now >= self.storage.due:
             rental, node = min(claiming, key=lambda pair: pair[0].foreign)  # At worst, a rental's node always wins it.
@@ -203,11 +214,13 @@ class Cluster:
         if any(node.live for node in self.nodes.values()):
             self._delete_dead_nodes()
 
-    def _post(self, begin: float, served: int) -> None:
+    def _post(self, begin: float) -> int:
         new, self._arrived = self.world.arrived - self._arrived, self.world.arrived
-        if self.settings.market:  # only what the workers got through was ever fetched
-            new = served if self.world.supply is None else 0
-        self.proofs += [self.task(self.proof, begin + STEP_MINUTES * (n + 0.5) / new) for n in range(new)]
+        challenges = self.world.challenges
+        for n in range(new):
+            self.proofs.append(task := self.task(self.proof, begin + STEP_MINUTES * (n + 0.5) / new))
+            task.challenge = (n + 1) * challenges // new > n * challenges // new
+        return new
 
     def _finish(self, outputs: list[Output], begin: float) -> None:
         free = [task for task in self.proofs if not task.owner or task.owner.live]
@@ -215,15 +228,17 @@ class Cluster:
         for rental, proofs, failures, busy in outputs:
             if node := self.node_of(rental):
                 self._fail(node, rental.fault.error, failures, free)
-                attempts += [(node, start, end) for start, end in self._lay_out(node, proofs, busy)]
+                attempts += [(node, start, end, rental.id) for start, end in self._lay_out(node, proofs, busy)]
         self._owed.extend(sorted(attempts, key=lambda attempt: attempt[1]))
         for task in free:
             task.owner = None
         done = set(free[: len(self._owed)])
         for task in free[: len(done)]:
-            node, start, end = self._owed.popleft()
+            node, start, end, rental_id = self._owed.popleft()
             task.posted = min(task.posted, max(start, begin + SECOND))
             self._attempt(task, node, start, end)
+            if self.settings.market:
+                self.market.prove(Job(task.id, task.posted, task.challenge), rental_id)
         self.proofs = [task for task in self.proofs if task not in done]
 
     def _lay_out(self, node: Node, proofs: int, busy: float) -> list[tuple[float, float]]:
@@ -263,12 +278,13 @@ class Cluster:
         due = self.world.now + (self._rng.uniform(0, self.settings.late_minutes) if late else 0)
         self.record(task, node.address, start + node.skew, end + node.skew, error, due)
 
-    def _expire(self) -> None:
+    def _expire(self) -> int:
         lost, self._lost = self.world.lost - self._lost, self.world.lost
         if not self.settings.market:
             del self.proofs[:lost]
-        elif self.world.supply is None:  # with nobody fetching, the tables freeze
-            del self.proofs[self.world.waiting + len(self._owed) :]
+        elif any(node.live for node in self.nodes.values()):  # With no node, the tables freeze.
+            del self.proofs[: max(0, len(self.proofs) - self.world.waiting - len(self._owed))]
+        return lost
 
     def _delete_dead_nodes(self) -> None:
         dead = [node for node in self.nodes.values() if self.world.now - node.last_contact > DEAD_AFTER_MINUTES]

@@ -1,16 +1,18 @@
 """Writes the simulated cluster to Curio's tables, and serves Curio's web RPC from it."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from sim.cluster import Cluster, HistoryRow
 from sim.curio_db import ClusterDb
+from sim.market_tables import MarketTables
 from sim.wire import Reply, Request
 
 Rows = dict[Any, tuple[Any, ...]]  # by the first column
 RPC_PATH = "/api/webrpc/v0"
-QUEUE_KEPT_MINUTES = 2 * 24 * 60
+MARKET_CALLS = tuple(f"CurioWeb.PS{name}" for name in ("GetMeta", "SetMeta", "ListAsks", "AskWithdraw"))
 
 # Parents come before their children.
 MIRRORED = {
@@ -30,17 +32,16 @@ class ClusterTables:
     def __init__(self, cluster: Cluster, db: ClusterDb, start: datetime) -> None:
         self.cluster, self.db, self.start = cluster, db, start
         self._written: dict[str, Rows] = {table: {} for table in MIRRORED}
-        self._submitted: Rows = {}
         db.create_tables()
-        db.execute("DELETE FROM proofshare_meta", ())
-        self._insert("harmony_config", "title config", list(cluster.layers.items()))
-        market = cluster.settings.market
-        self._insert("proofshare_meta", "singleton enabled wallet", [(True, market, "f01000" if market else None)])
+        self.db.insert("harmony_config", "title config", list(cluster.layers.items()))
+        self.market = MarketTables(cluster, db, self._at)
 
     def _at(self, minutes: float) -> datetime:
         return self.start + timedelta(minutes=minutes)
 
-    def read_cordons(self) -> None:
+    def read_switches(self) -> None:
+        if self.cluster.settings.market:
+            self.market.read_meta()
         cordoned = {row[0] for row in self.db.rows("SELECT id FROM harmony_machines WHERE unschedulable", ())}
         for node in self.cluster.nodes.values():
             node.cordoned = node.id in cordoned
@@ -48,8 +49,8 @@ class ClusterTables:
     def write(self) -> None:
         now = self.cluster.world.now
         due = [row for row in self.cluster.unwritten if row.due <= now]
-        wanted = self._wanted(due)
-        if not due and wanted == self._written:
+        wanted = self._wanted()
+        if not (due or self.market.behind) and wanted == self._written:
             return
         with self.db.transaction():
             for table, rows in wanted.items():
@@ -57,11 +58,13 @@ class ClusterTables:
             for table, rows in reversed(wanted.items()):
                 if gone := [(key,) for key in self._written[table].keys() - rows.keys()]:
                     self.db.executemany(f"DELETE FROM {table} WHERE {MIRRORED[table].split()[0]} = %s", gone)
-            self._insert("harmony_task_history", HISTORY, [self._history(row) for row in due])
+            self.db.insert("harmony_task_history", HISTORY, [self._history(row) for row in due])
+            if self.market.behind:
+                self.market.write()
         self._written = wanted
         self.cluster.unwritten = [row for row in self.cluster.unwritten if row.due > now]
 
-    def _wanted(self, due: list[HistoryRow]) -> dict[str, Rows]:
+    def _wanted(self) -> dict[str, Rows]:
         cluster, at = self.cluster, self._at
         nodes, version = cluster.nodes.values(), cluster.settings.version
         kinds, storage = {True: f"{cluster.proof},SendMessage", False: "SendMessage"}, cluster.storage
@@ -75,7 +78,7 @@ class ClusterTables:
                 t.id: (t.name, posted := at(t.posted), posted, t.owner and t.owner.id, 1, t.retries)
                 for t in cluster.proofs + cluster.others
             },
-            "proofshare_queue": self._market_queue(due) if cluster.settings.market else {},
+            "proofshare_queue": self.market.unsubmitted() if cluster.settings.market else {},
             "sectors_sdr_pipeline": {id: (1000, id, True) for id in cluster.stuck},
             "storage_path": {id: (url,) for id, url in storage.urls.items()},
             "sector_location": dict.fromkeys(storage.urls, (1000, 1)),
@@ -85,38 +88,23 @@ class ClusterTables:
             },
         }
 
-    def _market_queue(self, due: list[HistoryRow]) -> Rows:
-        for row in due:
-            if row.task.name == self.cluster.proof and not row.error:
-                self._submitted[row.task.id] = (self._at(row.task.posted), f"bafy{row.task.id}", None, True, True)
-        oldest = self._at(self.cluster.world.now - QUEUE_KEPT_MINUTES)
-        self._submitted = {id: row for id, row in self._submitted.items() if row[0] >= oldest}
-        fetched = {t.id: (self._at(t.posted), f"bafy{t.id}", t.id, False, False) for t in self.cluster.proofs}
-        return self._submitted | fetched
-
     def _history(self, row: HistoryRow) -> tuple[Any, ...]:
         times = map(self._at, (row.task.posted, row.start, row.end))
         return (row.id, row.task.id, row.task.name, *times, not row.error, row.error, row.address)
 
     def _upsert(self, table: str, rows: Rows) -> None:
         written, (key, *columns) = self._written[table], MIRRORED[table].split()
-        self._insert(table, MIRRORED[table], [(id, *row) for id, row in rows.items() if id not in written])
+        self.db.insert(table, MIRRORED[table], [(id, *row) for id, row in rows.items() if id not in written])
         if changed := [(*row, id) for id, row in rows.items() if written.get(id, row) != row]:
             assignments = ", ".join(f"{column} = %s" for column in columns)
             self.db.executemany(f"UPDATE {table} SET {assignments} WHERE {key} = %s", changed)
-
-    def _insert(self, table: str, columns: str, rows: list[tuple[Any, ...]]) -> None:
-        if rows:
-            names = columns.split()
-            self.db.executemany(
-                f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(['%s'] * len(names))})", rows
-            )
 
     def rpc(self, request: Request) -> Reply:
         body = request.json()
         if body is None or request.method != "POST":
             return Reply({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "parse error"}}, 400)
         envelope = {"jsonrpc": "2.0", "id": body.get("id")}
+        wrong_params = Reply(envelope | {"error": {"code": -32602, "message": "wrong params"}}, 500)
         match body.get("method"), body.get("params") or []:
             case ("CurioWeb.Cordon" | "CurioWeb.Uncordon") as method, [int(id)]:
                 flag = method == "CurioWeb.Cordon"
@@ -124,8 +112,12 @@ class ClusterTables:
                 return Reply(envelope | {"result": None})
             case "CurioWeb.ClusterMachines", []:
                 return Reply(envelope | {"result": self._machines()})
+            case str(method), params if method in MARKET_CALLS:
+                with suppress(ValueError):
+                    return Reply(envelope | {"result": self.market.call(method.removeprefix("CurioWeb."), params)})
+                return wrong_params
             case (("CurioWeb.Cordon" | "CurioWeb.Uncordon" | "CurioWeb.ClusterMachines"), _):
-                return Reply(envelope | {"error": {"code": -32602, "message": "wrong params"}}, 500)
+                return wrong_params
         return Reply(envelope | {"error": {"code": -32601, "message": "method not found"}}, 500)
 
     def _machines(self) -> list[dict[str, Any]]:

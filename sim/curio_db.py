@@ -126,6 +126,14 @@ class ClusterDb(ABC):
             for params in many:
                 self.execute(sql, params)
 
+    def insert(self, table: str, columns: str, rows: Sequence[Sequence[object]]) -> None:
+        """`columns` are set apart by spaces."""
+        if rows:
+            names = columns.split()
+            self.executemany(
+                f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(['%s'] * len(names))})", rows
+            )
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. An inner one joins the outer."""

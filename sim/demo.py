@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -16,6 +17,7 @@ from django.test import override_settings
 import curio
 import vast
 from agent import cycle
+from curio.public_price import USUAL_BASE, PublicPrice
 from curio.web import Web
 from fleet import clock
 from fleet.clients import Outside, StoredUsage
@@ -25,14 +27,19 @@ from sim.curio_db import SqliteCluster, SqliteDatabase
 from sim.market import REAL_LIMITS, REAL_WORLD
 from sim.nodes import Nodes
 from sim.rig import outside_of
-from sim.simulator import Simulator, VastSettings
+from sim.simulator import ClusterSettings, MarketSettings, Simulator, VastSettings
 from sim.supervisors import Supervisors
 
+MARKET = MarketSettings(snap_share=0.2)
+WORLD = replace(REAL_WORLD, prices=(0.024, 0.028, 0.032), price_hours=(6, 18), deadline_hours=0.75)
 POLICY = {
     "mode": "auto",
     "sizing": "follow",
     "layout": "dedicated",
     "image": "example/proofherd-worker:demo",
+    "fil_usd": MARKET.fil_usd,
+    "idle_minutes": 15,
+    "switch_market": True,
     **REAL_LIMITS,
 }
 CURIO_FILE = "curio.sqlite3"
@@ -48,11 +55,12 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> N
     simulator = Simulator(
         SqliteCluster(settings.HOME / CURIO_FILE),
         past,
-        settings=REAL_WORLD,
+        settings=WORLD,
+        cluster=ClusterSettings(market=True, selling=MARKET),
         demand="daily",
         vast=VastSettings(credit=CREDIT),
     )
-    outside, nodes = outside_of(simulator), Nodes(simulator, Supervisors(simulator))
+    outside, nodes = outside_of(simulator, public_price=True), Nodes(simulator, Supervisors(simulator))
     with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):
         change_policy(POLICY, "demo")
         while (left := end - past.now()) > timedelta():
@@ -106,4 +114,5 @@ def connect() -> Outside:
     """What a child process gets in place of the real services."""
     shared = clock.configured()
     client = vast.Client(settings.VAST_API_KEY, settings.VAST_URL, clock=shared, budget=vast.Budget(StoredUsage()))
-    return Outside(client, curio.Reader(SqliteDatabase(settings.HOME / CURIO_FILE)), shared, Web(settings.VAST_URL))
+    reader, url = curio.Reader(SqliteDatabase(settings.HOME / CURIO_FILE)), settings.VAST_URL
+    return Outside(client, reader, shared, Web(url), PublicPrice(url + USUAL_BASE))

@@ -19,11 +19,13 @@ from sim.curio_db import ClusterDb
 from sim.failures import Call, Fail
 from sim.hosted_world import HostedWorld
 from sim.market import Demand, Machine, WorldSettings, demand_curve, listing_of
+from sim.market_tables import PRICE_PATH
+from sim.proof_market import MarketSettings
 from sim.vast_calls import Calls, VastSettings
 from sim.vast_server import Recorded, VastServer
 from sim.world import HEALTHY, STEP_MINUTES, Fault, Rental
 
-__all__ = ["Call", "ClusterSettings", "Fail", "Machine", "Simulator", "VastSettings", "WorldSettings"]
+__all__ = ["Call", "ClusterSettings", "Fail", "Machine", "MarketSettings", "Simulator", "VastSettings", "WorldSettings"]
 
 CUZK_DOWN = (
     "error: failed to compute seal proof: cuzk porep prove failed: cuzk Prove RPC: "
@@ -52,10 +54,14 @@ class Simulator:
         cluster: ClusterSettings | None = None,
     ) -> None:
         settings, vast = settings or WorldSettings(), vast or VastSettings()
+        cluster = cluster or ClusterSettings()
+        selling = cluster.market or settings.hidden  # Each implies the other.
+        settings, cluster = replace(settings, hidden=selling), replace(cluster, market=selling)
         self.clock, self.start, self.db = clock, clock.now(), cluster_db
         self.world = HostedWorld(seed, settings if demand is None else replace(settings, demand=demand), machines)
         self.account = Account(self.world, self.start, vast.credit)
-        self.cluster = Cluster(self.world, cluster or ClusterSettings())
+        self.cluster = Cluster(self.world, cluster)
+        self.market = self.cluster.market  # the truth about sales
         self.app = wire.wsgi_app(self._handle)
         self._tables = ClusterTables(self.cluster, cluster_db, self.start)
         self._vast = VastServer(Calls(self.account, vast, self.api_key))
@@ -68,7 +74,7 @@ class Simulator:
     def changing(self) -> Iterator[None]:
         """Hold the world at the clock's time; what the block changes then reaches the tables."""
         with self._lock:
-            self._tables.read_cordons()
+            self._tables.read_switches()
             self.cluster.observe()
             now = max(self.world.now, (self.clock.now() - self.start) / timedelta(minutes=1))
             while (self.world.steps + 1) * STEP_MINUTES <= now:
@@ -100,13 +106,15 @@ class Simulator:
         return wire.InProcessTransport(self.app)
 
     def serve(self, port: int = 0) -> AbstractContextManager[str]:
-        """Serve Vast.ai's API and Curio's web RPC on loopback, and give the URL."""
+        """Serve Vast.ai's API, Curio's web RPC and the public price on loopback, and give the URL."""
         return wire.serve(self.app, port)
 
     def _handle(self, request: wire.Request) -> wire.Reply:
         with self.changing():
             if request.path == RPC_PATH:
                 return self._tables.rpc(request)
+            if request.path == PRICE_PATH:
+                return self._tables.market.public_price()
             try:
                 return self._vast.handle(request)
             finally:
@@ -198,6 +206,18 @@ class Simulator:
             self.world.machines[id] = replace(whole, id=id, price=price, benchmark=benchmark, listing=part)
             slices[id], self.world.taken_until[id] = (machine_id, gpus), 0
             return id
+
+    # The proof market
+
+    def set_proof_price(self, usd: float) -> None:
+        """For one unit, from now on."""
+        with self.changing():
+            self.world.price = lambda hours: usd
+
+    def set_market(self, *, enabled: bool = True, wallet: str = "", ask: int | None = None) -> None:
+        """As an operator would in Curio's web UI. `ask` is in attoFIL."""
+        with self.changing():
+            self._tables.market.set_meta(enabled, wallet or self.market.wallet, self.market.ask if ask is None else ask)
 
     # Work
 

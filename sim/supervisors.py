@@ -12,7 +12,7 @@ from fleet.rules.lifecycle import Stage
 from fleet.sync import worker_reports
 from sim.account import RUNS_AFTER, Contract
 from sim.simulator import Simulator
-from sim.world import HEALTHY
+from sim.world import HEALTHY, Rental
 
 ROUND_TRIP_EVERY = 5  # minutes
 
@@ -69,7 +69,7 @@ class Supervisors(dict[int, Supervisor]):
         beat = worker_reports.Heartbeat(
             progress=progress,
             round_trip_ms=own.round_trip_ms if measuring else None,
-            cuzk={"counters": {"total_completed": rental.proofs, "total_failed": rental.failures}},
+            cuzk={"counters": self._counters(rental)},
             curio_version=own.version or self.sim.cluster.settings.version,
             curio_running=stage == Stage.RUNNING and rental.id not in world.without_curio,
             lacks=lacks,
@@ -87,6 +87,11 @@ class Supervisors(dict[int, Supervisor]):
                 order, restart = "hold", True  # It never starts Curio.
         if not contract.dedicated:
             self._obey(contract, order, restart=restart)
+
+    def _counters(self, rental: Rental) -> dict[str, object]:
+        snaps = self.sim.market.snaps[rental.id]
+        kinds = {"porep-c2": rental.proofs - snaps, "snap-update": snaps}
+        return {"total_completed": rental.proofs, "total_failed": rental.failures, "completed_by_kind": kinds}
 
     def _obey(self, contract: Contract, order: str, *, restart: bool) -> None:
         sim, rental = self.sim, contract.rental

@@ -25,8 +25,8 @@ def connect():
 class Herd:
     stages_may_fail = False
 
-    def __init__(self, sim, reports, web, nodes=True):
-        self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim)
+    def __init__(self, sim, reports, web, nodes=True, public_price=False):
+        self.sim, self.clock, self.outside = sim, sim.clock, outside_of(sim, public_price=public_price)
         self.supervisors = Supervisors(sim) if reports else None
         self.nodes = Nodes(sim, self.supervisors if reports else Supervisors(sim)) if nodes else None
         if not web:
@@ -105,6 +105,7 @@ def make_herd(db, tmp_path, settings):
     """make_herd(demand=450, machines=24 sound RTX 4090s, policy={...}, **Simulator's arguments), in mode auto.
 
     `reports=True` adds simulated supervisors, and `web=False` takes Curio's web RPC away.
+    With `cluster=ClusterSettings(market=True)` it sells, and `public_price=True` lets it read the market's price.
     The dedicated layout has a simulated `nodes`, alive from the first `sync`, unless `nodes=False`.
     """
 
@@ -116,8 +117,9 @@ def make_herd(db, tmp_path, settings):
         cluster_db = cluster_db or SqliteCluster(tmp_path / f"curio-{len(_current)}.db")
         clock = options.pop("clock", None) or ManualClock()
         settings.CLOCK, settings.CONNECT, settings.HOME = clock, f"{__name__}.connect", tmp_path
+        public_price = options.pop("public_price", False)
         sim = Simulator(cluster_db, clock, demand=demand, machines=machines or None, **options)
-        herd = Herd(sim, reports, web, nodes)
+        herd = Herd(sim, reports, web, nodes, public_price)
         herd.policy(**{"mode": "auto", "image": "example/worker:1", **dict(policy)})
         _current.append(herd)
         return herd
