@@ -7,7 +7,7 @@ import logging
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -16,7 +16,7 @@ from agent.knowledge import remarks, store
 from agent.models import Memory
 from agent.text import LINE_LIMIT, one_line
 from fleet.models import Action, Alert, Instance, Summary
-from fleet.readouts import layout, performance
+from fleet.readouts import costs, layout, performance, sales
 from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.concerns import Severity
 from fleet.rules.limits import Commitment
@@ -24,6 +24,7 @@ from fleet.rules.plan.planner import Plan
 from fleet.rules.state import FleetState, HaltState
 from fleet.rules.steps import Step
 from fleet.rules.words import counted, per_thousand, span
+from fleet.templatetags import figures
 
 logger = logging.getLogger(__name__)
 
@@ -60,9 +61,10 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
     machines = performance.machines(state)
     best, worst = _best_and_worst(machines)
-    instances = sorted(performance.instances(state), key=lambda i: (not i.fault, not i.held, -i.dph / i.rate))
+    instances = sorted(performance.instances(state), key=lambda i: (not i.fault, not i.held, -i.running_cost))
     planned = [step.offer.machine_id for step in plan.steps if step.offer]
     near = [*(i.config.machine_id for i in state.instances), *planned, *(m.machine_id for m in best + worst)]
+    margins = sales.margins("machine", [m.machine_id for m in best + worst], state.now)
     noted = remarks.Noted(near, state.now)
     directives, lessons = remarks.directive_lines(state.now), store.lessons(state.now)
     overview, alerts, gpus = _safe(_overview(state, plan)), _safe(_alerts(state.now)), _safe(_gpus(machines))
@@ -74,7 +76,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
         def most(full: int) -> int:
             return math.ceil(full * share)
 
-        good, bad = (_safe(map(machine_line, group[: most(MACHINES)])) for group in (best, worst))
+        good, bad = (_safe(machine_line(m, margins) for m in group[: most(MACHINES)]) for group in (best, worst))
         unlisted = len(machines) - len(good) - len(bad)
         learned = [remarks.entry_line(entry, LESSON_LIMIT) for entry in lessons]
         sections = {
@@ -117,11 +119,13 @@ def _safe(lines: Iterable[str]) -> list[str]:
     return [one_line(line) for line in lines]
 
 
-def machine_line(machine: MachinePerf) -> str:
+def machine_line(machine: MachinePerf, margins: Mapping[int | None, float]) -> str:
+    margin = margins.get(machine.machine_id)
+    estimate = "" if margin is None else f", estimated margin {figures.signed(margin)}"
     return (
         f"Machine {machine.machine_id} ({gpu(machine.num_gpus, machine.gpu_name)}): {_yield(machine)}, "
         f"{machine.rate:.0f} proofs/h, {counted(machine.failed_boots, 'failed boot')}, crashed {machine.crashes}×, "
-        f"${machine.dollars:,.2f} spent, stance {machine.stance}"
+        f"${machine.dollars:,.2f} spent{estimate}, stance {machine.stance}"
     )
 
 
@@ -141,7 +145,7 @@ def _first(lines: Sequence[str], most: int, noun: str, about: str = "") -> list[
 
 
 def _yield(perf: InstancePerf | MachinePerf) -> str:
-    cost = "" if perf.cost_per_proof is None else f", {per_thousand(perf.cost_per_proof)}"
+    cost = f", running cost {figures.per_thousand(perf.running_cost)} per 1,000" if perf.running_cost else ""
     return f"{counted(perf.proofs, 'proof')}, {counted(perf.errors, 'error')}{cost}"
 
 
@@ -162,8 +166,18 @@ def _overview(state: FleetState, plan: Plan) -> list[str]:
         f"{plan.coming_rate:.0f} booting or being mended, {plan.want.rate:.0f} wanted.",
         f"Spend: ${Commitment.of(state).dph:,.2f}/h of ${policy.max_dph:,.2f}; ${state.spent_24h:,.2f} in 24 "
         f"hours of ${policy.daily_budget:,.2f}; {len(state.instances)} of {policy.max_instances} instances"
-        + (f"; {foreign} more on the account are not ours." if foreign else "."),
+        + (f"; {foreign} more on the account are not ours." if foreign else ".")
+        + (f" All-in cost: {per_thousand(all_in)}." if (all_in := costs.all_in(state.now)) else ""),
+        *([_sales(selling)] if (selling := sales.overview(state.now)) else []),
     ]
+
+
+def _sales(selling: sales.Selling) -> str:
+    day, fil = selling.last_day, figures.fil
+    slots = f", and {counted(day.challenges, 'unpaid challenge')} buying slots" * bool(day.challenges)
+    margin = f"; margin {figures.signed(day.margin)}" * bool(selling.fil_usd)
+    even = f", break-even {fil(selling.break_even_ask)}" * bool(selling.break_even_ask)
+    return f"Sales: {fil(day.atto)} in 24 hours{slots}{margin}. Ask {fil(selling.ask)}{even}."
 
 
 def _halted(halt: HaltState) -> str:
@@ -210,7 +224,7 @@ def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[
 
 
 def _instances(ranked: list[InstancePerf], most: int) -> list[str]:
-    """Those in trouble come first, then the dearest per proof."""
+    """Those in trouble come first, then the dearest to run."""
     lines = [
         f"Instance {i.instance_id or '(no id yet)'} on machine {i.machine_id} ({gpu(i.num_gpus, i.gpu_name)}): "
         f"{i.phase}{', held' * bool(i.held)}{', pinned' * i.pinned}, ${i.dph:.2f}/h, "
@@ -231,7 +245,7 @@ def _best_and_worst(machines: list[MachinePerf]) -> tuple[list[MachinePerf], lis
         return machine.errors + machine.failed_boots + machine.crashes
 
     def cost(machine: MachinePerf) -> float:
-        return machine.dollars / max(machine.proofs, 1)
+        return machine.dollars / max(machine.units, 1)
 
     sound = (m for m in machines if m.proofs > 10 * mishaps(m))
     best = sorted(sound, key=lambda m: (m.proofs < TRIED_PROOFS, cost(m)))[:MACHINES]
@@ -247,7 +261,7 @@ def _gpus(machines: list[MachinePerf]) -> list[str]:
     for kind, group in sorted(kinds.items(), key=lambda item: -sum(m.proofs for m in item[1])):
         proofs, hours = sum(m.proofs for m in group), sum(m.busy_hours for m in group)
         speed = f", {proofs / hours:.0f} per busy hour" if hours else ""
-        cost = f", {per_thousand(sum(m.dollars for m in group) / proofs)}" if proofs else ""
+        cost = f", all-in cost {per_thousand(sum(m.dollars for m in group) / proofs)}" if proofs else ""
         lines.append(
             f"{gpu(*kind)}: {counted(len(group), 'machine')}, {counted(proofs, 'proof')}{speed}, "
             f"{counted(sum(m.errors for m in group), 'error')}{cost}"

@@ -25,7 +25,7 @@ from fleet.machines import chosen_offers, offers
 from fleet.models import Action, Alert, Offer, Outcome
 from fleet.operator import alerts, notes
 from fleet.operator.input_checks import Refused
-from fleet.readouts import layout, performance
+from fleet.readouts import layout, performance, sales
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Cause, Kind
@@ -132,7 +132,8 @@ class Toolbox:
             self.offers_listed |= summary.shown_offers(self.turn.plan, tokens.cut(text, _result_tokens()))
             return text
         state = self.turn.state
-        lines = [summary.machine_line(m) for m in performance.machines(state, arguments.machine_id)]
+        margins = sales.margins("machine", [arguments.machine_id], state.now)
+        lines = [summary.machine_line(m, margins) for m in performance.machines(state, arguments.machine_id)]
         there = (i for i in state.instances if i.config.machine_id == arguments.machine_id)
         lines += [f"{i.name.capitalize()}: {held.text}" for i in there if (held := layout.held(i, state))]
         return "\n".join(map(one_line, lines)) or f"We have no record of machine {arguments.machine_id}."

@@ -6,6 +6,7 @@ from fleet.admin import (  # noqa: F401
     alerts,
     control,
     diagnoses,
+    earnings,
     instances,
     legacy,
     logins,

@@ -63,7 +63,7 @@ class InstanceAdmin(ServedAdmin):
     )
     list_display = (
         *("__str__", "phase", machine_link(), "gpu_name", column("dph", "$/h"), "proofs", "errors"),
-        column("cost_per_proof", "per 1,000", per_thousand, sorts=False),
+        column("cost_per_proof", "all-in per 1,000", per_thousand, sorts=False),
         column("created_at", "rented", ago),
         column("pinned", "pin", lambda pinned: "pinned" if pinned else ""),
         "console",

@@ -2,6 +2,7 @@ from ninja import Router
 
 router = Router()
 router.add_router("", "fleet.api.control.router")
+router.add_router("", "fleet.api.earnings.router")
 router.add_router("", "fleet.api.exports.router")
 router.add_router("", "fleet.api.halts.router")
 router.add_router("", "fleet.api.instances.router")

@@ -1,4 +1,4 @@
-"""The ledger and the machines' records, for a spreadsheet."""
+"""The ledger, the earnings and the machines' records, for a spreadsheet."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
 from fleet import clock
+from fleet.api import earnings
 from fleet.api.common import replies_with
 from fleet.api.ledger import LedgerRow, rows
-from fleet.models import Record
+from fleet.models import Record, current_policy
 from fleet.money import ledger_totals
 
 FORMULA_MARKS = tuple("=+-@＝＋－＠")
@@ -32,6 +33,18 @@ def ledger_csv(
     columns = [*GROUPED_BY[by], *ledger_totals.PARTS, "total", "proofs"]
     table = (LedgerRow.model_validate(row) for row in rows(by, since, until))
     return _download("ledger", columns, ([getattr(row, name) for name in columns] for row in table))
+
+
+@router.get("/earnings.csv", openapi_extra=replies_with("text/csv"))
+def earnings_csv(
+    request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
+) -> HttpResponse:
+    """All the rows of /api/earnings."""
+    fil_usd = current_policy().fil_usd
+    columns = [*GROUPED_BY[by], "fil", "atto", *(["usd", "cost", "margin"] if fil_usd else [])]
+    columns += ["payments", "challenges"] if by == "day" else ["estimate"]
+    table = earnings.rows(by, since, until, fil_usd)
+    return _download("earnings", columns, ([row[name] for name in columns] for row in table))
 
 
 @router.get("/records.csv", openapi_extra=replies_with("text/csv"))

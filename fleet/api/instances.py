@@ -9,11 +9,13 @@ from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
+from fleet import clock
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Pages
 from fleet.api.rentals import Acted, ChangeIn, Refusal, changed
 from fleet.gate import orders
 from fleet.models import Instance
+from fleet.readouts import costs
 from fleet.readouts import layout as layouts
 from fleet.rules.lifecycle import Kind, Phase, Stage
 from fleet.rules.state import Link
@@ -38,7 +40,8 @@ class InstanceOut(Schema):
     dollars: float
     proofs: int
     errors: int = Field(description="Those that were the machine's fault.")
-    cost_per_proof: float | None
+    cost_per_proof: float | None = Field(description="Its all-in cost: all its dollars over its proofs.")
+    running_cost: float | None = Field(description="Dollars per unit of work while it is busy.")
     created_at: datetime
     ended_at: datetime | None
     end_reason: str
@@ -46,6 +49,12 @@ class InstanceOut(Schema):
     node_host: str | None = Field(description="In the dedicated layout, our host that runs its Curio node.")
     link: Link | None = Field(description="In the dedicated layout, the SSH link. `impostor`: its host key changed.")
     held: layouts.Hindered | None = Field(description="What keeps it from working, through no fault of its machine.")
+
+    @staticmethod
+    def resolve_running_cost(row: Instance, context: dict[str, Any]) -> float | None:
+        if "beliefs" not in context:
+            context["beliefs"] = costs.beliefs(clock.now())
+        return costs.running(row, context["beliefs"])
 
     @staticmethod
     def resolve_node_host(row: Instance) -> str | None:

@@ -39,12 +39,16 @@ def ledger(
 
 
 def rows(by: ledger_totals.By, since: date | None, until: date | None) -> Any:
-    if since and until and since > until:
-        raise HttpError(422, f"since ({since}) is after until ({until}).")
+    check_days(since, until)
     return ledger_totals.table(by, since, until)
 
 
-@router.get("/statement", response=statements.Statement)
+def check_days(since: date | None, until: date | None) -> None:
+    if since and until and since > until:
+        raise HttpError(422, f"since ({since}) is after until ({until}).")
+
+
+@router.get("/statement", response=statements.Statement, exclude_none=True)
 def statement(request: HttpRequest, month: str = "") -> statements.Statement:
     """A month, like 2026-03, from opening to closing credit. The default is this month."""
     try:

@@ -3,7 +3,7 @@ from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
 from fleet.models.diagnoses import Diagnosis
-from fleet.models.earnings import Payment
+from fleet.models.earnings import MarketWork, NonceGap, Payment, Takings, Wallet
 from fleet.models.halts import Halt
 from fleet.models.instances import Instance
 from fleet.models.legacy import ImportedRow
@@ -32,8 +32,10 @@ __all__ = [
     "Lease",
     "LogLine",
     "Machine",
+    "MarketWork",
     "Node",
     "NodeHost",
+    "NonceGap",
     "Note",
     "Notice",
     "Offer",
@@ -48,10 +50,12 @@ __all__ = [
     "Spend",
     "Status",
     "Summary",
+    "Takings",
     "Token",
     "TopUp",
     "Trend",
     "UntriedTask",
+    "Wallet",
     "Worker",
     "change_policy",
     "current_policy",

@@ -74,6 +74,8 @@ class Status(SavesChanges):
     market_full_since = moment()
     sales_facts = models.JSONField(default=dict, blank=True, help_text="The proof market's flow and price.")
     market_stage = models.CharField(max_length=6, blank=True, help_text="How far we have come in leaving the market.")
+    payments_read_at = moment()
+    shared_at = moment(help_text="The market work is summed up to then.")
     search_usage = models.JSONField(null=True, blank=True)
     credit = models.FloatField(null=True, blank=True)
     credit_at = moment()

@@ -92,6 +92,10 @@ class Record(Believed):
     def config(self) -> rules.Config:
         return rules.Config(self.machine_id, self.gpu_name, self.num_gpus)
 
+    @property
+    def cost_per_proof(self) -> float | None:
+        return self.dollars / self.proofs if self.proofs else None
+
     def save(self, *args: Any, **options: Any) -> None:
         self.measured = self.belief.measured  # A column, so that comparing machines need not parse every record.
         super().save(*args, **options)

@@ -4,12 +4,12 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.dispatch import Signal
 from pydantic import BaseModel, Field
 
-from fleet.models import Balance, TopUp
-from fleet.money import ledger, ledger_totals
+from fleet.models import Balance, Status, TopUp, current_policy
+from fleet.money import earnings, ledger, ledger_totals
 
 # Sent with `since` and `until`. A receiver answers with (dollars, cycles whose price is not known).
 model_cost_asked = Signal()
@@ -23,6 +23,18 @@ class BadMonth(ValueError):
 
 class NoRecords(LookupError):
     pass
+
+
+class Earnings(BaseModel):
+    """Of the calendar month. They reach our wallets, not the credit."""
+
+    fil: str
+    atto: str
+    usd: float | None = Field(None, description="This and the next two need the policy's fil_usd.")
+    cost: float | None = None
+    margin: float | None = None
+    payments: int
+    challenges: int
 
 
 class Statement(BaseModel):
@@ -39,6 +51,7 @@ class Statement(BaseModel):
     closing_credit: float
     model_cost: float = Field(description="Paid to the model's provider, not from the credit.")
     unpriced_cycles: int
+    earnings: Earnings | None = Field(None, description="Only for a cluster that sells.")
 
 
 def of(month: str | None, now: datetime) -> Statement:
@@ -80,7 +93,18 @@ def of(month: str | None, now: datetime) -> Statement:
         closing_credit=last,
         model_cost=_cents(sum(dollars for dollars, _ in answers)),
         unpriced_cycles=sum(cycles for _, cycles in answers),
+        earnings=_earnings(start, end),
     )
+
+
+def _earnings(start: datetime, end: datetime) -> Earnings | None:
+    fil_usd = current_policy().fil_usd
+    month = earnings.total(earnings.by_day(Q(hour__gte=start, hour__lt=end), fil_usd).values())
+    if not (month.payments or month.challenges or Status.get().sales.selling):
+        return None
+    month.usd, month.cost = _cents(month.usd), _cents(month.cost)
+    figures = month.figures(fil_usd) | ({"margin": _cents(month.margin)} if fil_usd else {})
+    return Earnings(**figures, payments=month.payments, challenges=month.challenges)
 
 
 def _first_day(month: str | None, now: datetime) -> datetime:

@@ -8,10 +8,11 @@ from django.db.models import Count, Sum
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from curio.types import ATTO
 from fleet import snapshot
 from fleet.gate import halts
 from fleet.models import Action, Alert, Instance, Notice, Status
-from fleet.readouts import layout
+from fleet.readouts import costs, layout, sales
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import ENDED, Phase
@@ -48,6 +49,8 @@ class FleetMetrics(Collector):
             ("credit_dollars", "Credit at Vast.ai. Absent until it is known.", state.credit),
             ("delivered_proofs", "All that our instances have proved.", totals["proofs"]),
             ("spent_dollars", "All that our instances have cost. Vast.ai's bills can correct it.", totals["dollars"]),
+            ("all_in_cost_dollars", "Per proof over 24 hours, with boots and idle time.", costs.all_in(self.now)),
+            *_sales(sales.overview(self.now)),
             ("held_instances", "Kept from working through no fault of theirs.", len(layout.all_held(state))),
             ("approvals_waiting", "Actions that wait for a click.", Action.waiting(self.now).count()),
             ("notices_failing", "Alerts whose delivery is being retried.", failing.count()),
@@ -71,6 +74,24 @@ class FleetMetrics(Collector):
         ):
             by_host = {host.name: int(getattr(host, figure)) for host in hosts}
             yield _split(name, meaning, "host", by_host, by_host)
+
+
+def _sales(found: sales.Selling | None) -> Iterator[tuple[str, str, float | None]]:
+    if not found:
+        return
+    day = found.last_day
+    for name, meaning, atto in (
+        ("earned_24h_fil", "Paid by the proof market in the last 24 clock hours.", day.atto),
+        ("unsettled_fil", "Paid to our wallets, and not yet settled on chain.", found.unsettled),
+        ("ask_fil", "Our ask, per unit of work.", found.ask),
+        ("break_even_ask_fil", "The ask that would have met the last day's all-in cost.", found.break_even_ask),
+    ):
+        yield name, meaning, atto and atto / ATTO
+    yield "challenges_24h", "Unpaid jobs in those hours, which buy work slots.", day.challenges
+    if found.fil_usd:
+        yield "earned_24h_dollars", "Each payment at the fil_usd that it had.", day.usd
+        yield "margin_24h_dollars", "Earned less spent, in the last 24 clock hours.", day.margin
+        yield "margin_yesterday_dollars", "The same for the last whole UTC day.", found.yesterday.margin
 
 
 def _split(name: str, meaning: str, label: str, keys: Iterable[str], values: Mapping[str, int]) -> Metric:

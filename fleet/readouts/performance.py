@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Sum
+
+from curio.types import SNAP_UNITS
 from fleet.models import Instance, Record
-from fleet.readouts import layout
+from fleet.readouts import costs, layout
 from fleet.rules.health import assess
 from fleet.rules.state import FleetState, Stance
 
@@ -24,7 +27,9 @@ class MachinePerf:
     failed_boots: int
     crashes: int
     dollars: float
-    cost_per_proof: float | None
+    units: float  # of work, in its proofs
+    cost_per_proof: float | None  # all-in: every dollar, over its proofs
+    running_cost: float | None  # per unit of work while busy, at its latest rental's price
     stance: Stance
 
 
@@ -46,11 +51,14 @@ class InstancePerf:
     rate: float
     dollars: float
     cost_per_proof: float | None
+    running_cost: float
 
 
 def machines(state: FleetState, machine_id: int | None = None) -> list[MachinePerf]:
     """One entry per machine and GPU configuration that we have rented, most proofs first."""
     records = Record.objects.filter(machine=machine_id) if machine_id else Record.objects.all()
+    running = costs.by_record(state, [machine_id] if machine_id else None)
+    snaps = dict(Instance.objects.filter(snaps__gt=0).values_list("record").annotate(Sum("snaps")))
     return [
         MachinePerf(
             machine_id=record.machine_id,
@@ -67,7 +75,9 @@ def machines(state: FleetState, machine_id: int | None = None) -> list[MachinePe
             failed_boots=record.failed_boots,
             crashes=record.crashes,
             dollars=record.dollars,
-            cost_per_proof=record.dollars / record.proofs if record.proofs else None,
+            units=record.proofs + (SNAP_UNITS - 1) * snaps.get(record.pk, 0),
+            cost_per_proof=record.cost_per_proof,
+            running_cost=running.get(record.pk),
             stance=state.stance(record.machine_id),
         )
         for record in records.defer("evidence").order_by("-proofs", "machine_id")
@@ -95,6 +105,7 @@ def instances(state: FleetState) -> list[InstancePerf]:
             rate=state.rate(view.config),
             dollars=row.dollars,
             cost_per_proof=row.cost_per_proof,
+            running_cost=state.running_cost(view),
         )
         for view in state.instances
         for row in [rows[view.key]]

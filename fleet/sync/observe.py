@@ -7,9 +7,10 @@ from datetime import timedelta
 import vast
 from fleet.clients import Outside
 from fleet.models import Instance, Status, locked
+from fleet.money import shares
 from fleet.rules.lifecycle import Phase
 from fleet.stages import describe, stage
-from fleet.sync import account, clock_rewind, curio_reading, vast_listing
+from fleet.sync import account, clock_rewind, curio_reading, payments, vast_listing
 from fleet.sync.curio_reading import WATCHING, overtaken
 
 logger = logging.getLogger(__name__)
@@ -21,13 +22,8 @@ def observe(outside: Outside, *, with_curio: bool = True) -> None:
     with stage("checking the clock"):
         clock_rewind.restart_timers(outside.clock.now())
     list_instances(outside)
-    with stage("reading Curio"):
-        try:
-            if with_curio:
-                curio_reading.read(outside)
-        except Exception as error:
-            curio_reading.go_blind(f"What Curio shows could not be stored: {describe(error)}", outside.clock.now())
-            raise
+    if with_curio:
+        _read_curio(outside)
     with stage("checking the clock"):  # Again, as the next lines erase the sign of a step made meanwhile.
         clock_rewind.restart_timers(outside.clock.now())
     with locked() as status:
@@ -36,6 +32,21 @@ def observe(outside: Outside, *, with_curio: bool = True) -> None:
             status.watching_since = now
         status.monitored_at = now
         status.save()
+
+
+def _read_curio(outside: Outside) -> None:
+    trouble = ""
+    with stage("reading the payments"):  # First, as the price may decide what counts as demand.
+        trouble = payments.read(outside)
+    with stage("reading Curio"):
+        try:
+            curio_reading.read(outside)
+        except Exception as error:
+            curio_reading.go_blind(f"What Curio shows could not be stored: {describe(error)}", outside.clock.now())
+            raise
+    with stage("the earnings"):
+        payments.keep_alerts(trouble, status := Status.get(), outside.clock.now())
+        shares.keep_up(status)
 
 
 def refresh(outside: Outside) -> None:

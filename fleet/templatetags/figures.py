@@ -1,10 +1,12 @@
 """Figures as the pages show them."""
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 from django import template
 from django.utils.html import format_html
 
+from curio.types import ATTO
 from fleet import clock
 from fleet.rules.words import span
 
@@ -15,6 +17,22 @@ NOTHING = "–"
 @register.filter
 def dollars(amount: float | None) -> str:
     return NOTHING if amount is None else f"${amount:,.2f}"
+
+
+@register.filter
+def signed(amount: float | None) -> str:
+    if amount is None:
+        return NOTHING
+    cents = round(amount, 2)
+    return f"{'+' * (cents > 0)}{'−' * (cents < 0)}{dollars(abs(cents))}"
+
+
+@register.filter
+def fil(atto: int | None) -> str:
+    if atto is None:
+        return NOTHING
+    amount = atto / ATTO
+    return f"{amount:,.2f} FIL" if amount >= 1 else f"{Decimal(f'{amount:.3g}'):f} FIL"
 
 
 @register.filter

@@ -4,17 +4,16 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
-from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 import vast
 from fleet import clock, snapshot
 from fleet.gate import halts
-from fleet.models import Action, Alert, Instance, Spend, Status
-from fleet.money import account_credit, ledger
+from fleet.models import Action, Alert, Instance, Status
+from fleet.money import account_credit
 from fleet.operator.alerts import GRAVITY
-from fleet.readouts import layout
+from fleet.readouts import costs, layout, sales
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import Phase
@@ -97,8 +96,6 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
     planned = plan(state)
     capacity = planned.live_rate + planned.coming_rate
     stale = not status.monitored_at or now - status.monitored_at > snapshot.STALE
-    day = Spend.objects.filter(hour__gt=now - timedelta(days=1))
-    made = day.aggregate(made=Sum("proofs", default=0), paid=Sum(ledger.TOTAL, default=0))
     page = page_of(request, instance_rows.by_urgency(state, planned.health.faults))
     others = Instance.objects.present().filter(ours=False)
     return {
@@ -111,7 +108,8 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
         "capacity_scale": max(capacity, planned.want.rate),
         "paying": Commitment.of(state),
         "days_left": account_credit.days_left(now),
-        "cost_per_proof": made["paid"] / made["made"] if made["made"] else None,
+        "cost_per_proof": costs.all_in(now),
+        "sales": sales.overview(now),
         "status": status,
         "monitor_stale": stale,
         "cycle_stale": (since := status.cycled_at or status.watching_since) and now - since > CYCLE_STALE,

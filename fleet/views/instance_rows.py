@@ -28,7 +28,7 @@ def by_urgency(state: FleetState, faults: Mapping[int, Fault]) -> list[InstanceS
 
 def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[int, Fault]) -> list[dict[str, Any]]:
     shown = {view.key: view for view in views}
-    rows = Instance.objects.only("created_at", "proofs", "errors", "dollars").in_bulk(shown)
+    rows = Instance.objects.only("created_at", "proofs", "errors").in_bulk(shown)
     return [
         {
             "view": view,
@@ -39,6 +39,7 @@ def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[
             "fault": faults.get(key),
             "age": span(state.now - rows[key].created_at),
             "rate": state.rate(view.config),
+            "running_cost": state.running_cost(view),
             "boot": boot(view, state) if view.phase == Phase.BOOTING and not held else None,
         }
         for key, view in shown.items()

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
+from fleet import clock
 from fleet.clients import connect
 from fleet.gate import orders, previews
 from fleet.gate.orders import ORDERS
@@ -14,7 +15,7 @@ from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
-from fleet.readouts import layout
+from fleet.readouts import costs, layout, sales
 from fleet.rules.lifecycle import FITS, Kind
 from fleet.rules.policy import DEDICATED
 from fleet.views import asking, cuzk, timeline
@@ -27,8 +28,13 @@ LOG_LINES, MOST_SOURCES = 200, 12
 @reading
 def instance(request: HttpRequest, vast_id: int) -> HttpResponse:
     row = get_object_or_404(Instance.objects.select_related("machine", "node__host"), vast_id=vast_id)
+    now = clock.now()
+    shares, fil_usd = sales.estimates("instance", [row.pk], now)
     context = {
         "instance": row,
+        "running_cost": costs.running(row, costs.beliefs(now)),
+        "share": shares.get(row.pk),
+        "fil_usd": fil_usd,
         "orders": [(kind, label) for kind, (label, _) in ORDERS.items() if row.ours and row.phase in FITS[kind]],
         "held": layout.held_now().get(row.pk),
         "link": layout.link(row),

@@ -18,7 +18,7 @@ from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
 from fleet.money import ledger_totals
 from fleet.operator.input_checks import LARGEST_ID, Refused, checked
-from fleet.readouts import ranked_offers
+from fleet.readouts import costs, ranked_offers, sales
 from fleet.rules.state import Stance
 from fleet.sync.trends import Points
 from fleet.views import asking, timeline
@@ -50,8 +50,19 @@ def machines(request: HttpRequest) -> HttpResponse:
     shown = Machine.objects.prefetch_related("records").in_bulk(ids)
     noted = dict(Note.objects.in_force(now).filter(machine__in=ids).values_list("machine").annotate(Count("id")))
     rented = set(Instance.objects.ours().present().filter(machine__in=ids).values_list("machine", flat=True))
-    rows = [(shown[key], shown[key].stance_at(now), noted.get(key, 0), key in rented) for key in ids]
-    return render(request, "market/machines.html", context | {"page": page, "rows": rows})
+    running, margins = costs.by_record(costs.beliefs(now), ids), sales.margins("machine", ids, now)
+    rows = [
+        {
+            "machine": shown[key],
+            "stance": shown[key].stance_at(now),
+            "notes": noted.get(key, 0),
+            "rented": key in rented,
+            "records": [(record, running.get(record.pk)) for record in shown[key].records.all()],
+            "margin": margins.get(key),
+        }
+        for key in ids
+    ]
+    return render(request, "market/machines.html", context | {"page": page, "rows": rows, "margins": bool(margins)})
 
 
 @reading
@@ -95,7 +106,9 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
     rentals = Paginator(Instance.objects.filter(machine=machine_id).defer("cuzk"), RENTALS_SHOWN)
     page = rentals.get_page(request.GET.get("page"))
     dollars = ledger_totals.parts_of(Spend.objects.filter(instance__machine=machine_id))
-    current = row.stance_at(now)
+    current, state = row.stance_at(now), costs.beliefs(now)
+    running, margins = costs.by_record(state, [machine_id]), sales.margins("instance", [each.pk for each in page], now)
+    shares, fil_usd = sales.estimates("machine", [machine_id], now)
     context = {
         "machine": row,
         "stance": current,
@@ -105,7 +118,10 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         "error": error,
         "blocking": previews.BLOCKING,
         "left_alone": row.avoid_until and row.avoid_until > now,
-        "records": [(record, best[record.pk][0] if record.pk in best else None) for record in records],
+        "records": [(each, best[each.pk][0] if each.pk in best else None, running.get(each.pk)) for each in records],
+        "share": shares.get(machine_id),
+        "fil_usd": fil_usd,
+        "rentals": [(each, costs.running(each, state), margins.get(each.pk)) for each in page],
         "blames": sum((Counter(record.failures) for record in records), Counter()).most_common(),
         "dollars": dollars.items(),
         "spent": sum(dollars.values()),

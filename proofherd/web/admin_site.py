@@ -11,7 +11,7 @@ from django.urls import reverse
 SECTIONS = {
     "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Knowledge", "Note", "Override", "Halt"),
     "Fleet": ("Instance", "Machine", "Record", "Worker", "Node", "NodeHost", "Diagnosis", "Offer"),
-    "Money": ("Spend", "Bill", "Balance", "TopUp"),
+    "Money": ("Spend", "Bill", "Balance", "TopUp", "Payment", "Takings", "Wallet", "MarketWork"),
     "Agent": ("Message", "Cycle", "Summary", "Compaction", "Memory"),
     "Access": ("User", "Token", "FailedLogin", "LogEntry"),
 }

@@ -18,7 +18,7 @@ from agent.models import Message, Proposal
 from fleet.access.auth import set_role
 from fleet.gate import Asker, Request, act
 from fleet.machines import offers, stances
-from fleet.models import Halt, Instance, Role, Token, UntriedTask
+from fleet.models import Halt, Instance, MarketWork, Role, Token, UntriedTask
 from fleet.models.access import digest
 from fleet.operator import alerts, logs, notes, notices
 from fleet.readouts import diagnosis
@@ -26,8 +26,10 @@ from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Kind
 from fleet.rules.state import Stance
+from fleet.sync import payments
 from tests.support.databases import every_table
 from tests.support.model import call, follow
+from tests.support.payments import pay
 
 DEMAND, NOWHERE = 100, "http://127.0.0.1:1"
 PASSWORD, TOKEN = "a sample password", "a-sample-token"
@@ -49,6 +51,7 @@ def play(herd, model):
         _lose_one(herd)
         _import_legacy()
         _log_in()
+        _sell(herd)
         offers.browse(herd.outside, vast.Query.parse("num_gpus=1"))
     settings.MODEL = ""
     alerts.raise_alert(Concern("sample", Severity.WARNING, "A sample alert."), "agent", herd.clock.now())
@@ -83,6 +86,14 @@ def _lose_one(herd):
     herd.run(minutes=5)
     herd.clock.advance(timedelta(microseconds=123_456))
     herd.cycles(65, 1)
+
+
+def _sell(herd):
+    """The story's own work is on sectors, so its market rows are put in."""
+    now = herd.clock.now()
+    pay(herd, (5, 2**70), (6, 2**70 + 1), (8, 2**71))
+    payments.read(herd.outside)
+    MarketWork.objects.create(day=now.date(), instance=Instance.objects.first(), units=2.6)
 
 
 def _import_legacy():

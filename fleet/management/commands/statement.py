@@ -4,6 +4,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from fleet import clock
 from fleet.money import statements
+from fleet.rules.words import counted
+from fleet.templatetags.figures import signed
 
 
 class Command(BaseCommand):
@@ -20,7 +22,7 @@ class Command(BaseCommand):
             raise CommandError(str(error), returncode=2) from None
         except statements.NoRecords as error:
             raise CommandError(str(error)) from None
-        self.stdout.write(found.model_dump_json() if as_json else _text(found))
+        self.stdout.write(found.model_dump_json(exclude_none=True) if as_json else _text(found))
 
 
 def _text(found: statements.Statement) -> str:
@@ -38,5 +40,17 @@ def _text(found: statements.Statement) -> str:
         found.note,
         *(f"{name:<26}{dollars:>z12,.2f}" for name, dollars in rows.items()),
         f"The model cost ${found.model_cost:,.2f}, which is not paid from the credit.{unpriced}",
+        _earned(found.earnings) if found.earnings else "",
     ]
     return "\n".join(filter(None, lines))
+
+
+def _earned(month: statements.Earnings) -> str:
+    lines = [f"The market paid {month.fil} FIL in the calendar month, in {counted(month.payments, 'payment')}."]
+    if month.challenges:
+        lines.append(f"{counted(month.challenges, 'unpaid challenge')} went to buying work slots.")
+    if month.margin is None:
+        lines.append("Set the policy's fil_usd to see the margin.")
+    else:
+        lines.append(f"Earned ${month.usd:,.2f}, spent ${month.cost:,.2f}: a margin of {signed(month.margin)}.")
+    return "\n".join(lines)
