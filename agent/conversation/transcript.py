@@ -1,6 +1,7 @@
 """The conversation as the model reads it: stored rows in, a valid request that fits out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 
 from django.conf import settings
@@ -8,8 +9,8 @@ from django.db import transaction
 
 from agent import prompt, summary
 from agent.conversation import compaction, inbox
-from agent.llm import model_client, tokens
-from agent.llm.loop import Call, Message, ModelError, Tool
+from agent.llm import failures, model_client, tokens, wire
+from agent.llm.loop import Call, Message, ModelError, Thought, Tool
 from agent.models import Compaction, Cycle, Voice
 from agent.models import Message as Row
 from agent.text import clean, scrub
@@ -18,6 +19,7 @@ from agent.turn import Turn
 LEAST_ROOM = 600  # tokens for the conversation, below which the model cannot work
 STORED_LIMIT = 20_000  # characters
 NO_RESULT = "No result was recorded, since Proofherd was interrupted. The summary shows whether it took effect."
+GO_ON = "Go on from those results."
 VOICES = {"assistant": Voice.MODEL, "tool": Voice.TOOL, "user": Voice.ACCOUNT}
 
 
@@ -36,10 +38,13 @@ class History:
         self.summary = Message("user", text)
         self.answer: Row | None = None
         self.said: list[str] = []
+        self.halved = False  # The last request was cut shorter than the next will be.
+        self.thoughts: dict[int, Thought] = {}  # by row; never stored, since only this model wants them, and only now
 
     @property
     def messages(self) -> list[Message]:
-        return [self._read(row) for row in self.rows]
+        messages, earlier = [self._read(row) for row in self.rows], self._earlier()
+        return wire.carried(messages[:earlier]) + messages[earlier:]
 
     @property
     def concluded(self) -> bool:
@@ -59,6 +64,8 @@ class History:
             call_id=message.call_id,
         )
         self.rows.append(row)
+        if message.thought:
+            self.thoughts[row.pk] = message.thought
         if row.voice == Voice.MODEL and row.text.strip():
             self.answer = row
             self.said.append(row.text)
@@ -72,25 +79,42 @@ class History:
                 f"its window is too small: a request may have {self.limits.request:,} tokens, and the prompt, tools "
                 f"and summary take {fixed:,}. Check PROOFHERD_MODEL_WINDOW."
             )
-        if self._used() > max(self.limits.scaled(tokens.FOLD_AT) - fixed, room * 2 // 3):
-            self._compact(room)
+        fold_at = max(self.limits.scaled(tokens.FOLD_AT) - fixed, room * 2 // 3)
+        halved, self.halved = self.halved, False
+        if halved or self._used() > (room if self.thoughts else fold_at):
+            with self._rewriting():
+                if self._used() > fold_at:
+                    self._compact(room)
         try:
             return self.turn.client(self._request(room), tools)
-        except model_client.TooLong:
-            room = max(LEAST_ROOM, self._used() // 2)
-            self._compact(room)
+        except failures.TooLong:
+            room, self.halved = max(LEAST_ROOM, self._used() // 2), True
+            with self._rewriting():
+                self._compact(room)
             return self.turn.client(self._request(room), tools)
-        except model_client.Filtered:
+        except failures.Filtered:
             if not self.folded and not self._earlier():
                 raise
             return self._afresh(room, tools)
+
+    @contextmanager
+    def _rewriting(self) -> Iterator[None]:
+        """A signed thought cannot be cut, and holds only while all before it stays as it was. So the thoughts go.
+
+        Providers ask only for those since the user last spoke, so the user then speaks.
+        """
+        had_thoughts, self.thoughts = bool(self.thoughts), {}
+        yield
+        if had_thoughts and self.rows and self.rows[-1].voice == Voice.TOOL:
+            self.add(Message("user", GO_ON))
 
     def _afresh(self, room: int, tools: Sequence[Tool]) -> Message:
         """One sentence that a provider's filter dislikes would fail every request from now on.
 
         The past is set aside only if the request passes without it.
         """
-        self.folded, self.rows = None, self.rows[self._earlier() :]
+        with self._rewriting():
+            self.folded, self.rows = None, self.rows[self._earlier() :]
         reply, now = self.turn.client(self._request(room), tools), self.turn.outside.clock.now()
         with transaction.atomic():
             self.folded = Compaction.objects.create(created_at=now, through=self.start - 1, text=compaction.AFRESH)
@@ -124,7 +148,8 @@ class History:
     def _read(self, row: Row) -> Message:
         most = self.limits.scaled(tokens.RESULT)
         if row.voice == Voice.MODEL:
-            return Message("assistant", tokens.cut(row.text, most), tuple(Call(**call) for call in row.calls))
+            calls = tuple(Call(**call) for call in row.calls)
+            return Message("assistant", tokens.cut(row.text, most), calls, thought=self.thoughts.get(row.pk))
         if row.voice == Voice.TOOL:
             return Message("tool", tokens.cut(row.text, most), call_id=row.call_id)
         if row.voice == Voice.OPERATOR:

@@ -15,6 +15,14 @@ logger = logging.getLogger(__name__)
 MOST_MODEL_CALLS, MOST_TOOL_CALLS = 8, 40
 ARGUMENTS_LIMIT, RESULT_LIMIT = 10_000, 12_000  # characters
 EMPTY = "its replies were empty"
+CUT = (
+    "its reply reached the limit on length before it was finished. Choose a model that thinks less, or a larger window"
+)
+IN_TEXT = (
+    "its server left thoughts or a tool call in the reply's text, so the reply was not used. Turn on the server's "
+    "parsers for this model (llama.cpp: --jinja; vLLM: --tool-call-parser and --reasoning-parser)"
+)
+WASTED = (EMPTY, CUT, IN_TEXT)  # Unlike an outage, these are paid for, and last.
 NUDGE = "Your reply was empty. Call a tool, or say why nothing should be done."
 
 
@@ -38,11 +46,21 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class Thought:
+    """The reasoning and signatures that came with a reply's calls. Its provider wants them back unchanged."""
+
+    fields: dict[str, Any]
+    call_fields: dict[int, dict[str, Any]]  # by the call's position
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     calls: tuple[Call, ...] = ()
     call_id: str = ""  # the call that a tool's message answers
+    thought: Thought | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,43 +4,32 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from hashlib import sha256
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.conf import settings
-from pydantic import BaseModel
 
-from agent.llm import tokens
-from agent.llm.loop import Call, Message, ModelError, Tool
+from agent.llm import replies, tokens, wire
+from agent.llm.failures import Filtered, Passing, TooLong, explained
+from agent.llm.loop import Message, ModelError, Tool
 from agent.llm.provider import litellm
-from agent.text import clean, one_line, scrub
+from agent.text import scrub
 
 RETRY_SECONDS = 2
-TEXT_LIMIT, ERROR_LIMIT = 8000, 400
-PASSING = (408, 429, 500, 502, 503, 504, 529)
-SCHEMA_WORDS = ("type", "description", "enum")  # what every provider understands
-TOO_LONG = re.compile(r"context[ _]?(window|length|size)|prompt is too long", re.I)
-FILTERED = re.compile(r"content[ _]?(filter|policy|management|moderation)|usage policy", re.I)
 PER_REQUEST = 200  # tokens that a provider adds, to explain tools
-
-
-class TooLong(ModelError):
-    """The request does not fit, by our count or by the provider's."""
-
-
-class Filtered(ModelError):
-    """The provider has twice refused something that the request says."""
+LOCAL = ("ollama", "lm_studio", "llamafile", "hosted_vllm")
+WINDOWS = tuple(2**power for power in range(11, 16))  # that local servers have by default
+REPLY_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens", re.I)
+WANTED = re.compile(r"passed back|missing|required", re.I)
 
 
 def size(messages: Sequence[Message], tools: Sequence[Tool]) -> int:
-    return PER_REQUEST + tokens.size(messages) + sum(tokens.count(json.dumps(_schema(tool))) for tool in tools)
+    return PER_REQUEST + tokens.size(messages) + sum(tokens.count(json.dumps(wire.schema(tool))) for tool in tools)
 
 
 @dataclass(slots=True)
 class Client:
-    """The configured model, and what it has used."""
+    """The configured model, what it has used, and what its server has asked of us."""
 
     before_call: Callable[[], object]
     sleep: Callable[[float], object]
@@ -48,42 +37,60 @@ class Client:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    _reasoning: wire.Reasoning = field(default_factory=wire.Reasoning.expected)
+    _long_replies: bool = True
 
     def __call__(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Message:
         """Raises ModelError, and whatever `before_call` does."""
         limits = tokens.Limits.of_model()
-        request = {"messages": _sent_all(_fitted(messages, tools, limits)), "max_tokens": limits.reply}
-        if tools:
-            request["tools"] = [_schema(tool) for tool in tools]
+        fitted = _fitted(messages, tools, limits)
         self.calls += 1
         retried = False
         while True:
             self.before_call()
             try:
-                return self._read(litellm().completion(**request, **_options()))
+                return self._ask(fitted, tools, limits)
             except Exception as error:  # Providers and their adapters fail in every way there is.
-                text = one_line(str(error) or type(error).__name__, ERROR_LIMIT)
-                if isinstance(error, litellm().ContextWindowExceededError) or TOO_LONG.search(text):
-                    raise TooLong(text) from None
-                passing = getattr(error, "status_code", None) in PASSING
-                filtered = isinstance(error, litellm().ContentPolicyViolationError) or FILTERED.search(text)
-                if retried or not (passing or filtered):
-                    raise (Filtered if filtered and not passing else ModelError)(text) from None
+                if self._adapt(error):
+                    continue
+                failure = explained(error)
+                if retried or not isinstance(failure, Passing | Filtered):
+                    raise failure from None
             retried = True
             self.sleep(RETRY_SECONDS)
 
-    def _read(self, response: Any) -> Message:
+    def _ask(self, messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.Limits) -> Message:
+        response = litellm().completion(
+            messages=wire.conversation(messages, self._reasoning),
+            tools=[wire.schema(tool) for tool in tools] or None,
+            max_tokens=limits.room_after(size(messages, tools)) if self._long_replies else limits.reply,
+            **_options(limits),
+        )
+        if cost := response._hidden_params.get("response_cost"):
+            self.cost = (self.cost or 0) + cost
         if usage := getattr(response, "usage", None):
             self.input_tokens += max(0, usage.prompt_tokens or 0)
             self.output_tokens += max(0, usage.completion_tokens or 0)
-        if cost := response._hidden_params.get("response_cost"):
-            self.cost = (self.cost or 0) + cost
-        message = response.choices[0].message
-        calls = (
-            Call(str(call.id or ""), str(call.function.name or ""), str(call.function.arguments or ""))
-            for call in message.tool_calls or ()
-        )
-        return Message("assistant", clean(message.content or "", TEXT_LIMIT), tuple(calls))
+            if _was_cut(messages, tools, usage.prompt_tokens or 0):
+                raise ModelError(
+                    f"its server read only {usage.prompt_tokens:,} tokens of the request, and dropped the rest. "
+                    "Give the server a larger window, and set PROOFHERD_MODEL_WINDOW to that"
+                )
+        return replies.read(response, tools)
+
+    def _adapt(self, error: Exception) -> bool:
+        """A server that litellm does not know tells its rules by refusing. Each change is made at most once."""
+        if getattr(error, "status_code", None) not in (400, 422):
+            return False
+        if "reasoning_content" in str(error):
+            wanted = wire.Reasoning.ALWAYS if WANTED.search(str(error)) else wire.Reasoning.NEVER
+            if self._reasoning not in (wanted, wire.Reasoning.NEVER):
+                self._reasoning = wanted
+                return True
+        elif self._long_replies and REPLY_LIMIT.search(str(error)):
+            self._long_replies = False
+            return True
+        return False
 
 
 def _fitted(messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.Limits) -> list[Message]:
@@ -100,71 +107,30 @@ def _fitted(messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.L
     return fitted
 
 
-def _options() -> dict[str, Any]:
+def _was_cut(messages: Sequence[Message], tools: Sequence[Tool], read: int) -> bool:
+    """By the server's own count: it is less than any tokenizer would give, or it stops just at a usual window.
+
+    A count below the smallest window is not of the whole prompt: some servers leave out what they had cached.
+    """
+    if not (settings.MODEL_URL or settings.MODEL.startswith(LOCAL)) or read < 0.95 * WINDOWS[0]:
+        return False
+    texts = [message.text for message in messages if not message.calls] + [tool.description for tool in tools]
+    at_window = any(-1 <= read - window <= 3 for window in WINDOWS)
+    return read < sum(map(tokens.least, texts)) or (at_window and read * tokens.MARGIN < size(messages, tools))
+
+
+def _options(limits: tokens.Limits) -> dict[str, Any]:
     key = settings.MODEL_KEY
     if not key and settings.MODEL_URL and settings.MODEL.startswith("openai/"):
         key = os.environ.get("OPENAI_API_KEY") or "none"  # A local server needs no key, but the client insists.
+    # Under `ollama/`, litellm imitates tools with a prompt. Ollama's chat route has real ones.
+    model = re.sub("^ollama/", "ollama_chat/", settings.MODEL)
     return {
-        "model": settings.MODEL,
+        "model": model,
         "api_key": key or None,
         "api_base": settings.MODEL_URL or None,
         "timeout": settings.MODEL_TIMEOUT,
         "max_retries": 0,
         "drop_params": True,
+        **({"num_ctx": limits.window} if model.startswith("ollama_chat/") else {}),
     }
-
-
-def _sent_all(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Some chat templates insist that the user and the assistant take turns."""
-    sent: list[dict[str, Any]] = []
-    for message in messages:
-        after = sent[-1]["role"] if sent and message.role == "user" else ""
-        if after == "user":
-            sent[-1]["content"] += f"\n\n{message.text}"
-            continue
-        if after == "tool":
-            sent.append({"role": "assistant", "content": "…"})  # It fits in the tokens counted for each message.
-        sent.append(_sent(message))
-    if _is_claude():  # Anthropic caches only up to a mark. Others need none.
-        turn = max((index for index, one in enumerate(sent) if one["role"] == "user"), default=0)
-        for index in (0, max(0, turn - 1), -1):
-            sent[index]["cache_control"] = {"type": "ephemeral"}
-    return sent
-
-
-def _sent(message: Message) -> dict[str, Any]:
-    sent: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.calls:
-        sent["content"] = sent["content"] if message.text.strip() else None
-        sent["tool_calls"] = [
-            {"id": _id(call.id), "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-    if message.call_id:
-        sent["tool_call_id"] = _id(message.call_id)
-    return sent
-
-
-def _is_claude() -> bool:
-    return "claude" in settings.MODEL.lower()
-
-
-def _id(id: str) -> str:
-    """The history may hold another model's ids, and Anthropic takes only plain ones."""
-    return sha256(id.encode()).hexdigest()[:24] if _is_claude() and not re.fullmatch(r"[\w-]{1,64}", id, re.A) else id
-
-
-def _schema(tool: Tool) -> dict[str, Any]:
-    parameters = json.loads(_parameters(tool.arguments))  # A copy, since litellm changes what it is given.
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-@cache
-def _parameters(arguments: type[BaseModel]) -> str:
-    full = arguments.model_json_schema()
-    properties = {
-        name: {word: field[word] for word in SCHEMA_WORDS if word in field}
-        for name, field in full["properties"].items()
-    }
-    return json.dumps({"type": "object", "properties": properties, "required": full.get("required", [])})

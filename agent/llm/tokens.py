@@ -11,10 +11,11 @@ from django.conf import settings
 from agent.llm.loop import Message
 from agent.llm.provider import litellm
 
-MOST_REQUEST, MOST_REPLY = 30_000, 4096
+MOST_REQUEST, MOST_REPLY, MOST_WITH_THOUGHT = 30_000, 4096, 16_384
 FOLD_AT, KEEP, RESULT = 24_000, 8000, 3000
 FULL_SUMMARY_FROM = 20_000  # a smaller request gets the compact summary
 MARGIN = 1.1  # for tokenizers less thrifty than the one that litellm bundles
+THRIFTIEST = 0.85  # and for those that are more so
 PER_MESSAGE, PER_CALL = 8, 20  # roles, ids and a chat template's marks
 SHORTEST = 40  # Cut further, a text says nothing.
 GAP, LEFT_OUT = " […cut to fit…] ", "(Left out: {} older.)"
@@ -23,15 +24,23 @@ GAP, LEFT_OUT = " […cut to fit…] ", "(Left out: {} older.)"
 @dataclass(frozen=True, slots=True)
 class Limits:
     request: int
-    reply: int
+    reply: int  # always left for it
+    longest_reply: int
+    window: int  # as much of it as we can use
 
     @classmethod
     def of_model(cls) -> "Limits":
         known = litellm().model_cost
         figures = known.get(settings.MODEL) or known.get(settings.MODEL.partition("/")[2]) or {}
         window = settings.MODEL_WINDOW or figures.get("max_input_tokens") or MOST_REQUEST + MOST_REPLY
-        reply = min(MOST_REPLY, window // 8, figures.get("max_output_tokens") or MOST_REPLY)
-        return cls(min(MOST_REQUEST, window - reply), reply)
+        longest = MOST_REPLY if figures and not figures.get("supports_reasoning") else MOST_WITH_THOUGHT
+        longest = min(longest, figures.get("max_output_tokens") or longest)
+        reply = min(MOST_REPLY, window // 8, longest)
+        return cls(min(MOST_REQUEST, window - reply), reply, longest, min(window, MOST_REQUEST + longest))
+
+    def room_after(self, request: int) -> int:
+        """Thinking counts as part of the reply, so a model that may think gets what the window has left."""
+        return min(self.longest_reply, self.window - request)
 
     def scaled(self, tokens: int) -> int:
         return tokens * self.request // MOST_REQUEST
@@ -48,9 +57,16 @@ def count(text: str) -> int:
     return math.ceil(MARGIN * len(litellm().encoding.encode_ordinary(text))) + digits
 
 
+@lru_cache(maxsize=4096)
+def least(text: str) -> int:
+    """On the low side. Tokenizers differ most on other scripts and on padding, so those are left out."""
+    return int(THRIFTIEST * len(litellm().encoding.encode_ordinary(" ".join(re.findall(r"[!-~]+", text)))))
+
+
 def size(messages: Sequence[Message]) -> int:
     calls = sum(PER_CALL + count(call.name) + count(call.arguments) for m in messages for call in m.calls)
-    return calls + sum(PER_MESSAGE + count(message.text) for message in messages)
+    thoughts = sum(message.thought.tokens for message in messages if message.thought)
+    return calls + thoughts + sum(PER_MESSAGE + count(message.text) for message in messages)
 
 
 def cut(text: str, most: int) -> str:

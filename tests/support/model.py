@@ -76,6 +76,11 @@ def _well_formed(function):
         return False
 
 
+def text_and_calls(reply):
+    parts = reply if isinstance(reply, list) else [reply]
+    return " ".join(part for part in parts if isinstance(part, str)), [part for part in parts if isinstance(part, dict)]
+
+
 class ScriptedModel(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -99,13 +104,16 @@ class ScriptedModel(ThreadingHTTPServer):
         if problem := objection(request) or (path != "/v1/chat/completions" and path) or request.get("stream"):
             self.rejected.append(problem)
             return 400, {"error": {"message": problem, "type": "invalid_request_error"}}
-        reply = self.replies.popleft() if self.replies else self.default
-        reply = reply(request) if callable(reply) else reply
+        reply = self.next_reply(request)
         if isinstance(reply, int):
             return reply, {"error": {"message": self.error_text, "type": "server_error"}}
-        parts = reply if isinstance(reply, list) else [reply]
-        calls = [part for part in parts if isinstance(part, dict)]
-        text = " ".join(part for part in parts if isinstance(part, str))
+        return self.completion(request, *text_and_calls(reply))
+
+    def next_reply(self, request):
+        reply = self.replies.popleft() if self.replies else self.default
+        return reply(request) if callable(reply) else reply
+
+    def completion(self, request, text, calls):
         message = {"role": "assistant", "content": text or None, **({"tool_calls": calls} if calls else {})}
         return 200, {
             "id": f"chatcmpl-{len(self.requests)}",

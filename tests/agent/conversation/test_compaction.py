@@ -143,9 +143,9 @@ def test_a_window_too_small_for_the_prompt_is_named_and_the_rules_take_over(want
 
 def test_the_window_is_litellms_figure_unless_it_is_set(settings):
     settings.MODEL = "openai/gpt-4"
-    assert tokens.Limits.of_model() == tokens.Limits(7168, 1024)
+    assert tokens.Limits.of_model() == tokens.Limits(7168, 1024, 4096, 8192)
     settings.MODEL_WINDOW = 200_000
-    assert tokens.Limits.of_model() == tokens.Limits(30_000, 4096)
+    assert tokens.Limits.of_model() == tokens.Limits(30_000, 4096, 4096, 34_096)
 
 
 def test_a_client_on_its_own_keeps_to_the_limit(model, settings):

@@ -1,0 +1,3 @@
+from tests.support.providers import serve
+
+__all__ = ["serve"]
