@@ -124,6 +124,7 @@ class Account:
             "gpu_ids": [box * 16 + n for n in sorted(gpus)],
             "gpu_ram": gpu_ram,
             "gpu_total_ram": gpu_ram * listing.num_gpus,
+            "gpu_mem_bw": 880.0,
             "gpu_arch": "nvidia",
             "compute_cap": listing.compute_cap,
             "cuda_max_good": listing.cuda,
@@ -194,6 +195,9 @@ class Account:
             "cpu_ram": row["cpu_ram"] / GPU_SHARE,
             "mem_limit": row["cpu_ram"] * 0.96 / 1000 if up else None,
             "gpu_util": 100.0 if status in ("running", "exited") else None,  # says nothing of real use
+            "gpu_temp": 61.0 if up else None,
+            "cpu_util": 35.0 if up else None,
+            "mem_usage": row["cpu_ram"] * 0.6 / 1000 if up else None,
             **dict.fromkeys(("disk_usage", "disk_util"), -1),
             "inet_down_billed": 1e6 * self._downloaded_gb(rental, row["inet_down_cost"]) if status else None,
             "inet_up_billed": 0.0 if status else None,

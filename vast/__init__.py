@@ -16,7 +16,7 @@ from vast.errors import (
 )
 from vast.query import Query, QueryError
 from vast.rows import parse_offer
-from vast.types import Charge, Instance, Offer, TopUp
+from vast.types import Charge, Instance, Offer, Specs, TopUp
 
 __all__ = [
     "AccountRefused",
@@ -34,6 +34,7 @@ __all__ = [
     "QueryError",
     "QuotaExceeded",
     "RateLimited",
+    "Specs",
     "SystemClock",
     "TopUp",
     "Unclear",

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from vast.redact import SHORT, redact
-from vast.types import Charge, Instance, Offer, TopUp
+from vast.types import Charge, Instance, Offer, Specs, TopUp
 
 KB_PER_GB = 1e6
 FIRST_TIMESTAMP = 1_451_606_400  # 2016, before Vast.ai
@@ -19,6 +19,7 @@ DEEPEST = 8
 # Beyond these a figure is broken, or in another unit.
 MOST_DOLLARS, MOST_PER_GB, MOST_GB = 1e7, 1e3, 1e7
 MOST_GPUS, MOST_CORES, MOST_RAM_MB, MOST_MBPS, MOST_COMPUTE_CAP = 64, 4096, 3.2e7, 1e6, 1e4
+MOST_CELSIUS, MOST_CUDA = 1e3, 1e3
 LEAST_DPH = 0.005
 # Vast.ai adds variables of its own to a container, such as CONTAINER_API_KEY, and we never learn their values.
 NAMED_SECRET = re.compile(r"""(?i)(?:api_key|token)(?:=|\\?["']: ?)\\?["']?([\w-]{16,})""")
@@ -151,6 +152,35 @@ def _status_message(row: Mapping[str, Any]) -> str:
     return redact(text, [v for v in values if isinstance(v, str) and len(v) >= SHORT] + NAMED_SECRET.findall(text))
 
 
+def _specs(row: Mapping[str, Any]) -> Specs:
+    """Its two texts are taken only in their proper forms, so neither can carry a secret."""
+
+    def figure(key: str, most: float) -> float:
+        return _amount(row.get(key), most) or 0.0
+
+    driver, address = _text(row.get("driver_version")), ""
+    with suppress(ValueError):
+        address = str(ipaddress.ip_address(_text(row.get("public_ipaddr")).partition("%")[0]))
+    return Specs(
+        cpu_ram_mb=round(figure("cpu_ram", MOST_RAM_MB)),
+        gpu_ram_mb=round(figure("gpu_ram", MOST_RAM_MB)),
+        gpu_frac=figure("gpu_frac", 1),
+        gpu_mem_bw=figure("gpu_mem_bw", MOST_GB),
+        cuda_version=figure("cuda_max_good", MOST_CUDA),
+        driver_version=driver if re.fullmatch(r"[0-9.]{1,16}", driver) else "",
+        inet_down_mbps=figure("inet_down", MOST_MBPS),
+        inet_up_mbps=figure("inet_up", MOST_MBPS),
+        mem_limit_gb=figure("mem_limit", MOST_GB),
+        disk_space_gb=figure("disk_space", MOST_GB),
+        reliability=figure("reliability", 1) or figure("reliability2", 1),
+        public_ip=address,
+        gpu_util=figure("gpu_util", 100 * MOST_GPUS),
+        gpu_temp=figure("gpu_temp", MOST_CELSIUS),
+        cpu_util=figure("cpu_util", 100 * MOST_CORES),
+        mem_usage_gb=figure("mem_usage", MOST_GB),
+    )
+
+
 def parse_instance(row: object, now: datetime | None = None) -> Instance:
     row = _mapping(row)
     if not (instance_id := identifier(row.get("id"))):
@@ -178,6 +208,7 @@ def parse_instance(row: object, now: datetime | None = None) -> Instance:
         image=_text(row.get("image_uuid")),
         ssh_command=next((f"ssh -p {port} root@{host}" for host, port in routes), ""),
         ssh_routes=routes,
+        specs=_specs(row),
         started_at=started_at,
         ends_at=_time(row.get("end_date")),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,27 @@ class Offer:
     cpu_cores: float | None = None  # this offer's share of the host's vCPUs
     compute_cap: float | None = None  # times 100
     direct: bool = False  # it has an open port, so SSH need not pass through Vast.ai's proxy
+
+
+class Specs(NamedTuple):
+    """A rental's hardware and gauges, only to be shown: the gauges are slow and unreliable. 0 or empty is unknown."""
+
+    cpu_ram_mb: int = 0  # the whole machine's, unlike an offer's
+    gpu_ram_mb: int = 0  # per GPU
+    gpu_frac: float = 0.0
+    gpu_mem_bw: float = 0.0  # GB/s
+    cuda_version: float = 0.0
+    driver_version: str = ""
+    inet_down_mbps: float = 0.0
+    inet_up_mbps: float = 0.0
+    mem_limit_gb: float = 0.0
+    disk_space_gb: float = 0.0
+    reliability: float = 0.0
+    public_ip: str = ""
+    gpu_util: float = 0.0  # percent
+    gpu_temp: float = 0.0  # °C
+    cpu_util: float = 0.0  # percent
+    mem_usage_gb: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +75,7 @@ class Instance:
     started_at: datetime | None = None
     ends_at: datetime | None = None
     ssh_routes: tuple[tuple[str, int], ...] = ()  # host and port: the direct one, then the proxy's
+    specs: Specs = Specs()  # noqa: RUF009 (it is a tuple)
 
 
 @dataclass(frozen=True, slots=True)

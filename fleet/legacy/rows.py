@@ -15,7 +15,7 @@ WHOLE = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 LABEL = re.compile(r"C\.([0-9]{1,18})")
 GO_ZONE = re.compile(r"( [+-][0-9]{4})? [A-Z]{3,5}(?: m=\S+)?$")  # Go prints "… +0000 UTC".
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
-LARGEST_RUNNER_ID, MOST_GPUS, MOST_DPH = 2**53, 1000, 10_000
+LARGEST_RUNNER_ID, MOST_GPUS, MOST_DPH, MOST_RAM_MB = 2**53, 1000, 10_000, 32_000_000
 COUNTER = "runner_id_seq"
 
 
@@ -73,6 +73,10 @@ def keyed_by_host(row: Row) -> bool:
 # Each `key` is the same in every copy of the file, in either layout, and so tells what has been imported.
 
 
+def rental_key(vast_id: int, uuid: str) -> str:
+    return f"{vast_id} {uuid[:64]}"
+
+
 @dataclass(frozen=True, slots=True)
 class Rental:
     vast_id: int
@@ -92,10 +96,11 @@ class Rental:
     bench_done_at: datetime | None
     killed_at: datetime | None
     kill_reason: str
+    specs: dict[str, int | str]  # by the names of /api/dashboard
 
     @property
     def key(self) -> str:
-        return f"{self.vast_id} {self.uuid[:64]}"
+        return rental_key(self.vast_id, self.uuid)
 
     @property
     def killed(self) -> bool:
@@ -111,6 +116,7 @@ class Benchmark:
     config: Config
     best_rate: float
     measured_at: datetime | None  # of its latest run, which may not be the best
+    cpu_ram_mb: int | None
 
     @property
     def key(self) -> str:
@@ -178,6 +184,8 @@ def _rental(cells: Cells) -> Rental:
         bench_done_at=cells.moment("bench_done_at"),
         killed_at=cells.moment("killed_at"),
         kill_reason=cells.text("kill_reason"),
+        specs={name: cells.whole(name, MOST_RAM_MB) or 0 for name in ("cpu_ram_mb", "gpu_ram_mb")}
+        | {name: cells.text(name)[:300] for name in ("ssh_cmd", "public_ip")},
     )
 
 
@@ -187,7 +195,8 @@ def _benchmark(cells: Cells) -> Benchmark:
         raise Left("it does not say which GPUs, or how many")
     if not (rate := cells.number("bench_rate", MOST_RATE_PER_GPU * num_gpus)):
         raise Left(f"its bench_rate is not a number above 0 and at most {MOST_RATE_PER_GPU:,.0f} per GPU")
-    return Benchmark(Config(machine_id, gpu_name, num_gpus), rate, cells.moment("measured_at"))
+    config = Config(machine_id, gpu_name, num_gpus)
+    return Benchmark(config, rate, cells.moment("measured_at"), cells.whole("cpu_ram_mb", MOST_RAM_MB))
 
 
 def _bad_host(cells: Cells) -> BadHost:

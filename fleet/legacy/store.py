@@ -153,6 +153,7 @@ class _Keeper:
         for name in ("registered_at", "param_done_at", "bench_done_at"):
             setattr(instance, name, (moment := getattr(rental, name)) and self._past(moment))
         instance.bench_rate, instance.min_rate = rental.bench_rate, rental.min_rate
+        instance.asked_rate = rental.min_rate  # for a benchmark that is still to come
         # Never False, which would have the monitor destroy it as soon as it was adopted.
         instance.bench_passed = True if rental.bench_rate and rental.bench_rate >= rental.min_rate else None
         instance.save()

@@ -1,7 +1,7 @@
 """One rental, from our intent to its end."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from operator import attrgetter
 from uuid import uuid4
@@ -33,6 +33,7 @@ class Shown:
     claims: int = 0  # the listings in a row that have shown such a price
     risen_from: float | None = None  # the agreed price, while a rise that was borne out stands in its place
     ssh_routes: Sequence[tuple[str, int]] = ()
+    specs: Mapping[str, float | str] = field(default_factory=dict)  # for /api/dashboard, by its names
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,6 +64,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
         ssh_command=storable(row.ssh_command, 300),
         ssh_routes=row.ssh_routes,
+        specs=row.specs._asdict() | {"host_id": row.host_id or 0, "geolocation": storable(row.location, 100)},
         mismatch=mismatch,
     )
     if instance.shown.status != last.status or not instance.status_since:

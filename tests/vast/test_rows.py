@@ -41,3 +41,9 @@ def test_a_high_price_stays_high():
 def test_absurd_money_is_left_out():
     assert rows.parse_charge({"source": "instance-1", "amount": 1e300}) is None
     assert rows.parse_top_up({"type": "credit", "start": NOW.timestamp(), "amount": -1e300}) is None
+
+
+@pytest.mark.parametrize("value", [None, -1, 1e308, "TOKEN=abc", ["x"]])
+def test_specs_that_are_out_of_form_are_unknown(value):
+    keys = ("cpu_ram", "gpu_util", "gpu_temp", "mem_usage", "cuda_max_good", "driver_version", "public_ipaddr")
+    assert not any(rows.parse_instance({"id": 1} | dict.fromkeys(keys, value)).specs)

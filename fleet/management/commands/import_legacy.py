@@ -4,7 +4,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 import vast
 from fleet import clients, clock
-from fleet.legacy import report, source, store
+from fleet.legacy import pass_marks, report, source, store
+from fleet.models import current_policy
 from fleet.operator.input_checks import AGENT
 
 
@@ -39,6 +40,7 @@ class Command(BaseCommand):
             report.tables(found, result),
             report.authors(result, operators),
             report.host_ids(result, listing),
+            pass_marks.suggestion(result, listing, current_policy()),
             report.unchecked(result, why_not) if why_not else report.adoptions(result, listing),
             ["This was a dry run: nothing was changed." if dry_run else "Imported. Nothing was adopted or destroyed."],
         ]
