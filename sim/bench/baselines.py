@@ -1,6 +1,7 @@
 """Our readings of other autoscalers' published rules. They are not those tools, and get help that those lack."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
 
@@ -8,6 +9,7 @@ from fleet.rules.hardware import Experience, Hardware
 from fleet.rules.policy import NOMINAL_RATES
 from fleet.rules.record import PROOF_GB
 from sim.bench.fast import offers_in
+from sim.bench.takings import running_cost
 from sim.world import STEP_MINUTES, Output, Rental, World
 
 DEAD_MINUTES = 15
@@ -18,10 +20,16 @@ HPA_TOLERANCE, HPA_LEAST_STEP = 0.1, 4
 
 @dataclass(frozen=True)
 class Knobs:
-    rate: float = 32  # proofs/h per machine; for `manual`, the proofs/h to hold
+    rate: float = 32  # proofs/h per machine; for `manual`, the proofs/h to hold; for a fixed fleet, its size
     up: int = 0  # minutes
     down: int = 0
     by_value: bool = False  # the best value by our own first guess, not the cheapest offer
+    boost: float = 1  # in a hidden market, what a full queue multiplies the arrivals by
+
+
+def nominal_rates(world: World) -> Mapping[str, float]:
+    """What every policy is told."""
+    return {model.gpu: model.rate for model in world.settings.models} if world.settings.prices else NOMINAL_RATES
 
 
 class Baseline:
@@ -31,7 +39,7 @@ class Baseline:
 
     def __init__(self, world: World, knobs: Knobs, max_instances: int, max_dph: float) -> None:
         self.world, self.knobs, self.max_instances, self.max_dph = world, knobs, max_instances, max_dph
-        first, offers = Experience(NOMINAL_RATES), offers_in(world)
+        first, offers = Experience(nominal_rates(world)), offers_in(world)
         self.guessed = {offer.machine_id: first.guess(Hardware.of(offer)).rate for offer in offers}
         value = {o.machine_id: o.dph / self.guessed[o.machine_id] + PROOF_GB * o.download_per_gb for o in offers}
         self.machines = sorted(world.machines.values(), key=lambda m: value[m.id] if knobs.by_value else m.price)
@@ -53,17 +61,26 @@ class Baseline:
             ):
                 self.machines.remove(rental.machine)
                 world.destroy(rental)
-        count = max(self.decide(before), bool(world.waiting))
+        count = self.helped(before)
         if count != before:
             self.since["change"] = world.now
         self.resize(count)
+
+    def helped(self, count: int) -> int:
+        """A seller holds nothing while the price is under cost, and otherwise at least a worker to see the market."""
+        world = self.world
+        if world.settings.prices and world.price(world.now / 60) <= running_cost(world):
+            return 0
+        return max(self.decide(count), bool(world.waiting or world.settings.hidden))
 
     def decide(self, count: int) -> int:
         raise NotImplementedError
 
     @property
     def flow(self) -> float:
-        return (self.arrived[-1] - self.arrived[0]) * 60 / (AVERAGED_STEPS * STEP_MINUTES)
+        world, seen = self.world, (self.arrived[-1] - self.arrived[0]) * 60 / (AVERAGED_STEPS * STEP_MINUTES)
+        full = world.waiting > world.settings.claims * sum(map(world.is_live, world.rentals.values()))
+        return seen * (self.knobs.boost if full else 1)
 
     @property
     def want(self) -> int:
@@ -155,6 +172,13 @@ class Manual(Baseline):
     def _capacity(self) -> float:
         rentals = self.world.rentals.values()
         return sum(r.machine.benchmark if r in self.heard else self.guessed[r.machine.id] for r in rentals)
+
+
+class Fixed(Baseline):
+    """The same machines, whatever the flow and the price."""
+
+    def helped(self, count: int) -> int:
+        return round(self.knobs.rate)
 
 
 BASELINES: dict[str, type[Baseline]] = {

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from sim.bench.suite import Result
+from sim.bench import takings
+from sim.bench.suite import Profit, Result
 from sim.bench.trial import PARTS
 from sim.bench.tuning import LEAST_SERVED, MOST_WAIT_HOURS
 
@@ -12,6 +13,28 @@ LABEL, SCALE, ROW = 190, 300, 20  # pixels
 
 
 def table(results: Sequence[Result]) -> Iterator[str]:
+    profits = [result for result in results if isinstance(result, Profit)]
+    yield from _profits(profits) if profits else _costs(results)
+    yield "\nThe market is simulated, and the baselines are our readings of those tools' rules. ± is a 95% interval."
+
+
+def _profits(results: Sequence[Profit]) -> Iterator[str]:
+    ranked = sorted(results, key=lambda result: -result.profit_usd)
+    yield f"\n{'market':<26}{'profit, $':>14}{'÷ ceiling':>16}{'$ per 1,000':>16}{'jobs done':>16}"
+    for r in ranked:
+        share = "–" if r.profit_share is None else _figure(r, "profit_share", ".1%")
+        yield (
+            f"{r.policy:<26}{_figure(r, 'profit_usd', '.0f'):>14}{share:>16}"
+            f"{_figure(r, 'usd_per_1000', '.2f'):>16}{_figure(r, 'served', '.1%'):>16}"
+        )
+    if ranked[0].below_ceiling:
+        yield f"\n{'The rest of the ceiling':<26}" + "".join(f"  {part.replace('_', ' '):>6}" for part in takings.PARTS)
+        for r in ranked:
+            parts = (f"  {r.below_ceiling[part]:>z{max(6, len(part))}.1%}" for part in takings.PARTS)
+            yield f"{r.policy:<26}" + "".join(parts)
+
+
+def _costs(results: Sequence[Result]) -> Iterator[str]:
     dearest = max(result.floor_ratio for result in results)
     for shape, group in _by_shape(results):
         yield f"\n{shape:<26}{'$ per 1,000':>14}{'work done':>15}{'wait, h':>14}{'÷ floor':>14}"
@@ -25,7 +48,6 @@ def table(results: Sequence[Result]) -> Iterator[str]:
         yield f"\n{'Above the floor, in floors':<34}" + "".join(f"{part.replace('_', ' '):>12}" for part in PARTS)
         for r in ours:
             yield f"{r.demand:<8}{r.policy:<26}" + "".join(f"{r.above_floor[part]:>z12.3f}" for part in PARTS)
-    yield "\nThe market is simulated, and the baselines are our readings of those tools' rules. ± is a 95% interval."
 
 
 def chart(results: Sequence[Result]) -> str:
@@ -60,6 +82,8 @@ def _figure(result: Result, name: str, form: str) -> str:
 
 
 def _late(result: Result) -> str:
+    if isinstance(result, Profit):  # A seller owes the market no job.
+        return ""
     if result.served < LEAST_SERVED:
         return " (loses work)"
     return " (waits over an hour)" if result.wait_hours > MOST_WAIT_HOURS else ""

@@ -1,10 +1,11 @@
 """One policy, one seed, fourteen days; and the floor to hold it against."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol
 
+from sim.bench.takings import Takings
 from sim.market import WorldSettings, listing_of
 from sim.world import STEP_HOURS, STEP_MINUTES, Output, World
 
@@ -24,11 +25,15 @@ class Trial:
     wait_hours: float
     floor_ratio: float
     above_floor: dict[str, float]  # in floors; they add up to floor_ratio - 1
+    # These are for a world that pays for its proofs.
+    profit_usd: float | None = None
+    ceiling_usd: float = 0
+    below_ceiling: dict[str, float] = field(default_factory=dict)  # in dollars; they add up to ceiling - profit
 
 
 def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, days: float = DAYS) -> Trial:
     world = World(seed, settings)
-    manager = make(world)
+    manager, takings = make(world), Takings(world) if settings.prices else None
     spent = dict.fromkeys(PARTS, 0.0)
     for _ in range(round(days * 24 * STEPS_AN_HOUR)):
         working = _sort_rent(world, spent)
@@ -38,18 +43,23 @@ def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, da
             busy = rental.machine.price * minutes / 60
             spent["idle"] -= busy
             spent["slow"] += busy * (1 - rental.machine.delivers)
+        if takings:
+            takings.book()
         manager.step(outputs)
     for rental in (*world.past, *world.rentals.values()):
         spent["boots" if rental.machine.boots else "never_boot"] += rental.download_usd
     bill, least = world.spent(), floor(seed, settings, days) * max(world.served, 1)
     spent["overpaying"] = bill - least - sum(spent.values())
-    return Trial(
+    found = Trial(
         usd_per_1000=1000 * bill / max(world.served, 1),
-        served=world.served / world.arrived,
+        served=world.served / world.offered,
         wait_hours=world.mean_wait_hours,
         floor_ratio=bill / least,
         above_floor={part: spent[part] / least for part in PARTS},
     )
+    if not takings:
+        return found
+    return replace(found, profit_usd=takings.profit, ceiling_usd=takings.ceiling, below_ceiling=takings.below_ceiling)
 
 
 def _sort_rent(world: World, spent: dict[str, float]) -> float:
@@ -80,10 +90,10 @@ def floor(seed: int, settings: WorldSettings, days: float = DAYS) -> float:
     machines = sorted(cost, key=cost.__getitem__)
     dollars = bought = 0.0
     for _ in range(round(days * 24)):
-        free, before = [machine for machine in machines if world.is_free(machine.id)], world.arrived
+        free, before = [machine for machine in machines if world.is_free(machine.id)], world.offered
         for _ in range(STEPS_AN_HOUR):
             world.step()
-        left = float(world.arrived - before)
+        left = float(world.offered - before)
         for machine in free:
             if left <= 0:
                 break

@@ -1,4 +1,4 @@
-"""Searches each baseline's settings, per demand shape, for its lowest cost that does the work in time."""
+"""Searches each baseline's settings, per demand shape, for its lowest cost in time, or for its highest profit."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from sim.bench.baselines import Knobs
-from sim.bench.suite import SHAPES, Job, measure
+from sim.bench.suite import WORLDS, Job, measure, shapes
 from sim.bench.trial import Trial
 
 # The per-machine rates to try lie around what the best-value machines of that world give.
@@ -25,6 +25,14 @@ GRID = {
     "dstack": (None, (5, 60), (180, 720)),
     "hpa": (None, (0, 30), (120, 480)),
     "manual": ((360, 400, 440, 500, 540, 570, 600), (0,), (15, 60)),
+}
+# The same, and then what a full queue multiplies the arrivals by
+SELLERS_GRID = {
+    "skypilot-serve": ((70, 80, 95), (5, 30), (20, 60, 120), (1, 2)),
+    "skypilot-pool": ((0,), (45, 90, 120, 180, 360), (5, 10, 20, 60), (1,)),
+    "dstack": ((70, 80, 95), (5, 120), (60, 120, 240), (1, 2)),
+    "hpa": ((70, 80, 95), (0, 30), (20, 60, 120), (1, 2)),
+    "manual": ((70, 140, 210, 280), (0,), (5, 15, 60), (1,)),
 }
 LEAST_SERVED, MOST_WAIT_HOURS = 0.99, 1.0
 # Every setting meets the first few seeds, and the best of them meet all twenty.
@@ -44,19 +52,14 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
     def race(entries: list[Entry], seeds: range, places: int) -> list[Entry]:
         run(entries, seeds)
         ranked = sorted(entries, key=lambda entry: _score(trials[entry]))
-        groups = [[entry for entry in ranked if entry[:2] == group] for group in product(GRID, SHAPES)]
+        groups = [[entry for entry in ranked if entry[:2] == group] for group in product(GRID, shapes(world))]
         if places == 1:
             return [group[0] for group in groups]
         # A few seeds can flatter a setting, so the cheapest with room to spare goes on too.
         roomy = [min(group, key=lambda entry: _score(trials[entry], spare=0.5)) for group in groups]
         return list(dict.fromkeys([entry for group in groups for entry in group[:places]] + roomy))
 
-    grid = [
-        (name, shape, Knobs(rate, up, down, by_value=True))
-        for name, (rates, ups, downs) in GRID.items()
-        for shape in SHAPES
-        for rate, up, down in product(rates or RATES.get(world, RATES["standard"]), ups, downs)
-    ]
+    grid = [(name, shape, knobs) for name in GRID for shape in shapes(world) for knobs in _settings(name, world)]
     winners: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, shape, knobs in race(race(grid, range(HEATS), FINALISTS), range(HEATS, SEEDS), 1):
         # Where machines differ widely, the first seeds may flatter every finalist. More room then mends the winner.
@@ -70,8 +73,16 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
     return winners
 
 
+def _settings(name: str, world: str) -> list[Knobs]:
+    rates, ups, downs, boosts = SELLERS_GRID[name] if WORLDS[world].prices else (*GRID[name], (1,))
+    tried = product(rates or RATES.get(world, RATES["standard"]), ups, downs, boosts)
+    return [Knobs(rate, up, down, by_value=True, boost=boost) for rate, up, down, boost in tried]
+
+
 def _score(trials: list[Trial], spare: float = 0) -> tuple[float, float]:
-    """By how much it fails the conditions, then its cost."""
+    """By how much it fails the conditions, then its cost. A seller has no conditions, and its cost is its loss."""
+    if trials[0].profit_usd is not None:
+        return 0, -fmean(one.profit_usd or 0 for one in trials)
     served, wait = fmean(one.served for one in trials), fmean(one.wait_hours for one in trials)
     shortfall = max(0, LEAST_SERVED - served) + max(0, wait - MOST_WAIT_HOURS + spare)
     return shortfall, fmean(one.usd_per_1000 for one in trials)

@@ -9,9 +9,9 @@ from fleet.clients import StoredUsage
 from fleet.models import Action, current_policy
 from fleet.rules.lifecycle import Kind
 from fleet.rules.policy import DEFAULT_FILTER, parse_filter
-from sim.bench import fast, suite, trial
+from sim.bench import baselines, fast, report, suite, takings, trial
 from sim.listings import Listing
-from sim.market import REAL_WORLD, Model, WorldSettings
+from sim.market import REAL_WORLD, SELLING_WORLD, Model, WorldSettings
 from sim.simulator import ClusterSettings, VastSettings
 from sim.world import World
 from tests.support.command import proofherd
@@ -106,3 +106,46 @@ def test_the_command_prints_one_object_and_a_chart_and_follow_is_the_cheapest(tm
 def test_a_bad_choice_is_refused_before_any_run(arguments):
     with pytest.raises(CommandError, match=r"Choose from|Give 1 to"):
         call_command("bench", *arguments)
+
+
+@pytest.mark.parametrize("world", ["selling", "selling-two-jobs"])
+def test_a_sellers_profit_and_losses_add_up_to_the_ceiling(world):
+    for policy in ("proofherd-follow", "hpa-tuned", "fixed-3"):
+        found = suite.play(suite.Job(policy, "market", 0, world, days=2))
+        assert found.profit_usd + sum(found.below_ceiling.values()) == pytest.approx(found.ceiling_usd)
+        assert 0 < found.profit_usd < found.ceiling_usd
+        assert min(usd for part, usd in found.below_ceiling.items() if part != "bursts") > -1e-9
+
+
+@pytest.mark.parametrize("times_cost", [0.6, 2])
+def test_the_ceiling_takes_only_jobs_that_pay_and_a_baseline_sits_out_the_rest(times_cost):
+    cost = 0.95 / 70
+    settings = replace(SELLING_WORLD, demand=450, noise=False, prices=(times_cost * cost,))
+    fixed = trial.run(lambda world: baselines.Fixed(world, baselines.Knobs(1), 8, 10), 0, settings, days=1)
+    assert fixed.ceiling_usd == pytest.approx(24 * 450 * cost * max(0, times_cost - 1))
+    assert fixed.profit_usd == pytest.approx(22.4 * 70 * times_cost * cost - 24 * 0.95 - 0.90, abs=0.3)
+    knobs = baselines.Knobs(70, down=60, boost=2)
+    rival = trial.run(lambda world: baselines.Hpa(world, knobs, 8, 10), 0, settings, days=1)
+    assert rival.served > 0.6 if times_cost > 1 else rival.profit_usd == 0
+
+
+def test_the_share_is_all_the_profit_over_all_the_ceilings():
+    def run(profit, ceiling):
+        parts = dict.fromkeys(takings.PARTS, 0) | {"boots": ceiling - profit}
+        return trial.Trial(1, 1, 0, 1, dict.fromkeys(trial.PARTS, 0), profit, ceiling, parts)
+
+    result = suite.summarise("market", "any", [run(90, 100), run(30, 300)])
+    assert (result.profit_usd, result.profit_share, result.below_ceiling["boots"]) == (60, 0.3, 0.7)
+    unpaid = suite.summarise("market", "any", [run(-5, 0)])
+    assert unpaid.profit_share is None
+    assert "–" in "".join(report.table([unpaid]))
+
+
+def test_the_command_holds_a_seller_against_fixed_fleets_and_baselines(tmp_path):
+    arguments = ["--world", "selling", "--json", "--seeds", "1", "--days", "3"]
+    results = json.loads(proofherd("bench", *arguments, home=tmp_path / "home").stdout)["results"]
+    assert [result["policy"] for result in results] == [*suite.OURS, *suite.RIVALS, *suite.FIXED]
+    best = max(results, key=lambda result: result["profit_share"])
+    assert (best["policy"], best["demand"]) == ("proofherd-follow", "market")
+    assert best["profit_usd"] > 0
+    assert 0 < best["served"] < 1 < best["floor_ratio"]

@@ -14,7 +14,7 @@ BAR = 40
 
 
 class Command(BaseCommand):
-    help = "Measure the cost per proof of our rules, and of other autoscalers' rules, in a simulated market."
+    help = "Measure the cost per proof, or profit, of our rules and other autoscalers' rules, in a simulated market."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -22,8 +22,8 @@ class Command(BaseCommand):
         parser.add_argument("--seed", type=int, default=1000, help="the first seed (default 1000; 0 to 19 tuned it)")
         parser.add_argument("--seeds", type=int, default=20, help="how many (default 20)")
         parser.add_argument("--days", type=float, default=trial.DAYS, help="of each run (default 14)")
-        parser.add_argument("--demand", action="append", help=", ".join(suite.SHAPES) + many)
-        parser.add_argument("--policy", action="append", help="a name, or: ours, levers, tuned, default" + many)
+        parser.add_argument("--demand", action="append", help=", ".join(suite.SHAPES) + " (selling: market)" + many)
+        parser.add_argument("--policy", action="append", help="a name, or: ours, levers, tuned, default, fixed" + many)
         parser.add_argument("--world", choices=list(suite.WORLDS), default="standard")
         parser.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
         parser.add_argument("--chart", type=Path, metavar="FILE", help="also write a chart, as SVG")
@@ -37,11 +37,11 @@ class Command(BaseCommand):
             raise CommandError(f"Give 1 to {MOST_SEEDS} seeds, from 0 up, of 1 to {MOST_DAYS} days.", returncode=2)
         if (chart := options["chart"]) and (chart.is_dir() or not chart.parent.is_dir()):
             raise CommandError(f"Cannot write the chart to {chart}: give a file in a folder that exists.", returncode=2)
-        groups = {"ours": list(suite.OURS), "levers": list(suite.LEVERS)}
-        groups |= {kind: [name for name in suite.RIVALS if name.endswith(kind)] for kind in ("tuned", "default")}
-        names = {name: [name] for name in (*suite.OURS, *suite.LEVERS, *suite.RIVALS)}
-        policies = _chosen("policy", options["policy"], names | groups) or [*suite.OURS, *suite.RIVALS]
-        shapes = _chosen("demand", options["demand"], {shape: [shape] for shape in suite.SHAPES}) or suite.SHAPES
+        groups, every = suite.groups(world), suite.shapes(world)
+        names = {name: [name] for group in groups.values() for name in group}
+        usual = [*suite.OURS, *suite.RIVALS, *groups.get("fixed", ())]
+        policies = _chosen("policy", options["policy"], names | groups) or usual
+        shapes = _chosen("demand", options["demand"], {shape: [shape] for shape in every}) or every
 
         jobs = [suite.Job(p, s, n, world, days) for s in shapes for n in range(seed, seed + seeds) for p in policies]
         trials = defaultdict(list)
