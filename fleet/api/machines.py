@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from django.db.models import F, QuerySet, Window
+from django.db.models.fields.json import KT
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest
 from ninja import Path, Router, Schema
@@ -15,6 +16,7 @@ from fleet import clock
 from fleet.access.auth import who
 from fleet.api.common import Body, Id, Ok, Pages, Previewable, Wary, go_router
 from fleet.gate import orders, previews
+from fleet.legacy import kept
 from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
 from fleet.operator.input_checks import to_come
@@ -176,9 +178,17 @@ def host_perf(
 
 def known_perf(records: list[Record]) -> dict[int, dict[str, Any]]:
     """The Go manager's `host_perf` row, for each of these records that has a benchmark."""
-    best = ranked_offers.benchmarks(records)
-    return {record.pk: _perf(record, *best[record.pk]) for record in records if record.pk in best}
+    best, ram = ranked_offers.benchmarks(records), _ram_mb(records)
+    return {each.pk: _perf(each, *best[each.pk]) | {"cpu_ram_mb": ram[each.pk]} for each in records if each.pk in best}
+
+
+def _ram_mb(records: list[Record]) -> dict[int, int]:
+    """The whole machine's, as Vast.ai showed it for the latest rental that was benchmarked, or else as imported."""
+    runs = Sample.objects.filter(record__in=records, kind=Sample.Kind.BENCHMARK).order_by("at", "id")
+    shown = runs.alias(shown=F("instance__shown")).values_list("record", KT("shown__specs__cpu_ram_mb"))
+    latest, imported = {key: int(ram or 0) for key, ram in shown}, kept.ram_mb()
+    return {record.pk: latest.get(record.pk) or imported.get(record.config, 0) for record in records}
 
 
 def _perf(record: Record, best: float = 0, latest: datetime | None = None) -> dict[str, Any]:
-    return {**record.config._asdict(), "bench_rate": best, "measured_at": latest}
+    return {**record.config._asdict(), "bench_rate": best, "measured_at": latest, "cpu_ram_mb": 0}
