@@ -24,11 +24,9 @@ class Web:
     def uncordon(self, node_id: int) -> None:
         self._call("Uncordon", node_id)
 
-    def open_asks(self) -> int:
-        return len(self._asks())
-
     def withdraw_asks(self) -> None:
-        for ask in self._asks():
+        asks = self._call("PSListAsks")
+        for ask in asks if isinstance(asks, list) else []:
             match ask:
                 case {"id": int(ask_id)} | {"ID": int(ask_id)}:
                     self._call("PSAskWithdraw", ask_id)
@@ -39,10 +37,6 @@ class Web:
         """`ask` is in attoFIL."""
         whole, part = divmod(ask, ATTO)
         self._call("PSSetMeta", enabled, wallet, f"{whole}.{part:018}".rstrip("0").rstrip("."))
-
-    def _asks(self) -> list[Any]:
-        asks = self._call("PSListAsks")
-        return asks if isinstance(asks, list) else []
 
     def addresses(self) -> dict[int, str]:
         """Each node's address, by its id."""

@@ -28,7 +28,7 @@ from fleet.rules.ranking import rank
 from fleet.rules.state import FleetState
 from fleet.rules.steps import OUTRANK
 from fleet.stages import stage
-from fleet.sync import strays, trends
+from fleet.sync import scout_costs, strays, trends
 from fleet.sync.observe import observe
 
 logger = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def _assessed(now: datetime) -> FleetState:
         status.overfull_since = (status.overfull_since or now) if disks_breach(state, staying) else None
         changed = _time_hindrances(state)
         if state.sales.selling:
-            status.sales = state.sales = profit.costed(state, _best_offer(state))
+            status.sales = state.sales = scout_costs.with_scouts(profit.costed(state, _best_offer(state)), now)
         if not (state.blind or state.listing_error):
             health = assess(state)
             status.outage_since = (status.outage_since or now) if health.troubled else None

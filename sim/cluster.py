@@ -4,7 +4,7 @@ Times are minutes since the start. `sim.cluster_tables` writes the result to the
 """
 
 import tomllib
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, cycle
@@ -216,17 +216,20 @@ class Cluster:
 
     def _post(self, begin: float) -> int:
         new, self._arrived = self.world.arrived - self._arrived, self.world.arrived
-        challenges = self.world.challenges
+        challenges, market = self.world.challenges, self.settings.market
         for n in range(new):
-            self.proofs.append(task := self.task(self.proof, begin + STEP_MINUTES * (n + 0.5) / new))
+            # The market's flow is read from the last five minutes, so a job must not be dated before it can be seen.
+            posted = self.world.now if market else begin + STEP_MINUTES * (n + 0.5) / new
+            self.proofs.append(task := self.task(self.proof, posted))
             task.challenge = (n + 1) * challenges // new > n * challenges // new
         return new
 
     def _finish(self, outputs: list[Output], begin: float) -> None:
         free = [task for task in self.proofs if not task.owner or task.owner.live]
-        attempts = []
+        attempts, in_hand = [], Counter(task.owner for task in free if task.owner and task.owner.cordoned)
         for rental, proofs, failures, busy in outputs:
             if node := self.node_of(rental):
+                in_hand[node] -= proofs
                 self._fail(node, rental.fault.error, failures, free)
                 attempts += [(node, start, end, rental.id) for start, end in self._lay_out(node, proofs, busy)]
         self._owed.extend(sorted(attempts, key=lambda attempt: attempt[1]))
@@ -235,10 +238,14 @@ class Cluster:
         done = set(free[: len(self._owed)])
         for task in free[: len(done)]:
             node, start, end, rental_id = self._owed.popleft()
-            task.posted = min(task.posted, max(start, begin + SECOND))
-            self._attempt(task, node, start, end)
             if self.settings.market:
                 self.market.prove(Job(task.id, task.posted, task.challenge), rental_id)
+            else:
+                task.posted = min(task.posted, max(start, begin + SECOND))
+            self._attempt(task, node, start, end)
+        if self.settings.market:  # A cordoned node keeps what it has not finished.
+            for task, node in zip(free[len(done) :], in_hand.elements(), strict=False):
+                task.owner = node
         self.proofs = [task for task in self.proofs if task not in done]
 
     def _lay_out(self, node: Node, proofs: int, busy: float) -> list[tuple[float, float]]:

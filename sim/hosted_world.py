@@ -15,6 +15,7 @@ class HostedWorld(World):
         self.most_jobs: int | None = None  # that Curio still asks for, once the market is turned off
         self.paid_share = 1.0  # of the queue, that our slots allow. Challenges fill the rest.
         self.taken = self.challenges = 0  # in the latest step
+        self._unreplaced = 0  # the jobs that cordoned workers finished in it
         self._stepping = False
 
     def step(self) -> list[Output]:
@@ -38,8 +39,13 @@ class HostedWorld(World):
         self.challenges = room - min(offered, round(self.paid_share * room))
         return room
 
+    def _work(self) -> list[Output]:
+        outputs = super()._work()
+        self._unreplaced = sum(proofs for rental, proofs, _, _ in outputs if rental.quota is not None)
+        return outputs
+
     def _turn_away(self, jobs: int) -> None:
-        super()._turn_away(min(jobs, self.taken))
+        super()._turn_away(min(jobs + self._unreplaced, self.taken, self.waiting))
 
     def _capacity(self, rental: Rental) -> int:
         if not (snaps := self.snap_shares[rental.machine.id]):

@@ -28,8 +28,17 @@ def keep(outside: Outside) -> None:
     """Call before a worker is started or sent away, and on each pass."""
     status = Status.get()
     if status.sales.selling or status.market_stage:
-        now = outside.clock.now()
-        alerts.sync(list(_move(outside, MarketStage(status.market_stage), snapshot.load(now))), ALERTS, now)
+        state = snapshot.load(outside.clock.now())
+        found = list(_move(outside, MarketStage(status.market_stage), state))
+        if found or not _only_looking(state):
+            alerts.sync(found, ALERTS, state.now)
+
+
+def _only_looking(state: FleetState) -> bool:
+    """A scout that finds no work will soon leave its asks open again, and one alert does for all such visits."""
+    up = [instance.life for instance in state.instances if instance.phase != Phase.STOPPED]
+    quiet = state.sales.selling and not (state.policy.switch_market or state.demand.rate_15m)
+    return quiet and bool(up) and all(life.scout or not life.running for life in up)
 
 
 def _move(outside: Outside, stage: MarketStage, state: FleetState) -> Iterator[Concern]:
@@ -40,23 +49,24 @@ def _move(outside: Outside, stage: MarketStage, state: FleetState) -> Iterator[C
         if selling or state.other_sellers:
             if stage in SWITCHED_OFF:
                 _switch(outside, on=True)
-            _store(stage, MarketStage.OPEN if selling and state.sales.selling else MarketStage.NONE)
+            _store(MarketStage.OPEN if selling and state.sales.selling else MarketStage.NONE)
             return
         if stage == MarketStage.OPEN and not state.sales.selling:
-            stage = _store(stage, MarketStage.NONE)
+            stage = _store(MarketStage.NONE)
         if stage == MarketStage.OPEN and state.policy.switch_market and outside.web:
             if outside.curio.market(state.now).enabled:
-                stage = _store(stage, MarketStage.OFF)
+                stage = _store(MarketStage.OFF)
         elif stage == MarketStage.OPEN and not leaving:
             yield Concern("open_asks", Severity.WARNING, f"{RISK}, or set switch_market and CURIO_WEB_URL.")
         if stage == MarketStage.OFF:
             _switch(outside, on=False)
+            _store(MarketStage.OFF)  # Again, as another process may have turned it on meanwhile.
             if not leaving:  # A live node would only replace them.
                 _web(outside).withdraw_asks()
-                stage = _store(stage, MarketStage.CLOSED)
+                stage = _store(MarketStage.CLOSED)
         if stage == MarketStage.CLOSED and any(life.running for life in lives):
             _switch(outside, on=True)
-            _store(stage, MarketStage.NONE)
+            _store(MarketStage.NONE)
     except CurioError as error:
         if selling or state.other_sellers or stage == MarketStage.CLOSED:
             text = f"We turned the proof market off, and cannot turn it on again, so workers get no job. {error}."
@@ -80,8 +90,8 @@ def _web(outside: Outside) -> Web:
     return outside.web
 
 
-def _store(old: MarketStage, new: MarketStage) -> MarketStage:
-    if new != old:
+def _store(stage: MarketStage) -> MarketStage:
+    if stage != Status.get().market_stage:
         with locked():
-            Status.set(market_stage=new)
-    return new
+            Status.set(market_stage=stage)
+    return stage

@@ -154,7 +154,12 @@ def _versions(state: FleetState) -> Iterator[Concern]:
 def _losses(state: FleetState) -> Iterator[Concern]:
     sales = state.sales
     if sales.price and sales.under_cost:
-        recovery = "They return with the price." if sales.price.public else "Scouts go to see whether it has recovered."
+        recovery = "They return with the price."
+        if not sales.price.public:
+            recovery = (
+                f"Only scouts can see it recover: {counted(sales.scouts, 'scout')} so far, for about "
+                f"${sales.scouts_usd:.2f} before their earnings. With PROOFHERD_MARKET_URL set, none is needed."
+            )
         text = (
             f"{sales.verdict}. Its work is not demand, so workers are parked, unless own sectors want them. {recovery}"
         )

@@ -7,6 +7,8 @@ from fleet.rules.state import FleetState, InstanceState
 
 DEADLINE = timedelta(minutes=20)
 OVER_LIMIT_DEADLINE = timedelta(minutes=5)
+# With the market off its jobs do run out, but ten in hand and eight queued can take longer than the deadline.
+LAST_JOBS_GRACE = timedelta(minutes=10)
 # A node looks at its cordon flag every 30 seconds, and may claim a task until then.
 CORDON_POLL = timedelta(seconds=45)
 
@@ -19,7 +21,7 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool) -
     """What keeps it; empty once it is drained. Tasks named bg: are not waited for, as one of them never yields."""
     if instance.protected:
         return "its deadline-bound work"
-    if instance.life.drain_until and state.now >= instance.life.drain_until:
+    if instance.life.drain_until and state.now >= instance.life.drain_until + _grace(instance, state):
         return ""
     if state.halt and instance.life.drain_until and state.now - instance.life.since >= OVER_LIMIT_DEADLINE:
         return ""  # A drain that an operator began before the halt has a longer deadline of its own.
@@ -36,6 +38,11 @@ def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool) -
     return ""
 
 
+def _grace(instance: InstanceState, state: FleetState) -> timedelta:
+    unhurried = instance.life.cause not in (Cause.LIMIT, Cause.HALT)
+    return LAST_JOBS_GRACE if instance.finishing and state.policy.switch_market and unhurried else timedelta()
+
+
 def finishes_market(instance: InstanceState, state: FleetState) -> bool:
     """The last worker stays uncordoned until its jobs are submitted, as each that misses its deadline costs a slot."""
     if not state.demand.unsubmitted or instance.restraint or instance.life.cause == Cause.FAULT:
@@ -46,4 +53,5 @@ def finishes_market(instance: InstanceState, state: FleetState) -> bool:
 
 def is_last(instance: InstanceState, state: FleetState) -> bool:
     """No worker that stays could do market work."""
-    return not state.other_sellers and not any(i.is_live(state.now) for i in state.instances if i.key != instance.key)
+    others = (i for i in state.instances if i.key != instance.key and not i.restraint)
+    return not state.other_sellers and not any(other.is_live(state.now) for other in others)

@@ -21,24 +21,25 @@ def loses(instance: InstanceState, state: FleetState) -> bool:
 def costed(state: FleetState, best_offer: float | None = None) -> Sales:
     """The state's sales, with what our fleet can do and at what cost."""
     sales, now = state.sales, state.now
-    sales = replace(sales, capacity=state.other_rate + state.rate_of(i for i in state.instances if i.is_live(now)))
+    working = (i for i in state.instances if i.is_live(now) and not i.restraint)
+    sales = replace(sales, capacity=state.other_rate + state.rate_of(working))
     if cheapest := min(map(state.running_cost, state.instances), default=best_offer):
-        return replace(sales, cheapest=cheapest, cheapest_at=now)
-    stale = sales.cheapest_at and now - sales.cheapest_at > COST_LASTS
-    return replace(sales, cheapest=None, cheapest_at=None) if stale else sales
+        sales = replace(sales, cheapest=cheapest, cheapest_at=now)
+    elif sales.cheapest_at and now - sales.cheapest_at > COST_LASTS:
+        sales = replace(sales, cheapest=None, cheapest_at=None)
+    return replace(sales, under_cost_since=(sales.under_cost_since or now) if sales.under_cost else None)
 
 
 def against(cost: float, state: FleetState, *, scout: bool = False) -> str:
-    """Why market work does not justify this cost per unit. Only the public price can refuse a scout."""
+    """Why market work does not justify this cost per unit. Our ask is only a floor, so it never refuses a scout."""
     price = state.sales.price
-    if not price or (scout and not price.public):
+    if not price:
         return ""
     if price.is_floor:
-        return "the market's price is not known until a worker has been paid" * (
-            price.now < cost or state.sales.under_cost
-        )
+        justified = scout or (price.now >= cost and not state.sales.under_cost)
+        return "" if justified else "the market's price is not known until a worker has been paid"
     paid = price.now if price.public or price.lately is None else min(price.now, price.lately)
-    return f"it would cost {per_thousand(cost)}, and the market pays {per_thousand(paid)}" * (paid < cost)
+    return f"it would cost {per_thousand(cost)}, and the market pays {per_thousand(paid)}" if paid < cost else ""
 
 
 def start_cost(instance: InstanceState, state: FleetState) -> float:

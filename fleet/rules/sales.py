@@ -72,6 +72,9 @@ class Sales:
     quotes: tuple[tuple[datetime, float], ...] = ()  # the public price of late, in FIL, oldest first
     cheapest: float | None = None  # the lowest running cost of our instances; with none, what an offer would cost
     cheapest_at: datetime | None = None
+    under_cost_since: datetime | None = None
+    scouts: int = 0  # sent since then
+    scouts_usd: float = 0
     capacity: float = 0  # of the live workers, in jobs an hour
     ask: int | None = None  # attoFIL per unit
     selling: bool = False  # the market is enabled, and our workers take its work
@@ -107,27 +110,39 @@ class Sales:
 
 def watched(before: Sales, reading: Reading, demand: Demand, idle_rate: float) -> Sales:
     """With one more reading."""
-    now = reading.at
-    sales = _flowing(before, now) if demand.market and demand.rate_15m > idle_rate else before
-    sales = replace(sales, at=now)
-    full = demand.market and reading.market.waiting >= (QUEUE_SLACK if before.full_since else MARKET_QUEUE_FULL)
+    now, sales = reading.at, replace(before, at=reading.at)
+    if demand.market and demand.rate_15m > idle_rate:
+        sales = _flowing(sales, now)
     if not demand.market or demand.market_unseen:
         return replace(sales, full_since=None, flow_hours=None)
-    if not before.at or not timedelta() <= now - before.at <= LONGEST_GAP:
-        since = (None if before.at else reading.flow.oldest_waiting) or now
-        return replace(sales, full_since=since if full else None, flow_hours=None)
+    full = reading.market.waiting >= (QUEUE_SLACK if before.full_since else MARKET_QUEUE_FULL)
+    if not before.at:  # Curio's rows show how long the queue has waited.
+        return replace(sales, full_since=(reading.flow.oldest_waiting or now) if full else None, flow_hours=None)
+    if not timedelta() <= (gap := now - before.at) <= LONGEST_GAP:
+        return replace(sales, full_since=now if full else None, flow_hours=None)
     if not full:
-        return _measured(replace(sales, full_since=None), reading, demand, idle_rate, (now - before.at) / HOUR)
-    filling_for = HOUR * (before.flow_hours or 0) + (now - before.at)
-    sudden = before.rush if before.full_since else before.flow_hours is None or not before.flow or filling_for < BUCKET
-    rush = max(before.rush * bool(before.full_since), _latest(reading), 1) if sudden else 0
-    sales = replace(sales, full_since=before.full_since or now, rush=rush)
-    # A full queue is no news while we know that the flow is a little more than we take.
-    known = sales.sure and sales.flow > idle_rate
-    patience = (RETEST_AFTER if sales.flow > sales.capacity + sales.doubt else OUTGROWN_AFTER) if known else timedelta()
-    if now - (sales.full_since or now) < patience:
+        return _measured(replace(sales, full_since=None), reading, demand, idle_rate, gap / HOUR)
+    since = before.full_since or now
+    sales = replace(sales, full_since=since, rush=_rush(before, _latest(reading), gap))
+    if now - since < _patience(sales, idle_rate):
         return sales
     return replace(sales, flow_hours=None, last_flow=max(sales.last_flow, demand.rate_1h))
+
+
+def _rush(before: Sales, latest: float, gap: timedelta) -> float:
+    """The fastest that jobs have come since the queue filled, if it filled suddenly; else 0."""
+    if before.full_since:
+        return before.rush and max(before.rush, latest)
+    gradual = before.flow and before.flow_hours is not None and HOUR * before.flow_hours + gap >= BUCKET
+    return 0 if gradual else max(latest, 1)
+
+
+def _patience(sales: Sales, idle_rate: float) -> timedelta:
+    """How long the queue may stay full before we doubt the flow that we measured."""
+    if not (sales.sure and sales.flow > idle_rate):
+        return timedelta()
+    # It is no news while we know that the flow is a little more than we take.
+    return RETEST_AFTER if sales.flow > sales.capacity + sales.doubt else OUTGROWN_AFTER
 
 
 def _flowing(sales: Sales, now: datetime) -> Sales:

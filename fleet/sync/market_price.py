@@ -22,7 +22,8 @@ def priced(sales: Sales, outside: Outside, market: Market, fil_usd: float | None
     if not (fil_usd and sales.selling):
         alerts.sync([], ALERT, now)
         return sales
-    public, units = _public(outside, now), records.mean_units(now, MARKET_TASK)
+    # A payment is for one proof, so it is weighed by the kinds that were being proved then.
+    public, units = _public(outside, now), records.mean_units(recent_pay.last_at(now) or now, MARKET_TASK)
     hour, quarter = (paid and paid / units for paid in (recent_pay.last_hour(now), recent_pay.for_a_quarter(now)))
     if public is not None:
         sales, highest = quoted(sales, public, now)

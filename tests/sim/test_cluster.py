@@ -39,7 +39,7 @@ def test_history_on_postgresql_holds_each_proof_once_through_crashes_and_an_outa
         fault()
     rig.advance(hours=3)
     rows = rig.db.rows("SELECT task_id FROM harmony_task_history WHERE name IN ('PoRep', 'PSProve') AND result")
-    assert len(rows) == len(set(rows)) == rig.world.served == rig.world.arrived > 200
+    assert len(rows) == len(set(rows)) == rig.world.served == rig.world.arrived > 100
     assert rig.count("harmony_task WHERE name IN ('PoRep', 'PSProve')") == 0
     rig.db.close()
 

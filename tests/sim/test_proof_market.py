@@ -56,7 +56,7 @@ def test_a_last_worker_that_is_cordoned_submits_nothing_and_misses_deadlines(sel
     rig.web.cordon(1)
     rig.advance(55)
     assert rig.market.earned == earned
-    assert rig.market.missed > rig.count("proofshare_queue WHERE compute_done AND NOT submit_done") > 0
+    assert rig.market.missed == rig.count("proofshare_queue WHERE compute_done AND NOT submit_done") == 2
 
 
 @pytest.mark.parametrize("withdrawn", [False, True])

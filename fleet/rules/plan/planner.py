@@ -33,7 +33,7 @@ def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
 def _drafted(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     health = assess(state)
     running = [i for i in state.instances if i.phase in RUNNING and not repair.past_mending(i, state, health)]
-    ours = state.rate_of(i for i in running if health.sound(i, state))
+    ours = state.rate_of(i for i in running if health.sound(i, state) and not i.restraint)
     live_rate = state.other_rate + ours
     result = Plan(health, want(state, live_rate), live_rate, state.rate_of(running) - ours)
     if state.halt:

@@ -9,7 +9,7 @@ from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, no_room
 from fleet.rules.plan import parking, rollout, scouting
 from fleet.rules.plan.draft import Draft
-from fleet.rules.plan.sizing import own_need
+from fleet.rules.plan.sizing import RESTART_PACE, own_need
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
@@ -41,7 +41,9 @@ def losing(draft: Draft) -> Iterator[Step]:
     state, wanted = draft.state, draft.plan.want
     if state.blind or not state.sales.price or not (state.demand.market or state.sales.under_cost):
         return
-    own = own_need(state) if state.demand.market else wanted.rate
+    # What was started for a backlog of own sectors stays until that is cleared.
+    backlog = min(state.policy.target_rate, RESTART_PACE * state.demand.own_waiting)
+    own = own_need(state) if state.demand.market else max(wanted.rate, backlog)
     for instance in line(draft):
         rest = [other for other in draft.counted() if other is not instance]
         spare = len(rest) >= state.policy.min_instances and state.other_rate + state.rate_of(rest) >= own

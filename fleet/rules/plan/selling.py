@@ -38,28 +38,49 @@ def want(state: FleetState, live_rate: float) -> Want:
 
 
 def _outgrown(state: FleetState, live_rate: float, machine: float) -> Want:
-    sales, most, why = state.sales, state.policy.target_rate, f"The market's queue stays full{_challenges(state)}"
-    joined = max((i.life.since for i in state.instances if i.is_live(state.now)), default=state.now - FULL_FOR)
-    if state.now - joined < FULL_FOR:
+    """The flow is more than we take, by how much we cannot see."""
+    sales, why = state.sales, f"The market's queue stays full{_challenges(state)}"
+    if any(i.is_live(state.now) and state.now - i.life.since < FULL_FOR for i in state.instances):
         return Want(live_rate, f"{why}, but a worker has only just joined")
-    alone, last = live_rate < 1.5 * machine, sales.last_flow
-    rate = max(GROWTH * live_rate, live_rate + LEAST_STEP * machine, RUSH * sales.rush * alone)
-    if not alone and last > live_rate + machine / 2:
-        rate = last
-    elif not alone and rate > most and sales.price:
-        rate = max((live_rate + most) / 2, live_rate + machine)  # The flow may well end short of the limit.
-    # A queue that filled slowly has shown that the last flow is not back. If it may be, parked workers find out first.
-    again = max(rate, last) if sales.rush else rate
-    if not any(i.phase == Phase.STOPPED or i.life.resumed for i in state.instances):
-        rate = again if alone else rate
 
-    def paid(wanted: float) -> float:
-        return max(1, min(most, sales.paid_share * wanted) - machine / 2)
+    def paid(flow: float) -> float:
+        """The capacity to ask for. Growth rounds up to a machine, so this rounds to the nearest."""
+        return max(1, min(state.policy.target_rate, sales.paid_share * flow) - machine / 2)
 
+    alone = live_rate < 1.5 * machine
+    guess = _first_guess(state, live_rate, machine) if alone else _next_guess(state, live_rate, machine)
+    # A queue that filled at once may mean that the last flow is back. Parked workers, if any, find that out first.
+    hope = max(guess, sales.last_flow) if sales.rush else guess
+    if alone and not any(i.phase == Phase.STOPPED or i.life.resumed for i in state.instances):
+        guess = hope
     booting = not alone and any(i.phase == Phase.BOOTING and not i.life.resumed for i in state.instances)
-    # Workers that would only earn challenges go, all but one.
-    shrink_to = max(1, sales.paid_share * again) if sales.paid_share < 1 else None
-    return Want(paid(rate), why, max(0, paid(rate) - machine * booting), shrink_to, restart_to=paid(again))
+    return Want(
+        paid(guess),
+        why,
+        grow_below=max(0, paid(guess) - machine) if booting else paid(guess),
+        # Workers that would only earn challenges go, all but one.
+        shrink_to=max(1, sales.paid_share * hope) if sales.paid_share < 1 else None,
+        restart_to=paid(hope),
+    )
+
+
+def _first_guess(state: FleetState, live_rate: float, machine: float) -> float:
+    """At the flow, when one worker cannot keep up."""
+    return max(_multiplied(live_rate, machine), RUSH * state.sales.rush)
+
+
+def _next_guess(state: FleetState, live_rate: float, machine: float) -> float:
+    """At the flow, when several cannot."""
+    if state.sales.last_flow > live_rate + machine / 2:
+        return state.sales.last_flow
+    guess, most = _multiplied(live_rate, machine), state.policy.target_rate
+    if guess > most and state.sales.price:  # The flow may well end short of the limit, so go half way.
+        return max((live_rate + most) / 2, live_rate + machine)
+    return guess
+
+
+def _multiplied(live_rate: float, machine: float) -> float:
+    return max(GROWTH * live_rate, live_rate + LEAST_STEP * machine)
 
 
 def _break_even_use(state: FleetState) -> float:

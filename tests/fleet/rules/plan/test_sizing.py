@@ -8,6 +8,7 @@ from fleet.rules.plan.outlook import as_yesterday
 from fleet.rules.plan.planner import plan
 from fleet.rules.policy import Policy
 from fleet.rules.record import Config, Record
+from fleet.rules.sales import FULL_FOR, Sales
 from fleet.rules.state import FleetState, InstanceState
 from vast import Offer
 
@@ -40,7 +41,10 @@ def steps(state, price=0.5):
 def test_own_sectors_may_wait_within_the_limit_but_market_jobs_never_do():
     assert steps(fleet([60, 60, 60], waiting=100)) == []
     assert steps(fleet([60, 60, 60], waiting=400)) == [("launch", "demand")]
-    assert steps(fleet([60, 60, 60], waiting=6, market=True)) == [("launch", "demand")]
+    selling = fleet([60, 60, 60], waiting=6, market=True)
+    assert steps(selling) == []  # The queue may be full only for a moment.
+    selling.sales = Sales(full_since=NOW - FULL_FOR)
+    assert steps(selling) == [("launch", "demand")]
     assert steps(fleet([60, 60, 60], waiting=6, max_wait_minutes=0)) == [("launch", "demand")]
 
 

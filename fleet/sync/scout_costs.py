@@ -1,0 +1,30 @@
+"""What scouts have cost since the market's price fell under cost."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from fleet.models import Action, Outcome
+from fleet.rules.cluster import ALL_PARAMS_GB, IMAGE_GB
+from fleet.rules.demand import HOUR
+from fleet.rules.lifecycle import Cause, Kind
+from fleet.rules.sales import Sales
+from fleet.rules.steps import REMOVES
+
+
+def with_scouts(sales: Sales, now: datetime) -> Sales:
+    """Each counts its rent until it was stopped, and a launch its download too."""
+    out: set[int] = set()
+    scouts, usd = 0, 0.0
+    since = sales.under_cost_since
+    taken = Action.objects.filter(outcome=Outcome.DONE, created_at__gte=since) if since else Action.objects.none()
+    for action in taken.select_related("instance").order_by("id"):
+        if not (instance := action.instance):
+            continue
+        if action.cause == Cause.SCOUT:
+            out.add(instance.pk)
+            download = (IMAGE_GB + ALL_PARAMS_GB) * instance.download_per_gb if action.kind == Kind.LAUNCH else 0
+            scouts, usd = scouts + 1, usd + download + instance.dph * ((now - action.created_at) / HOUR)
+        elif action.kind in REMOVES and instance.pk in out:
+            out.remove(instance.pk)
+            usd -= instance.dph * ((now - action.updated_at) / HOUR)
+    return replace(sales, scouts=scouts, scouts_usd=usd)
