@@ -11,9 +11,11 @@ from ninja.errors import HttpError
 from ninja.pagination import LimitOffsetPagination
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from fleet import clock
 from fleet.models import Instance
 from fleet.models.fields import storable
 from fleet.operator.input_checks import LARGEST_ID
+from fleet.readouts import costs
 
 View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
@@ -89,6 +91,13 @@ def at_most(kib: int) -> Callable[[View], View]:
 def replies_with(media_type: str) -> dict[str, Any]:
     """The `openapi_extra` of a route whose reply is not JSON."""
     return {"responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
+
+
+def running_cost(rental: Instance, context: dict[str, Any]) -> float | None:
+    """For a schema's resolver. What we believe is read once for a whole reply."""
+    if "beliefs" not in context:
+        context["beliefs"] = costs.beliefs(clock.now())
+    return costs.running(rental, context["beliefs"])
 
 
 def instance_with(uuid: str) -> Instance:

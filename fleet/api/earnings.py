@@ -10,7 +10,7 @@ from ninja.pagination import paginate
 from fleet import clock
 from fleet.api.common import Pages
 from fleet.api.ledger import check_days
-from fleet.models import Instance, Status, current_policy
+from fleet.models import Instance, Status, policy_to_show
 from fleet.money import earnings, ledger_totals, shares
 from fleet.money.earnings import Earned, as_fil
 from fleet.readouts import sales
@@ -61,7 +61,7 @@ def earned(
     request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
 ) -> list[dict[str, Any]]:
     """Exact by day; an estimate by machine or instance. `since` and `until` are UTC days, both included."""
-    return rows(by, since, until, current_policy().fil_usd)
+    return rows(by, since, until, policy_to_show().fil_usd)
 
 
 def rows(by: ledger_totals.By, since: date | None, until: date | None, fil_usd: float | None) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from fleet import clock
 from fleet.api import earnings
 from fleet.api.common import replies_with
 from fleet.api.ledger import LedgerRow, rows
-from fleet.models import Record, current_policy
+from fleet.models import Record, policy_to_show
 from fleet.money import ledger_totals
 
 FORMULA_MARKS = tuple("=+-@＝＋－＠")
@@ -40,7 +40,7 @@ def earnings_csv(
     request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
 ) -> HttpResponse:
     """All the rows of /api/earnings."""
-    fil_usd = current_policy().fil_usd
+    fil_usd = policy_to_show().fil_usd
     columns = [*GROUPED_BY[by], "fil", "atto", *(["usd", "cost", "margin"] if fil_usd else [])]
     columns += ["payments", "challenges"] if by == "day" else ["estimate"]
     table = earnings.rows(by, since, until, fil_usd)

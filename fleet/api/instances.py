@@ -9,13 +9,11 @@ from ninja import Field, Path, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
-from fleet import clock
 from fleet.access.auth import who
-from fleet.api.common import Body, Id, Pages
+from fleet.api.common import Body, Id, Pages, running_cost
 from fleet.api.rentals import Acted, ChangeIn, Refusal, changed
 from fleet.gate import orders
 from fleet.models import Instance
-from fleet.readouts import costs
 from fleet.readouts import layout as layouts
 from fleet.rules.lifecycle import Kind, Phase, Stage
 from fleet.rules.state import Link
@@ -52,9 +50,7 @@ class InstanceOut(Schema):
 
     @staticmethod
     def resolve_running_cost(row: Instance, context: dict[str, Any]) -> float | None:
-        if "beliefs" not in context:
-            context["beliefs"] = costs.beliefs(clock.now())
-        return costs.running(row, context["beliefs"])
+        return running_cost(row, context)
 
     @staticmethod
     def resolve_node_host(row: Instance) -> str | None:

@@ -1,11 +1,12 @@
 """Machines: their records, their stances, and what they have measured."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from django.db.models import F, QuerySet, Window
+from django.db.models import F, FloatField, Prefetch, QuerySet, Sum, Window
 from django.db.models.fields.json import KT
-from django.db.models.functions import RowNumber
+from django.db.models.functions import NullIf, RowNumber
 from django.http import HttpRequest
 from ninja import Path, Router, Schema
 from ninja.errors import HttpError
@@ -14,13 +15,13 @@ from pydantic import BaseModel, Field, field_validator
 
 from fleet import clock
 from fleet.access.auth import who
-from fleet.api.common import Body, Id, Ok, Pages, Previewable, Wary, go_router
+from fleet.api.common import Body, Id, Ok, Pages, Previewable, Wary, go_router, running_cost
 from fleet.gate import orders, previews
 from fleet.legacy import kept
 from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
 from fleet.operator.input_checks import to_come
-from fleet.readouts import ranked_offers
+from fleet.readouts import costs, ranked_offers
 from fleet.rules.state import Stance
 
 SERIES = {Sample.Kind.BENCHMARK: "benchmarks", Sample.Kind.ROUND_TRIP: "round_trips"}
@@ -42,6 +43,12 @@ class RecordOut(Schema):
     failed_boots: int
     crashes: int
     dollars: float
+    cost_per_proof: float | None
+    running_cost: float | None
+
+    @staticmethod
+    def resolve_running_cost(record: Record, context: dict[str, Any]) -> float | None:
+        return _running_cost([record], context)
 
 
 class MachineOut(Schema):
@@ -53,11 +60,28 @@ class MachineOut(Schema):
     stance_expires_at: datetime | None
     last_failure: str
     avoid_until: datetime | None
+    cost_per_proof: float | None = Field(description="Its all-in cost: all its dollars over its proofs.")
+    running_cost: float | None = Field(description="Dollars per unit of work while busy, as it was last rented.")
     records: list[RecordOut]
+
+    @staticmethod
+    def resolve_running_cost(machine: Machine, context: dict[str, Any]) -> float | None:
+        return _running_cost(machine.records.all(), context)
 
     @staticmethod
     def resolve_stance(machine: Machine) -> Stance:
         return machine.stance_at(clock.now())
+
+
+def _running_cost(records: Iterable[Record], context: dict[str, Any]) -> float | None:
+    rentals = [rental for record in records for rental in record.instances.all()]
+    return running_cost(max(rentals, key=lambda rental: rental.pk), context) if rentals else None
+
+
+def _with_costs() -> QuerySet[Machine]:
+    cost = Sum("records__dollars") / NullIf(Sum("records__proofs"), 0, output_field=FloatField())
+    rentals = Prefetch("records__instances", costs.latest_rentals())
+    return Machine.objects.annotate(cost_per_proof=cost).prefetch_related("records", rentals)
 
 
 class StanceIn(Previewable, Wary):
@@ -100,15 +124,15 @@ class BadHostOut(BaseModel):
 
 @router.get("/machines", response=list[MachineOut])
 @paginate(Pages)
-def machines(request: HttpRequest) -> QuerySet[Machine]:
-    """Each that we have rented, noted or taken a stance on, by id."""
-    return Machine.objects.prefetch_related("records")
+def machines(request: HttpRequest, order: Literal["id", "cost_per_proof"] = "id") -> QuerySet[Machine]:
+    """Each that we have rented, noted or taken a stance on. By cost, those with no proof come last."""
+    return _with_costs().order_by(F(order).asc(nulls_last=True), "id")
 
 
 @router.get("/machines/{machine_id}", response=MachineOut)
 def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
     """Its rentals are at /api/instances?machine_id=, and its series at /api/host-perf."""
-    if found := Machine.objects.filter(id=machine_id).first():
+    if found := _with_costs().filter(id=machine_id).first():
         return found
     raise HttpError(404, f"We know of no machine {machine_id}.")
 

@@ -17,6 +17,7 @@ from fleet.legacy import kept
 from fleet.legacy.rows import Rental
 from fleet.models import Instance, LogLine, Status
 from fleet.operator import logs
+from fleet.readouts import costs
 from fleet.rules.lifecycle import Phase, Stage
 from fleet.sync import worker_reports
 
@@ -71,7 +72,11 @@ def dashboard(request: HttpRequest) -> dict[str, Any]:
     working = [view for view in state.instances if view.phase == Phase.WORKING]
     rate = sum(state.rate(view.config) for view in working)
     return {
-        "instances": [_details(each, imported.get(each.vast_id), lines.get(each.pk, 0)) for each in instances],
+        "instances": [
+            _details(each, imported.get(each.vast_id), lines.get(each.pk, 0))
+            | {"running_cost": costs.running(each, state)}
+            for each in instances
+        ],
         "bad_hosts": bad_hosts(request),
         "updated_at": now,
         "vast_cache_age_s": listed_at and round((now - listed_at).total_seconds()),

@@ -1,7 +1,16 @@
 from fleet.models.access import Role, Token
 from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
-from fleet.models.control import Lease, Override, PolicyVersion, Status, change_policy, current_policy, locked
+from fleet.models.control import (
+    Lease,
+    Override,
+    PolicyVersion,
+    Status,
+    change_policy,
+    current_policy,
+    locked,
+    policy_to_show,
+)
 from fleet.models.diagnoses import Diagnosis
 from fleet.models.earnings import MarketWork, NonceGap, Payment, Takings, Wallet
 from fleet.models.halts import Halt
@@ -60,4 +69,5 @@ __all__ = [
     "change_policy",
     "current_policy",
     "locked",
+    "policy_to_show",
 ]

@@ -147,6 +147,14 @@ def current_policy() -> Policy:
         ) from None
 
 
+def policy_to_show() -> Policy:
+    """For pages and routes that must work while the stored policy is invalid. They then get the defaults."""
+    try:
+        return current_policy()
+    except ImproperlyConfigured:
+        return Policy()
+
+
 def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
     """Make all the changes, or none and raise PolicyError. No temporary change's end will undo them."""
     with locked():

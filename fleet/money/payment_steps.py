@@ -29,8 +29,9 @@ def store(wallet: int, found: Sequence[Row], fil_usd: float | None, *, late: boo
         fil_usd = after.takings.fil_usd
     new = [_payment(wallet, row, int(after.total) if after and late else None) for row in found]
     bad = [row for row in new if row.step == Step.MALFORMED]
-    if usable := [row for row in new if row.step != Step.MALFORMED]:
-        base = sound.filter(nonce__lt=usable[0].nonce).last()
+    usable = [row for row in new if row.step != Step.MALFORMED]
+    if usable or not late:  # Even a malformed first row shows that the next is no opening balance.
+        base = sound.filter(nonce__lt=new[0].nonce).last()
         from_zero = not base and (new[0].nonce in FIRST_NONCES or stored.filter(nonce__in=FIRST_NONCES).exists())
         known = _paged(stored.exclude(step=Step.MALFORMED), base.nonce if base else -1)
         rows = heapq.merge(usable, known, key=lambda row: row.nonce)
@@ -38,7 +39,7 @@ def store(wallet: int, found: Sequence[Row], fil_usd: float | None, *, late: boo
         for row, step, atto in _steps(rows, base, from_zero):
             if not row.pk or (row.step, int(row.atto)) != (step, atto):
                 changes.append((row, step, atto))
-            elif row.nonce > usable[-1].nonce and step not in BAD:
+            elif row.nonce > new[-1].nonce and step not in BAD:
                 break  # All after it stand as they were.
         _book(changes, fil_usd)
         bad += [row for row, step, _ in changes if step in BAD]

@@ -11,7 +11,6 @@ from curio.types import MARKET_TASK
 from fleet.models import Attempt, Instance, MarketWork, Spend, Status, locked
 from fleet.money import earnings, ledger
 from fleet.money.earnings import Earned
-from fleet.sync.new_attempts import AUDITED, KEPT
 
 By = Literal["instance", "machine"]
 KEYS: dict[By, str] = {"instance": "instance", "machine": "instance__machine"}
@@ -24,14 +23,15 @@ def keep_up(status: Status) -> None:
     read, last = status.history_read_at, status.shared_at
     if not read or (last and abs(read - last) < EVERY):
         return
+    floor = min(status.history_floor or read, read)
+    # Attempts can come late, so once an hour the day before is summed again.
     same_hour = last and ledger.hour_of(last) == ledger.hour_of(read)
-    day = (read if same_hour else read - (AUDITED if last and abs(read - last) < DAY else KEPT)).date()
+    day = (read if same_hour else max(floor, min(last or floor, read) - DAY)).date()
     while (start := datetime.combine(day, time.min, UTC)) <= read:
         done = Attempt.objects.filter(ok=True, task=MARKET_TASK, at__gte=start, at__lt=start + DAY)
         sums = dict(done.values_list("instance").annotate(Sum("units")))
         known = MarketWork.objects.filter(day=day)
-        partly_forgotten = status.history_floor and start < status.history_floor
-        if sums and not (partly_forgotten and known.exists()):
+        if sums and (start >= floor or not known.exists()):  # A day that is partly forgotten keeps its sums.
             with locked():
                 known.delete()
                 MarketWork.objects.bulk_create(MarketWork(day=day, instance_id=k, units=u) for k, u in sums.items())

@@ -8,7 +8,7 @@ from django.db.models import Q, Sum
 from django.dispatch import Signal
 from pydantic import BaseModel, Field
 
-from fleet.models import Balance, Status, TopUp, current_policy
+from fleet.models import Balance, Status, TopUp, policy_to_show
 from fleet.money import earnings, ledger, ledger_totals
 
 # Sent with `since` and `until`. A receiver answers with (dollars, cycles whose price is not known).
@@ -98,7 +98,7 @@ def of(month: str | None, now: datetime) -> Statement:
 
 
 def _earnings(start: datetime, end: datetime) -> Earnings | None:
-    fil_usd = current_policy().fil_usd
+    fil_usd = policy_to_show().fil_usd
     month = earnings.total(earnings.by_day(Q(hour__gte=start, hour__lt=end), fil_usd).values())
     if not (month.payments or month.challenges or Status.get().sales.selling):
         return None

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Max, Q, QuerySet, Sum
 
 from fleet.machines.stored_records import Beliefs
-from fleet.models import Instance, Spend, current_policy
+from fleet.models import Instance, Spend, policy_to_show
 from fleet.money import ledger
 from fleet.rules.demand import Demand
 from fleet.rules.lifecycle import ENDED
@@ -25,7 +25,7 @@ def last_day(now: datetime) -> Q:
 
 def beliefs(now: datetime) -> FleetState:
     """As much of the state as `running` needs."""
-    return FleetState(now, current_policy(), Demand(), now, records=Beliefs([]))
+    return FleetState(now, policy_to_show(), Demand(), now, records=Beliefs([]))
 
 
 def running(row: Instance, state: FleetState) -> float | None:
@@ -37,9 +37,12 @@ def running(row: Instance, state: FleetState) -> float | None:
 
 
 def by_record(state: FleetState, machine_ids: Iterable[int] | None = None) -> dict[int | None, float | None]:
-    """Running costs, each at the price of that record's latest rental. The latest of all comes last."""
-    rentals: QuerySet[Instance] = Instance.objects.ours().exclude(record=None)
-    if machine_ids is not None:
-        rentals = rentals.filter(machine__in=list(machine_ids))
-    latest = Instance.objects.filter(id__in=rentals.values("record").annotate(last=Max("id")).values("last"))
-    return {row.record_id: running(row, state) for row in latest.defer("cuzk", "shown", "report").order_by("id")}
+    """Running costs, each at the price of that record's latest rental."""
+    rentals = latest_rentals() if machine_ids is None else latest_rentals().filter(machine__in=list(machine_ids))
+    return {row.record_id: running(row, state) for row in rentals}
+
+
+def latest_rentals() -> QuerySet[Instance]:
+    """One for each record."""
+    latest = Instance.objects.ours().values("record").annotate(last=Max("id")).values("last")
+    return Instance.objects.filter(id__in=latest).defer("cuzk", "shown", "report")

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Avg
 
 from curio.types import ATTO
-from fleet.models import Attempt, NonceGap, Payment, Status, Wallet, current_policy
+from fleet.models import Attempt, NonceGap, Payment, Status, Wallet, policy_to_show
 from fleet.models.earnings import BAD
 from fleet.money import earnings, shares
 from fleet.money.earnings import Earned
@@ -54,7 +54,7 @@ def overview(now: datetime) -> Selling | None:
     """None for a cluster that does not sell."""
     if not earnings.sells(status := Status.get(), now):
         return None
-    fil_usd, today = current_policy().fil_usd, now.date()
+    fil_usd, today = policy_to_show().fil_usd, now.date()
     yesterday = today - timedelta(days=1)
     days = earnings.by_day(earnings.hours(yesterday, today), fil_usd)
     last_day = earnings.total(earnings.by_day(costs.last_day(now), fil_usd).values())
@@ -75,7 +75,7 @@ def estimates(by: shares.By, keys: list[int], now: datetime) -> tuple[dict[int |
     """Their shares of the earnings, and `fil_usd`. Neither for a cluster that does not sell."""
     if not earnings.sells(Status.get(), now):
         return {}, None
-    fil_usd = current_policy().fil_usd
+    fil_usd = policy_to_show().fil_usd
     found = shares.of(by, keys, fil_usd)
     return {key: found[key] for key in keys}, fil_usd
 

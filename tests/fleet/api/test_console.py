@@ -68,7 +68,7 @@ def test_lists_are_paged_in_a_constant_number_of_queries(operator, django_assert
     for id in range(1, 31):
         Record.objects.create(machine=Machine.objects.create(id=id), gpu_name="A40", num_gpus=1, proofs=id)
     for limit in (2, 20):
-        with django_assert_num_queries(4):
+        with django_assert_num_queries(5):
             page = operator.get(f"/api/machines?limit={limit}&offset=5").json()
         assert (page["count"], len(page["items"]), page["items"][0]["records"][0]["proofs"]) == (30, limit, 6)
     for path in ("machines?limit=1001", f"instances?offset={10**30}", f"machines/{2**63}", f"agent/actions/{2**63}"):
