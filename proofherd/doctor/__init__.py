@@ -1,4 +1,4 @@
-"""Checks each setting, connection and assumption (docs/assumptions.md). It only reads, and calls no model."""
+"""Checks each setting and assumption (docs/assumptions.md). It only reads, but for one small call to the model."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +17,7 @@ from proofherd.doctor import (
     layers,
     layouts,
     logins,
+    model,
     node_host,
     paths,
     reach,
@@ -55,6 +56,7 @@ def checks() -> list[Check]:
         ("Broker", install.own_broker, ()),
         ("Policy", install.policy, ("Database",)),
         ("Model", install.model, ()),
+        ("Tool call", model.tool_call, ("Model",)),
         ("Alerts", install.alerts, ()),
         ("Public URL", reach.public_url, ()),
         ("Reports", reach.reports, READY),

@@ -97,7 +97,7 @@ def model() -> Result:
             return Status.FAILED, f"{settings.MODEL} needs a key. Set PROOFHERD_MODEL_KEY."
         # A local server has a default address, and a cloud's role needs no key.
         return Status.WARNING, f"{settings.MODEL} may need {', '.join(unset)}, or PROOFHERD_MODEL_URL."
-    return Status.OK, f"{settings.MODEL} is set. It was not called, so its key and name are untested."
+    return Status.OK, f"{settings.MODEL} is set."
 
 
 def alerts() -> Result:

@@ -20,6 +20,7 @@ READ = (
     *CORE_TABLES,
     *("harmony_machine_details", "harmony_config", "sectors_sdr_pipeline", "sectors_snap_pipeline"),
     *("proofshare_meta", "proofshare_queue", "storage_path", storage.TABLE),
+    *("proofshare_provider_payments", "proofshare_provider_payments_settlement"),
 )
 SIMULATED = Status.SKIPPED, "The simulated cluster has no logins."
 NODE_DB = f"{NODE_PREFIX}CURIO_DB_"

@@ -7,7 +7,7 @@ from proofherd.doctor import Status, examine
 
 
 class Command(BaseCommand):
-    help = "Check each setting and connection, and say how to mend what fails. Changes nothing."
+    help = "Check each setting and connection, and say how to mend what fails. With a model, it spends a few tokens."
 
     def handle(self, *args: Any, **options: Any) -> None:
         findings = examine()
