@@ -15,7 +15,7 @@ from sim.wire import Reply
 PRICE_PATH = "/v0/proofs/client/current-price"
 DAY = 24 * 60
 QUEUE_KEPT_MINUTES = 2 * DAY
-LATE_EVERY, MISSING_EVERY = 13, 97  # nonces
+LATE_EVERY, MISSING_EVERY = 13, 1013  # nonces
 FEE = (1, 5)
 QUEUE = "service_id obtained_at request_cid compute_task_id compute_done submit_done was_pow"
 PAYMENTS = "provider_id request_cid payment_nonce payment_cumulative_amount payment_signature created_at"

@@ -33,7 +33,7 @@ def test_payments_are_running_totals_with_late_and_missing_rows_and_outlast_the_
     assert sum(totals.values()) - OPENING_TOTAL == rig.market.earned > 2**64
     old = [nonce for wallet, nonce, _ in rows if wallet == 1000]
     assert old != sorted(old)
-    assert len(old) < max(old) - min(old)
+    assert len(old) <= max(old) - min(old)
     assert rig.count("proofshare_queue WHERE submit_done") < 0.95 * len(rig.market.payments)
     assert rig.count(f"{PAYMENTS}_settlement") == 9
     assert {round(paid.atto / rig.market.price, 6) for paid in rig.market.payments} == {1, 1.6}

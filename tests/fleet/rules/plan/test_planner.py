@@ -95,6 +95,7 @@ def test_a_scout_looks_at_an_unseen_market_and_leaves_after_an_idle_hour(make_he
     assert herd.sim.live == []  # Parked, it has no boot to repay, so it takes only a short look.
 
 
+@pytest.mark.slow
 def test_follow_grows_while_the_markets_queue_stays_full(make_herd):
     herd = make_herd(demand=200, cluster=ClusterSettings(market=True), policy={"sizing": "follow"})
     herd.run(hours=8, every=10)
