@@ -72,10 +72,8 @@ class MarketTables:
         db.insert("proofshare_provider_payments", PAYMENTS, rows)
         settled = [(w, n, self._at(at), f"bafysettle{n}") for w, n, at in market.settlements[self._settlements :]]
         db.insert("proofshare_provider_payments_settlement", SETTLEMENTS, settled)
-        self._jobs, self._payments, self._settlements = map(
-            len, (market.submitted, market.payments, market.settlements)
-        )
-        self._late, self._step = late, world.steps
+        self._jobs, self._payments = len(market.submitted), len(market.payments)
+        self._settlements, self._late, self._step = len(market.settlements), late, world.steps
 
     def _job(self, job: Job) -> tuple[int, datetime, str]:
         return job.id, self._at(job.obtained), f"bafy{job.id}"
