@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Q
 
-from agent.knowledge import store
+from agent.knowledge import holds, store
 from agent.knowledge.remarks import quoted
 from agent.llm.loop import EMPTY
-from agent.models import Cycle, Knowledge, Memory
+from agent.models import Cycle, Hold, Knowledge, Memory
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
 from fleet.models import Action, Alert, Instance, Note, Outcome, PolicyVersion
@@ -36,7 +36,6 @@ class Attention:
         self.seen = set(memory.seen) & set(self.facts)
         # None: the model agreed, and only the mode holds it back.
         self.since: dict[str, str | None] = memory.needs
-        self.excuses: dict[str, str] = memory.excuses
 
     def news(self) -> list[str]:
         """Empty in a quiet cycle."""
@@ -63,9 +62,6 @@ class Attention:
         """The model has had its turn, and asked for these."""
         self.seen = set(self.facts)
         state = self.turn.state
-        for need in self.excuses.keys() - self.excused():  # The operator's word has ended, so its time starts again.
-            del self.excuses[need]
-            self.since.pop(need, None)
         for need in self.shown:
             agreed = need in self.since and state.policy.mode == "observe"
             self.since[need] = self.since.get(need) or (None if agreed else state.now.isoformat())
@@ -73,35 +69,28 @@ class Attention:
             need = GROW if action.kind in ADDS else f"remove instance {action.vast_id}"
             if action.outcome in TAKEN:
                 self.seen.discard(need)  # It has made a start, so ask again about whatever is left.
-                self.excuses.pop(need, None)
             elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
                 self.since[need] = None
 
-    def excuse(self, said: str) -> None:
-        """Its words count even if its turn failed after them."""
-        if store.cited(said, self.turn.state.now):
-            self.excuses |= dict.fromkeys(self.shown & self.turn.needs, said)
-
-    def excused(self) -> set[str]:
-        """The needs that the model has left, citing an operator's entry that is still in force."""
-        return {need for need, said in self.excuses.items() if store.cited(said, self.turn.state.now)}
+    def held(self) -> set[str]:
+        return {hold.step for hold in holds.in_force(self.turn.state.now)}
 
     def deadlines(self) -> dict[str, datetime]:
         """When the rules will meet each need that the model has left."""
-        left = self.turn.needs - self.excused()
+        left = self.turn.needs - self.held()
         return {need: datetime.fromisoformat(since) + PATIENCE for need in left if (since := self.since.get(need))}
 
     def overdue(self) -> set[str]:
         now = self.turn.state.now  # It lies far before a deadline only if the clock has been set back.
-        return {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
+        late = {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
+        return late | (holds.just_lifted(now) & self.turn.needs - self.held())
 
     def save(self) -> None:
         """Forget the needs that have passed. A failed search does not end the need to grow."""
         turn = self.turn
         lasting = set() if turn.state.policy.paused else turn.needs | ({GROW} if turn.plan.needs_offers else set())
         needs = {need: since for need, since in self.since.items() if need in lasting}
-        excuses = {need: said for need, said in self.excuses.items() if need in lasting}
-        Memory.objects.update(seen=sorted(self.seen - (self.shown - lasting)), needs=needs, excuses=excuses)
+        Memory.objects.update(seen=sorted(self.seen - (self.shown - lasting)), needs=needs)
 
 
 def _facts(turn: Turn) -> dict[str, str]:
@@ -116,6 +105,10 @@ def _facts(turn: Turn) -> dict[str, str]:
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
+    held = {hold.step for hold in holds.in_force(state.now)}
+    for hold in Hold.objects.filter(step__in=turn.needs - held, until__gt=state.now - ENDED_LATELY)[:LATEST_NOTES]:
+        how = f"was lifted by {hold.lifted_by}" if hold.lifted_by else "has ended"
+        facts.setdefault(f"{hold} ended", f"Your hold on “{hold.step}”, for {hold.entry}, {how}.")
     for past in _withdrawn(state.now):
         facts[f"{past} ended"] = f"No longer in force, even if a message said it too: {past}, {quoted(past.text, 80)}."
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approval_alert.ALERT)):

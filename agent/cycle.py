@@ -6,17 +6,17 @@ from datetime import timedelta
 
 from django.conf import settings
 
-from agent import prompt
+from agent import detours, prompt
 from agent.attention import MODEL_SOURCE, PATIENCE, Attention
 from agent.conversation import cycle_account, inbox
 from agent.conversation.transcript import History
-from agent.knowledge import store
+from agent.knowledge import proposals, store
 from agent.llm.loop import Loop, Message, ModelError
 from agent.models import Cycle
 from agent.summary import AGENT_SOURCE, shown_offers
 from agent.text import one_line
 from agent.tools.toolbox import Toolbox
-from agent.turn import GROW, RULES, Turn
+from agent.turn import RULES, Turn
 from fleet import monitor
 from fleet.clients import Outside
 from fleet.leases import LeaseLost, lease
@@ -88,12 +88,18 @@ def _rounds(outside: Outside, report: Report, monitor_first: bool) -> None:
 
 def _take(turn: Turn, report: Report) -> None:
     before = len(turn.actions), len(report.cycles)
+    with stage("counting what the model's choices cost", CYCLE):
+        detours.count(turn)
+    with stage("the proposals", CYCLE):
+        proposals.keep_current(turn.state.now)
     _keep_alerts(turn)
     turn.summarise()
-    attention = Attention(turn)
+    attention, first = Attention(turn), turn.state
     _decide(turn, attention, report)
     if (len(turn.actions), len(report.cycles)) != before:
         turn.look()
+        with stage("counting what the model's choices cost", CYCLE):
+            detours.note_launches(turn, first, turn.actions[before[0] :])
         _keep_alerts(turn)
         turn.summarise()
     attention.save()
@@ -104,7 +110,7 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
     if not settings.MODEL:
         cycle_account.give(turn, attention.facts)
         inbox.answer_without_model(turn.state.now)
-        turn.carry_out(() if paused else turn.needs)
+        turn.carry_out(() if paused else turn.needs - attention.held())
         return
     if (failed := attention.resting()) and not inbox.unread().exists():
         cycle_account.give(turn, attention.facts)
@@ -134,12 +140,12 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
 def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
     """The model is down, and the rules cannot read the operator's words.
 
-    Where those may forbid a launch, it needs a click. What the model has kept on their strength stays.
+    Where those may forbid a launch, it needs a click. Its holds stand.
     """
-    now, excused = turn.state.now, attention.excused() & turn.needs
-    directed, kept = bool(store.directives(now)) or GROW in excused, excused - {GROW}
+    now, kept = turn.state.now, attention.held() & turn.needs
+    directed = bool(store.directives(now))
     held = ", and launches wait for approval since the rules cannot read directives or notes" if directed else ""
-    held += f". They keep {counted(len(kept), 'instance')} that it kept on your word" if kept else ""
+    held += f". They leave {counted(len(kept), 'step')} that it holds on your word" if kept else ""
     text = f"The model cannot be used, so the rules carry out the plan{held}: {cycle.error}"
     logger.warning("%s", text)
     alerts.sync([Concern("model_down", Severity.WARNING, text)], MODEL_SOURCE, now)
@@ -156,6 +162,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     repeated = last and last.error and last.news == cycle.news
     cycle_account.give(turn, attention.facts, cycle, () if repeated else remarks)
     asked = inbox.take_in(cycle)
+    toolbox.asked = asked
     history = History(turn, cycle, start, tools := toolbox.tools())
     toolbox.offers_listed |= shown_offers(turn.plan, history.summary.text)
 
@@ -184,7 +191,6 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     spoken_to = asked or attention.directives_changed()
     if not cycle.error:
         attention.answered(turn.actions[before:])
-    attention.excuse("\n".join(history.said))
     if spoken_to and not cycle.error and turn.state.policy.mode == "auto" and not turn.state.policy.paused:
         inbox.warn_of(attention.deadlines(), cycle, turn.state.now)
 

@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
+from agent import situation
 from agent.knowledge import remarks, store
 from agent.models import Memory
 from agent.text import LINE_LIMIT, one_line
@@ -68,9 +69,10 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
     noted = remarks.Noted(near, state.now)
     directives, lessons = remarks.directive_lines(state.now), store.lessons(state.now)
     overview, alerts, gpus = _safe(_overview(state, plan)), _safe(_alerts(state.now)), _safe(_gpus(machines))
+    overview += _safe(situation.lines(state))
     actions = _safe(f"At {a.updated_at:%d %b %H:%M}, {action_line(a)}" for a in Action.objects.all()[:ACTIONS])
     own = [remarks.quoted(line, LINE_LIMIT - 2) for line in Memory.get().section.splitlines()]
-    at_rest = one_line(f"Nothing to do. {'The fleet is halted' if state.halt else plan.want.why}.")
+    at_rest, waiting = one_line(situation.at_rest(state, plan)), _safe(situation.waiting_on_operator(state))
 
     def draft(share: float) -> list[str]:
         def most(full: int) -> int:
@@ -84,7 +86,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
             "## Operator Directives & Knowledge": directives,
             "### Learned by the agent (not the operator's)": _first(learned, most(LESSONS), "lesson"),
             "## Alerts": _first(alerts, most(ALERTS), "alert"),
-            "## Plan": _plan(plan, most(STEPS), noted, 1 if compact else remarks.BESIDE) or [at_rest],
+            "## Plan": (_plan(plan, most(STEPS), noted, 1 if compact else remarks.BESIDE) or [at_rest]) + waiting,
             "## Instances": _safe(_instances(instances, most(INSTANCES))),
             "## Machine notes": noted.lines(most(NOTES)),
             "## Best machines": good,

@@ -14,5 +14,6 @@ urlpatterns = [
     path("knowledge/<int:entry_id>/retire", steering.retire, name="knowledge-retire"),
     path("proposals/<int:proposal_id>/confirm", steering.confirm, name="proposal-confirm"),
     path("proposals/<int:proposal_id>/decline", steering.decline, name="proposal-decline"),
+    path("holds/<int:hold_id>/lift", steering.lift, name="hold-lift"),
     path("instances/<int:vast_id>/diagnose", diagnose, name="instance-diagnose"),
 ]

@@ -84,6 +84,7 @@ MIDDLEWARE = [
     "proofherd.doctor.reach.answer_knock",
     "proofherd.web.guards.Unconfigured",
     "fleet.views.replies.login_expiry",
+    "agent.fresh_summary.middleware",
 ]
 ROOT_URLCONF = "proofherd.urls"
 

@@ -1,3 +1,3 @@
-from agent.admin import cycles, diagnose, knowledge
+from agent.admin import cycles, diagnose, holds, knowledge
 
-__all__ = ["cycles", "diagnose", "knowledge"]
+__all__ = ["cycles", "diagnose", "holds", "knowledge"]

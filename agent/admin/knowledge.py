@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
@@ -17,13 +18,22 @@ from fleet import clock
 from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
 from fleet.admin.served import ServedAdmin
-from fleet.operator.input_checks import Refused
+from fleet.gate.problems import PROBLEMS
 
 DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}
 
 
+class KnowledgeForm(forms.ModelForm):  # type: ignore[type-arg]
+    enforcement = forms.ChoiceField(
+        choices=[("", "---"), (store.KEEP, "Keep it as it is"), (store.END, "End it")],
+        required=False,
+        help_text="If it is enforced and you change its words, say what becomes of that.",
+    )
+
+
 @admin.register(Knowledge)
 class KnowledgeAdmin(ServedAdmin):
+    form = KnowledgeForm
     editable = ("text", "expires_at")
     actions = ("retire",)
     list_display = ("__str__", "text", "whose", "author", "standing", "expires_at", "alert")
@@ -51,7 +61,7 @@ class KnowledgeAdmin(ServedAdmin):
         author, now = request.user.get_username(), clock.now()
         if row:
             return store.edit(row, author, now, **typed)
-        return store.add(**typed, author=author, by_operator=True, now=now)
+        return store.add(typed["text"], expires_at=typed["expires_at"], author=author, by_operator=True, now=now)
 
     @admin.action(description="Retire", permissions=["change"])
     def retire(self, request: HttpRequest, chosen: QuerySet[Knowledge]) -> None:
@@ -62,11 +72,11 @@ class KnowledgeAdmin(ServedAdmin):
 @admin.register(Proposal)
 class ProposalAdmin(ReadOnlyAdmin):
     list_filter = ("decision", "setting")
-    list_select_related = ("directive",)
+    list_select_related = ("directive", "message")
     search_fields = ("change", "directive__text")
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        return ("__str__", "directive__text", "effect", "decision", "decided_by", *["decide"] * is_operator(request))
+        return ("__str__", "words", "effect", "decision", "decided_by", *["decide"] * is_operator(request))
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         page = super().get_changelist_instance(request)
@@ -75,8 +85,12 @@ class ProposalAdmin(ReadOnlyAdmin):
             proposal.standing = standing
         return page
 
+    def words(self, proposal: Proposal) -> str:
+        return proposal.source.text
+
     def effect(self, proposal: Any) -> str:
-        return proposals.preview(proposal, proposal.standing)
+        then = proposal.facts.get("effect", "") * (proposal.decision == Decision.PENDING)
+        return f"{proposals.preview(proposal, proposal.standing)} {then}".strip()
 
     def decide(self, proposal: Proposal) -> str:
         words = DECISIONS if proposal.decision == Decision.PENDING else ()
@@ -93,6 +107,6 @@ class ProposalAdmin(ReadOnlyAdmin):
         try:
             proposal = DECISIONS[word](get_object_or_404(Proposal, pk=key), request.user.get_username(), clock.now())
             self.message_user(request, f"{proposal.decision.capitalize()}: {proposal.change}")
-        except Refused as error:
+        except PROBLEMS as error:
             self.message_user(request, str(error), messages.ERROR)
         return redirect("admin:agent_proposal_changelist")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -27,6 +27,7 @@ class EntryIn(Wary):
 
 class EntryChange(EntryIn):
     text: str = Field("", max_length=store.TEXT_LIMIT)
+    enforcement: Literal["keep", "end"] = Field("keep", description="What becomes of what enforces it.")
 
 
 class EntryOut(BaseModel):
@@ -47,16 +48,23 @@ class EntryOut(BaseModel):
 
 class ProposalOut(Schema):
     id: int
-    directive_id: int
+    directive_id: int | None
+    message_id: int | None = Field(description="The operator's message that it carries out, if no directive.")
     setting: str
     value: str
     machine_id: int | None
+    instance_id: int | None
+    effect: str = Field(description="What the plan would then do, as of the last cycle.")
     change: str = Field(description="While it is pending, what confirming it now would change.")
     expires_at: datetime | None = Field(validation_alias="ends_at")
     decision: Decision
     decided_by: str
     decided_at: datetime | None
     created_at: datetime
+
+    @staticmethod
+    def resolve_effect(proposal: Proposal) -> str:
+        return str(proposal.facts.get("effect", ""))
 
 
 class Previewed(Pages):

@@ -135,7 +135,7 @@ def warn_of(deadlines: Mapping[str, datetime], cycle: Cycle, now: datetime) -> N
         text = (
             f"The plan would still {one_line(', '.join(sorted(deadlines)))}, and the rules will do so from "
             f"{max(now, min(deadlines.values())):%H:%M} UTC. To prevent that, pause or change the policy. "
-            "Words hold them back only if the model cites a directive or note by its number."
+            "Words alone do not hold them back: only a hold does, which the dashboard then shows."
         )
         Message.objects.create(created_at=now, voice=Voice.NOTICE, text=text, cycle=cycle)
 

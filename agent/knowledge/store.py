@@ -1,4 +1,4 @@
-"""The one way to write directives and lessons. Only operators edit or retire them. Each change may raise Refused."""
+"""The one way to write directives and lessons. Each change may raise Refused."""
 
 import math
 import re
@@ -8,16 +8,17 @@ from typing import Any
 from agent.knowledge import proposals
 from agent.models import Knowledge
 from agent.text import one_line
-from fleet.models import Alert, Note, locked
-from fleet.operator.input_checks import NAME_LIMIT, Refused, checked, gist, to_come
+from fleet.models import Alert, locked
+from fleet.operator.input_checks import NAME_LIMIT, Invalid, Refused, checked, gist, to_come
 from fleet.rules.words import counted
+from fleet.signals import words_changed
 
 TEXT_LIMIT, ABOUT_LIMIT = 2000, 80
 # Every directive is in every request, whole, even to a model with a small window.
 MOST_DIRECTIVES, DIRECTIVE_TOKENS = 20, 2000
 LINE_TOKENS, LETTER_TOKENS = 30, 0.4
 MOST_LESSONS, LESSONS_PER_HOUR = 30, 5
-CITATION = re.compile(r"(?<![a-z])(directive|note)s?\s*+(?:#|no\.?|id)?\s*+([0-9]{1,18})(?![0-9])", re.IGNORECASE)
+KEEP, END = "keep", "end"  # what an edit does to a directive's enforcement
 
 
 def add(
@@ -49,6 +50,7 @@ def add(
             raise Refused(why)
         entry.waiting = bool(why)
         entry.save()
+    words_changed.send(Knowledge)
     return entry
 
 
@@ -67,15 +69,19 @@ def _add_lesson(entry: Knowledge, now: datetime) -> Knowledge:
     return entry
 
 
-def edit(entry: Knowledge, author: str, now: datetime, **changes: Any) -> Knowledge:
-    """`changes` are `text` and `expires_at`. What enforces it follows its new expiry."""
+def edit(entry: Knowledge, author: str, now: datetime, enforcement: str = KEEP, **changes: Any) -> Knowledge:
+    """An operator's. `changes` are `text` and `expires_at`. What enforces it ends, or follows its new expiry."""
     with locked():
         entry.refresh_from_db()
         if entry.state(now) in ("retired", "expired"):
             raise Refused(f"{str(entry).capitalize()} is {entry.state(now)}. Add a new entry.")
         text = checked(changes.get("text", entry.text), TEXT_LIMIT, "text")
         expires_at = to_come(changes.get("expires_at", entry.expires_at), now)
-        if (text, expires_at) == (entry.text, entry.expires_at):
+        if enforcement not in (KEEP, END) and text != entry.text and (means := proposals.enforcing(now).get(entry.pk)):
+            raise Invalid(f"It is enforced: {' '.join(each.change for each in means)} Say whether to keep or end that.")
+        if enforcement == END:
+            proposals.end_enforcement(entry, now)
+        elif (text, expires_at) == (entry.text, entry.expires_at):
             return entry
         entry.text, entry.expires_at, entry.edited_by, entry.updated_at = text, expires_at, author[:NAME_LIMIT], now
         if entry.by_operator and not entry.waiting and (why := no_room(entry, now)):
@@ -84,6 +90,7 @@ def edit(entry: Knowledge, author: str, now: datetime, **changes: Any) -> Knowle
         proposals.follow(entry, now)
         keep_up(now)
         entry.refresh_from_db()
+    words_changed.send(Knowledge)
     return entry
 
 
@@ -96,6 +103,7 @@ def retire(entry: Knowledge, author: str, now: datetime) -> Knowledge:
             entry.refresh_from_db()
             proposals.follow(entry, now)
             keep_up(now)
+    words_changed.send(Knowledge)
     return entry
 
 
@@ -116,15 +124,6 @@ def directives(now: datetime) -> list[Knowledge]:
 def lessons(now: datetime) -> list[Knowledge]:
     """The agent's, in force, the latest first."""
     return list(Knowledge.objects.in_force(now).filter(by_operator=False).order_by("-updated_at", "-id"))
-
-
-def cited(text: str, now: datetime) -> str:
-    """The first of the operator's directives or notes in force that the text names by id, like "note 7"; else ""."""
-    for noun, number in CITATION.findall(text):
-        rows = Note.objects.in_force(now) if noun.lower() == "note" else Knowledge.objects.in_force(now)
-        if entry := rows.filter(by_operator=True, pk=int(number)).first():
-            return str(entry)
-    return ""
 
 
 def no_room(entry: Knowledge, now: datetime) -> str:

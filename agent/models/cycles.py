@@ -36,7 +36,7 @@ class Memory(models.Model):
     section_at = moment()
     seen = models.JSONField(default=list, blank=True, help_text="What the model has been told, and is still true.")
     needs = models.JSONField(default=dict, blank=True, help_text="Since when it has left each of the plan's needs.")
-    excuses = models.JSONField(default=dict, blank=True, help_text="Its words citing the operator, by the need left.")
+    premiums = models.JSONField(default=dict, blank=True, help_text="$/h above the plan's choice, by instance.")
     told = models.JSONField(default=list, blank=True, help_text="What the accounts have already covered.")
 
     class Meta:

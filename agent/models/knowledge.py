@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from django.db import models
 
+from agent.models.conversation import Message
 from fleet.models import Alert, Override
 from fleet.models.fields import choices, moment
 from fleet.models.notes import Entry
@@ -54,12 +55,14 @@ class Decision(StrEnum):
 
 
 class Proposal(models.Model):
-    """The agent's way to enforce a directive. It changes nothing until an operator confirms it."""
+    """The agent's way to carry out a directive or a message. It changes nothing until an operator confirms it."""
 
-    directive = models.ForeignKey(Knowledge, models.PROTECT, related_name="proposals")
-    setting = models.CharField(max_length=40, help_text="A setting of the policy, or stance.")
+    directive = models.ForeignKey(Knowledge, models.PROTECT, related_name="proposals", null=True, blank=True)
+    message = models.ForeignKey(Message, models.PROTECT, related_name="proposals", null=True, blank=True)
+    setting = models.CharField(max_length=40, help_text="A setting of the policy, stance, or instance.")
     value = models.TextField()
     machine_id = models.PositiveBigIntegerField(null=True, blank=True)
+    instance_id = models.PositiveBigIntegerField(null=True, blank=True)
     expires_at = moment(help_text="The change ends then, or with its directive if that is sooner.")
     created_at = models.DateTimeField()
     decision = models.CharField(max_length=10, choices=choices(Decision), default=Decision.PENDING.value)
@@ -77,4 +80,16 @@ class Proposal(models.Model):
 
     @property
     def ends_at(self) -> datetime | None:
-        return min(filter(None, (self.expires_at, self.directive.expires_at, self.directive.retired_at)), default=None)
+        ends = (self.directive.expires_at, self.directive.retired_at) if self.directive else ()
+        return min(filter(None, (self.expires_at, *ends)), default=None)
+
+    @property
+    def source(self) -> Knowledge | Message:
+        """The operator's words that it rests on."""
+        source = self.directive or self.message
+        assert source
+        return source
+
+    @property
+    def about(self) -> str:
+        return f"directive {self.directive_id}" if self.directive_id else f"message {self.message_id}"

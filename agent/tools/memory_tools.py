@@ -1,5 +1,6 @@
 """The tools for notes, lessons, stances and proposals. None can touch an operator's entry or the policy."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -8,11 +9,12 @@ from pydantic import ConfigDict, Field
 
 from agent.knowledge import proposals, remarks, store
 from agent.llm.loop import Tool, ToolError
+from agent.models import Knowledge, Proposal
 from agent.text import one_line
 from agent.tools.arguments import Arguments, Id
 from agent.turn import Turn
 from fleet.machines import stances
-from fleet.models import Machine
+from fleet.models import Machine, Note, locked
 from fleet.operator import notes
 from fleet.operator.input_checks import AGENT, Refused
 from fleet.rules.state import Stance
@@ -22,6 +24,7 @@ from fleet.rules.words import counted
 TEXT_LIMIT = 300
 NOTES_SHOWN, RESULT_LIMIT = 20, 800
 HOURS_IN_A_YEAR = 8760
+OWN_ENTRY = re.compile(r"\W*(note|lesson)\W*([0-9]{1,18})\W*", re.IGNORECASE)
 
 
 class OnMachine(Arguments):
@@ -45,11 +48,18 @@ class NewStance(OnMachine):
 class Propose(Arguments):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    directive_id: Id
-    setting: str = Field(description="Like max_dph, daily_budget, target_rate, offer_filter, or stance.")
-    value: str = Field(description="For offer_filter, a condition to add, like geolocation!=CN.")
+    directive_id: Id = 0
+    message_id: Id = Field(0, description="The operator's message, in place of a directive.")
+    setting: str = Field(description="Like max_dph, target_rate, paused, offer_filter; or stance; or instance.")
+    value: str = Field(description="For offer_filter, a condition to add. For instance: stop, start, restart, destroy.")
     machine_id: Id = Field(0, description="Only for a stance.")
-    hours: float = Field(0, ge=0, le=HOURS_IN_A_YEAR, description="Leave it out to last as long as the directive.")
+    instance_id: Id = 0
+    hours: float = Field(0, ge=0, le=HOURS_IN_A_YEAR, description="How long the change lasts, if it should end.")
+
+
+class Revise(Arguments):
+    entry: str = Field(description="Like note 7 or lesson 3.")
+    text: str = Field("", max_length=TEXT_LIMIT, description="Leave it out to retire the entry.")
 
 
 class MemoryTools:
@@ -60,8 +70,9 @@ class MemoryTools:
         changing: list[tuple[str, str, type[Arguments], Callable[[Any, datetime], str]]] = [
             ("add_note", "Keep a remark on one machine.", NewNote, add_note),
             ("remember", "Keep a lesson about the whole fleet.", Lesson, remember),
+            ("revise", "Correct or retire a note or lesson of your own.", Revise, revise),
             ("set_stance", "Prefer, avoid or block a machine for a while.", NewStance, set_stance),
-            ("propose", "Ask the operator to enforce an advisory directive.", Propose, propose),
+            ("propose", "Offer the operator a card that carries out their words in one click.", Propose, propose),
         ]
         return [
             Tool("get_notes", "A machine's notes and stance.", OnMachine, self._timed(get_notes)),
@@ -98,6 +109,25 @@ def remember(arguments: Lesson, now: datetime) -> str:
     return f"Kept as {store.add(arguments.text, author=AGENT, by_operator=False, now=now)}."
 
 
+def revise(arguments: Revise, now: datetime) -> str:
+    """The old one is retired and a new one kept, so that the record shows both."""
+    parts = OWN_ENTRY.fullmatch(arguments.entry)
+    rows = Note.objects.in_force(now) if parts and parts[1].lower() == "note" else Knowledge.objects.in_force(now)
+    entry = rows.filter(pk=int(parts[2]), by_operator=False, edited_by="").first() if parts else None
+    if not entry or (isinstance(entry, Note) and entry.imported):
+        raise ToolError(
+            "That is no note or lesson of yours that is in force. What an operator wrote or edited is theirs."
+        )
+    with locked():  # Both or neither.
+        if isinstance(entry, Note):
+            notes.delete(entry, AGENT, now)
+            kept = arguments.text and add_note(NewNote(machine_id=entry.machine_id, note=arguments.text), now)
+        else:
+            store.retire(entry, AGENT, now)
+            kept = arguments.text and remember(Lesson(text=arguments.text), now)
+    return f"Retired {entry}. {kept}".strip()
+
+
 def set_stance(arguments: NewStance, now: datetime) -> str:
     lasts = timedelta(hours=arguments.hours)
     machine = stances.set_agents_stance(arguments.machine_id, Stance(arguments.stance), arguments.reason, now, lasts)
@@ -106,11 +136,19 @@ def set_stance(arguments: NewStance, now: datetime) -> str:
 
 def propose(arguments: Propose, now: datetime) -> str:
     proposal = proposals.propose(
-        arguments.directive_id,
+        f"message {arguments.message_id}" if arguments.message_id else arguments.directive_id,
         arguments.setting,
         arguments.value,
         now,
         machine_id=arguments.machine_id,
+        instance_id=arguments.instance_id,
         expires_at=now + timedelta(hours=arguments.hours) if arguments.hours else None,
     )
-    return one_line(f"Nothing changes until an operator confirms {proposal}: {proposal.change}", RESULT_LIMIT)
+    return proposed(proposal)
+
+
+def proposed(proposal: Proposal) -> str:
+    text = (
+        f"Nothing changes until an operator confirms {proposal}: {proposal.change} {proposal.facts.get('effect', '')}"
+    )
+    return one_line(text, RESULT_LIMIT)

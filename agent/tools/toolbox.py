@@ -1,5 +1,7 @@
 """What the model can do. Every change to the fleet goes through the gate."""
 
+import re
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
@@ -9,15 +11,17 @@ from django.conf import settings
 from pydantic import Field
 
 import vast
-from agent import summary
-from agent.knowledge import remarks, store
+from agent import detours, summary
+from agent.knowledge import holds, orders, proposals, remarks, store
 from agent.llm import tokens
 from agent.llm.loop import Message, Repeatable, Tool, ToolError
+from agent.models import Message as Row
 from agent.text import clean, one_line
 from agent.tools import summary_section
 from agent.tools.arguments import Arguments, Id, Reason
 from agent.tools.diagnosis import Diagnoser
-from agent.tools.memory_tools import MemoryTools
+from agent.tools.memory_tools import MemoryTools, proposed
+from agent.tools.questions import Questions
 from agent.turn import GROW, Turn
 from fleet.gate import Asker, Request
 from fleet.gate.acting import REASON_LIMIT
@@ -70,6 +74,13 @@ class Follow(Arguments):
     reason: str = Field("", description="Why you agree, in one sentence.")
 
 
+class Keep(Arguments):
+    step: str = Field(description='"grow", or "remove instance 123", or "remove" for every such step of the plan.')
+    entry: str = Field(description="The operator's words that forbid it, like directive 3, note 7 or message 12.")
+    hours: float = Field(gt=0, le=holds.LONGEST / holds.HOUR)
+    reason: str = ""
+
+
 class Raise(Arguments):
     text: str = Field(min_length=1, max_length=ALERT_LIMIT, description="What is wrong, and what the operator can do.")
     severity: Literal["info", "warning", "critical"] = "warning"
@@ -95,6 +106,7 @@ class Toolbox:
         self.offers_listed: set[int] = set()
         self.offers_read: set[int] = set()  # those listed before its latest reply
         self.said = ""
+        self.asked: list[int] = []  # the operator's messages that it is answering
         self.diagnoser = Diagnoser(turn)
         self.searches = self.unknown_offers = 0
 
@@ -108,6 +120,7 @@ class Toolbox:
             ("start_instance", "Start a stopped instance. It works within minutes.", Change, start),
             ("restart_instance", "Restart Curio on a faulty instance; the next time, reboot it.", Change, restart),
             ("destroy_instance", "Release an instance for good. Not one that the plan only stops.", Change, destroy),
+            ("hold", "Keep the rules from a step of the plan, on the operator's word.", Keep, self.hold),
             ("raise_alert", "Tell the operator of a problem that no alert covers yet.", Raise, self.raise_alert),
             ("rewrite_section", "Replace your own section of the summary.", Rewrite, self.rewrite_section),
             ("edit_section", "Change or add to your own section of the summary.", Edit, self.edit_section),
@@ -117,6 +130,7 @@ class Toolbox:
             Tool("get_perf", "One machine's record. With no id, the summary that you have.", Perf, self.get_perf),
             Tool("search_offers", "Offers within the operator's filter, best value first.", Search, self.search_offers),
             Tool("diagnose_instance", "Find out whether an instance is at fault, and why.", OnInstance, self.diagnose),
+            *Questions(self.turn).tools(),
             *MemoryTools(self.turn).tools(),
         ]
 
@@ -183,9 +197,10 @@ class Toolbox:
     def follow_plan(self, arguments: Follow) -> str:
         self.turn.look()  # What the model has already done by hand must not be done twice.
         asker = self._asker(arguments.reason)
-        told = [_told(action) for action in self.turn.carry_out(self.shown, asker, withhold=self._needs_a_look)]
+        free = self.shown - {hold.step for hold in holds.in_force(self.turn.state.now)}
+        told = [_told(action) for action in self.turn.carry_out(free, asker, withhold=self._needs_a_look)]
         unseen = [step.offer for step in self.turn.steps if step.offer and self._needs_a_look(step)]
-        if unseen and GROW in self.shown:
+        if unseen and GROW in free:
             told.append(Repeatable(UNSEEN))
             told += self._show([appraise(offer, self.turn.state) for offer in unseen[:OFFERS_SHOWN]], "\n".join(told))
         text = "\n".join(told) or "The plan has no step left for you to take."
@@ -222,7 +237,31 @@ class Toolbox:
         self.turn.look()
         cause = next((step.cause for step in self.turn.steps if step.kind in ADDS and kind in ADDS), Cause.ASKED)
         request = Request(kind, clean(arguments.reason, REASON_LIMIT), arguments.instance_id, cause=cause)
-        return _told(self.turn.act(request, self._asker()))
+        action = self.turn.act(request, self._asker())
+        return (action.outcome == Outcome.REFUSED and self._as_order(action)) or _told(action)
+
+    def _as_order(self, refused: Action) -> str:
+        """What the model may not do, the operator may, if they have just spoken of that instance."""
+        for message in Row.objects.filter(pk__in=self.asked):
+            if refused.vast_id and orders.names(message.text, refused.vast_id):
+                with suppress(Refused):
+                    asked = f"message {message.pk}", orders.SETTING, refused.kind, self.turn.state.now
+                    card = proposals.propose(*asked, instance_id=refused.vast_id)
+                    return f"You may not do that yourself, so it has become a card. {proposed(card)}"
+        return ""
+
+    def hold(self, arguments: Keep) -> str:
+        self.turn.look()
+        needs = self.turn.needs
+        if not (steps := _steps_named(arguments.step, needs)):
+            raise ToolError(f"The plan has no such step to hold. It has: {', '.join(sorted(needs)) or 'none'}.")
+        lasts, now = timedelta(hours=arguments.hours), self.turn.state.now
+        try:
+            held = [holds.place(step, arguments.entry, lasts, arguments.reason, now) for step in steps]
+        except Refused as error:
+            raise ToolError(one_line(str(error), RESULT_LINE)) from None
+        detours.price_holds(self.turn)
+        return one_line(holds.describe(held), RESULT_LINE)
 
     def raise_alert(self, arguments: Raise) -> str:
         now, text = self.turn.outside.clock.now(), one_line(arguments.text, ALERT_LIMIT)
@@ -247,6 +286,17 @@ class Toolbox:
     def _asker(self, reason: str = "") -> Asker:
         reasoning = f"{self.said}\n{clean(reason, REASON_LIMIT)}".strip()
         return Asker(Actor.MODEL, settings.MODEL, reasoning=reasoning)
+
+
+def _steps_named(text: str, needs: set[str]) -> list[str]:
+    """Models say stop for remove, and launch for grow."""
+    words, ids = set(re.findall(r"[a-z]+", text.lower())), re.findall(r"[0-9]+", text)
+    if words & {"grow", "launch", "start", "rent"}:
+        return [GROW] * (GROW in needs)
+    removals = sorted(needs - {GROW})
+    if ids:
+        return [need for need in removals if need.rpartition(" ")[2] in ids]
+    return removals if words & {"remove", "stop", "destroy", "release", "park"} else []
 
 
 def _result_tokens() -> int:

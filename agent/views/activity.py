@@ -9,8 +9,8 @@ from django.db.models.functions import RowNumber
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from agent.knowledge import proposals
-from agent.models import Cycle, Decision, Knowledge, Message, Proposal, Voice
+from agent.knowledge import holds, proposals
+from agent.models import Cycle, Knowledge, Message, Voice
 from fleet import clock
 from fleet.models import Action, Alert, Note, Outcome, Summary
 from fleet.operator import notes
@@ -103,11 +103,12 @@ def action(request: HttpRequest, action_id: int) -> HttpResponse:
 @reading
 def latest(request: HttpRequest) -> HttpResponse:
     """The agent's part of the dashboard."""
-    return render(request, "agent/latest.html", {"cycle": Cycle.objects.first(), **_pending(clock.now())})
+    now = clock.now()
+    held = [(each[0], holds.describe(each), holds.cost(each)) for each in holds.by_entry(holds.in_force(now))]
+    return render(request, "agent/latest.html", {"cycle": Cycle.objects.first(), "holds": held, **_pending(now)})
 
 
 def _pending(now: datetime) -> Context:
-    rows = Proposal.objects.filter(decision=Decision.PENDING).exclude(expires_at__lte=now)
-    oldest = rows.exclude(directive__expires_at__lte=now).select_related("directive").order_by("id")[:MOST_PROPOSALS]
+    oldest = proposals.pending(now)[:MOST_PROPOSALS]
     standing = proposals.Standing(oldest, now)
     return {"proposals": [(proposal, proposals.preview(proposal, standing)) for proposal in oldest]}

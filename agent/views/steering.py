@@ -4,8 +4,8 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 from agent.conversation import inbox
-from agent.knowledge import proposals, store
-from agent.models import Knowledge, Proposal
+from agent.knowledge import holds, proposals, store
+from agent.models import Hold, Knowledge, Proposal
 from fleet import clock
 from fleet.access.auth import who
 from fleet.operator.input_checks import Invalid
@@ -33,12 +33,18 @@ def add(request: HttpRequest) -> str:
 def edit(request: HttpRequest, entry_id: int) -> str:
     entry, now = get_object_or_404(Knowledge, pk=entry_id), clock.now()
     text, expires_at = request.POST.get("text", ""), expiry(request, now) or entry.expires_at
-    return f"Saved {store.edit(entry, who(request).name, now, text=text, expires_at=expires_at)}."
+    enforcement = request.POST.get("enforcement", "")
+    return f"Saved {store.edit(entry, who(request).name, now, enforcement, text=text, expires_at=expires_at)}."
 
 
 @change
 def retire(request: HttpRequest, entry_id: int) -> str:
     return f"Retired {store.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())}."
+
+
+@change
+def lift(request: HttpRequest, hold_id: int) -> str:
+    return holds.lift(get_object_or_404(Hold, pk=hold_id), who(request).name, clock.now())
 
 
 @change

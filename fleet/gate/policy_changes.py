@@ -7,7 +7,7 @@ from math import floor
 from typing import Any, NamedTuple
 
 from fleet import clock, snapshot
-from fleet.gate.previews import Alternative, Effect, named, once_stopped, planned, subject, taken
+from fleet.gate.previews import Alternative, Effect, adding, named, once_stopped, planned, subject, taken
 from fleet.models import PolicyVersion, change_policy
 from fleet.operator.input_checks import Invalid
 from fleet.rules.lifecycle import Kind
@@ -35,6 +35,7 @@ class Preview:
     after: Plan
     effect: Effect
     removes: bool  # the change itself stops or destroys something
+    outlook: str  # all that the plan would then do
 
 
 def stored() -> dict[str, Any]:
@@ -58,7 +59,15 @@ def preview(changes: Mapping[str, Any]) -> Preview:
     removes = bool(losses) and (not before or _acts(before) != _acts(state) or _losses(before) != losses)
     instead = _shrinking(before, state, changes) if before and removes else None
     effect = Effect(list(_sentences(state, losses)), instead)
-    return Preview(policy, list(parse_filter(policy.offer_filter).warnings), was, will, effect, removes)
+    return Preview(
+        policy,
+        list(parse_filter(policy.offer_filter).warnings),
+        was,
+        will,
+        effect,
+        removes,
+        f"{effect.text} {adding(state, will)}".strip(),
+    )
 
 
 def change(changes: Mapping[str, Any], author: str) -> Policy:

@@ -65,7 +65,11 @@ def taken(made: Plan, kind: Kind) -> list[InstanceState]:
 
 def growth(state: FleetState) -> str:
     """What the plan adds to the fleet as it is in `state`."""
-    made, deeds = planned(state), []
+    return adding(state, planned(state))
+
+
+def adding(state: FleetState, made: Plan) -> str:
+    deeds = []
     if started := taken(made, Kind.START):
         deeds.append(f"start {named(started)}")
     if rented := [step.offer.dph for step in made.steps if step.offer]:

@@ -44,6 +44,10 @@ def table(by: By, since: date | None = None, until: date | None = None) -> Query
         hour__gte=datetime.combine(since or date(1970, 1, 1), datetime.min.time(), UTC),
         hour__lte=datetime.combine(until or date(9000, 1, 1), datetime.max.time(), UTC),
     )
+    return grouped(rows, by)
+
+
+def grouped(rows: QuerySet[Spend], by: By) -> QuerySet[Spend, dict[str, Any]]:
     sums: Any = rows.values(**_GROUPS[by]).annotate(**_SUMS, dollars=Sum(ledger.TOTAL), proof_count=Sum("proofs"))
     order = ["-day"] if by == "day" else ["-dollars", *_GROUPS[by]]
     return cast("QuerySet[Spend, dict[str, Any]]", sums.order_by(*order))

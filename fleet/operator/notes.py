@@ -1,4 +1,4 @@
-"""The one way to write notes on machines. Only operators edit or remove them. Each function may raise Refused."""
+"""The one way to write notes on machines. Each function may raise Refused."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from fleet.models import Machine, Note, locked
 from fleet.models.notes import NoteQuerySet
 from fleet.operator.input_checks import NAME_LIMIT, Refused, check_machine_id, checked, gist
+from fleet.signals import words_changed
 
 TEXT_LIMIT = 2000
 AGENTS_PER_HOUR, AGENTS_PER_MACHINE = 10, 5
@@ -30,6 +31,7 @@ def add(machine_id: int, text: str, *, author: str, by_operator: bool, now: date
         if not by_operator:
             return _add_agents(note, now)
         note.save()
+    words_changed.send(Note)
     return note
 
 
@@ -55,10 +57,12 @@ def edit(note: Note, text: str, author: str, now: datetime) -> Note:
     note.refresh_from_db()
     if note.archived_at:
         raise Refused(f"Note {note.pk} is archived.")
+    words_changed.send(Note)
     return note
 
 
 def archive(notes: NoteQuerySet, author: str, now: datetime) -> int:
+    words_changed.send(Note)
     return notes.filter(archived_at=None).update(archived_at=now, archived_by=author[:NAME_LIMIT])
 
 

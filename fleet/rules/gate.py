@@ -14,6 +14,7 @@ from fleet.rules.ranking import appraise, forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
 
+MOST_AWAITING = 8
 LAST_BINDING_RULE = 5  # an operator may override those after it
 
 
@@ -116,9 +117,26 @@ def _by_mode(case: Case, ask: bool) -> Verdict:
         return Verdict(Ruling.OBSERVE, step, "Passed every rule, but the mode is observe.")
     removed = case.removed
     working = removed and removed.phase in RUNNING and step.cause not in (Cause.FAULT, Cause.HOLD)
+    if step.kind in ADDS and case.actor == Actor.MODEL and _one_past(case):
+        if len(case.state.awaiting) >= MOST_AWAITING:
+            return Verdict(
+                Ruling.REFUSE, step, "The fleet is past what the plan wants, and enough waits for approval.", 1
+            )
+        text = "The fleet is already one past what the plan wants, so this waits for an operator's approval."
+        return Verdict(Ruling.ASK, step, text)
     if (step.kind in ADDS and (ask or policy.mode == "approve")) or (working and policy.mode == "approve"):
         return Verdict(Ruling.ASK, step, "Passed every rule, and waits for an operator's approval.")
     return Verdict(Ruling.ALLOW, step, "Passed every rule.")
+
+
+def _one_past(case: Case) -> bool:
+    """Even without its latest instance, the fleet would give all that the plan wants."""
+    state, made = case.state, case.plan
+    running = sorted((i for i in state.instances if i.life.running), key=lambda i: (i.life.since, i.key))
+    if not running or made.needs_offers or made.contest or any(step.kind in ADDS for step in made.steps):
+        return False
+    rest = state.other_rate + state.rate_of(running[:-1])
+    return len(running) > state.policy.min_instances and rest >= max(made.want.rate, made.want.restart_to)
 
 
 def _only_ours(case: Case) -> str | None:
@@ -215,6 +233,8 @@ def _evidence(case: Case) -> str | None:
     step, instance = case.step, case.step.instance
     if step.kind in ADDS or step.cause != Cause.ASKED or case.actor == Actor.OPERATOR or not instance:
         return None
+    if step.kind == Kind.DESTROY and (planned := case.plan.step_for(instance)) and planned.kind == Kind.STOP:
+        return "The plan only stops it, which keeps its downloads and can be undone. Stop it instead."
     if not step.fault:
         return (
             f"The plan does not {step.kind} it, and no diagnosis from the last 15 minutes supports that. "

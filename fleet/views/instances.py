@@ -15,10 +15,10 @@ from fleet.gate.problems import PROBLEMS
 from fleet.models import Instance
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
-from fleet.readouts import costs, layout, sales
+from fleet.readouts import costs, layout, sales, timeline
 from fleet.rules.lifecycle import FITS, Kind
 from fleet.rules.policy import DEDICATED
-from fleet.views import asking, cuzk, timeline
+from fleet.views import asking, cuzk
 from fleet.views.access import operator_required
 from fleet.views.replies import reading
 

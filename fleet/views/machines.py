@@ -18,10 +18,10 @@ from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
 from fleet.models.fields import choices
 from fleet.money import ledger_totals
 from fleet.operator.input_checks import LARGEST_ID, Refused, checked
-from fleet.readouts import costs, ranked_offers, sales
+from fleet.readouts import costs, ranked_offers, sales, timeline
 from fleet.rules.state import Stance
 from fleet.sync.trends import Points
-from fleet.views import asking, timeline
+from fleet.views import asking
 from fleet.views.access import operator_required
 from fleet.views.charts import Series, line_chart
 from fleet.views.replies import page_of, reading

@@ -9,10 +9,10 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 SECTIONS = {
-    "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Knowledge", "Note", "Override", "Halt"),
+    "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Hold", "Knowledge", "Note", "Override", "Halt"),
     "Fleet": ("Instance", "Machine", "Record", "Worker", "Node", "NodeHost", "Diagnosis", "Offer"),
     "Money": ("Spend", "Bill", "Balance", "TopUp", "Payment", "Takings", "Wallet", "MarketWork"),
-    "Agent": ("Message", "Cycle", "Summary", "Compaction", "Memory"),
+    "Agent": ("Message", "Cycle", "Detour", "Summary", "Compaction", "Memory"),
     "Access": ("User", "Token", "FailedLogin", "LogEntry"),
 }
 NAMES = {"PolicyVersion": "Policy", "Message": "Conversation", "User": "Logins", "LogEntry": "Changes"}

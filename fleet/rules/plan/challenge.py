@@ -24,6 +24,7 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
     state, plan = draft.state, draft.plan
     if not (dearest := _defender(draft)):
         return
+    plan.contest = True
     if offers is None:
         plan.browsing = state.now.minute % EVERY_MINUTES < CYCLE_MINUTES
         return

@@ -20,6 +20,7 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     needs_offers: bool = False
     browsing: bool = False  # it needs nothing, but offers might show a challenger
+    contest: bool = False  # it would boot a challenger, if an offer were good enough
     scouting: bool = False  # whatever is added now only goes to look at the market
     obstacle: str = ""  # why it stops short of what it wants
 

@@ -1,10 +1,12 @@
 """Only a live worker can see the proof market. When does one go to look, and for how long?"""
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from fleet.rules import profit
 from fleet.rules.demand import HOUR
 from fleet.rules.lifecycle import Phase
+from fleet.rules.plan import parking
 from fleet.rules.state import FleetState, InstanceState
 
 PARKED_EVERY = timedelta(hours=1)
@@ -24,6 +26,17 @@ def is_due(state: FleetState, *, parked: bool) -> bool:
     if parked and (lull is None or lull >= LOOKOUT_FROM):
         every = min(every, PARKED_EVERY)
     return not state.market_seen_at or state.now - state.market_seen_at >= every
+
+
+def next_at(state: FleetState) -> datetime | None:
+    """When one will be due, as things stand."""
+    parked = any(i.phase == Phase.STOPPED and not i.pinned and parking.may_start(i, state) for i in state.instances)
+    seen, sales = state.market_seen_at or state.now, state.sales
+    lookout = sales.flowed_at + LOOKOUT_FROM * sales.lull_hours * HOUR if sales.flowed_at else state.now
+    moments = sorted(
+        max(state.now, at) for at in (state.now, seen + PARKED_EVERY, lookout, seen + HOUR * state.policy.scout_hours)
+    )
+    return next((at for at in moments if is_due(replace(state, now=at), parked=parked)), None)
 
 
 def has_looked(state: FleetState) -> bool:

@@ -1,0 +1,43 @@
+"""The operator's words that a hold or a proposal may rest on. Nothing that a stranger or the agent wrote is one."""
+
+import re
+from datetime import datetime, timedelta
+
+from agent.models import Knowledge, Message, Voice
+from fleet.models import Note
+from fleet.operator.input_checks import Invalid
+
+MESSAGE_LASTS = timedelta(days=7)
+NAME = re.compile(r"\W*(directive|note|message)\W*(?:no|id)?\W*([0-9]{1,18})\W*", re.IGNORECASE)
+
+Entry = Knowledge | Note | Message
+
+
+def name_of(entry: Entry) -> str:
+    return f"message {entry.pk}" if isinstance(entry, Message) else str(entry)
+
+
+def find(name: str, now: datetime) -> Entry | None:
+    """By a name like "note 7", if it is in force."""
+    if not (parts := NAME.fullmatch(name)):
+        return None
+    kind, key = parts[1].lower(), int(parts[2])
+    if kind == "message":
+        return Message.objects.filter(pk=key, voice=Voice.OPERATOR, created_at__gt=now - MESSAGE_LASTS).first()
+    rows = Note.objects.in_force(now) if kind == "note" else Knowledge.objects.in_force(now)
+    return rows.filter(pk=key, by_operator=True).first()
+
+
+def get(name: str, now: datetime) -> Entry:
+    if entry := find(name, now):
+        return entry
+    raise Invalid(
+        f"{name[:40]!r} is not an operator's directive or note in force, nor their message from the last "
+        f"{MESSAGE_LASTS.days} days. Name one like this: directive 3, note 7, message 12."
+    )
+
+
+def end_of(entry: Entry) -> datetime | None:
+    if isinstance(entry, Message):
+        return entry.created_at + MESSAGE_LASTS
+    return entry.expires_at if isinstance(entry, Knowledge) else None

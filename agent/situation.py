@@ -1,0 +1,83 @@
+"""The summary's lines that keep its figures from misleading: what fails, what cannot be seen, and what is held back."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Count
+
+from agent.knowledge import holds, proposals
+from curio.types import Blame
+from fleet.models import Attempt
+from fleet.rules.demand import HOUR
+from fleet.rules.limits import Commitment
+from fleet.rules.plan import scouting
+from fleet.rules.plan.planner import Plan
+from fleet.rules.state import FleetState
+from fleet.rules.words import counted, span
+
+WHOSE = {
+    Blame.MACHINE: "the machine's fault",
+    Blame.BAD_PROOF: "bad proofs",
+    Blame.NETWORK: "the market's or the network's fault",
+    Blame.INPUT: "the input's fault",
+    Blame.CLUSTER: "the cluster's fault",
+    Blame.UNKNOWN: "of unknown cause",
+}
+MOST_NAMED = 3
+
+
+def lines(state: FleetState) -> Iterator[str]:
+    paying = Commitment.of(state)
+    if breach := paying.breach(state):
+        yield f"Over a limit: {breach}."
+    if state.credit is None:
+        yield "Credit at Vast.ai: not known."
+    else:
+        lasts = (
+            f", which lasts {span(HOUR * min(state.credit / paying.hourly, 1e4))}"
+            if state.credit > 0 < paying.hourly
+            else ""
+        )
+        yield f"Credit at Vast.ai: ${state.credit:,.2f}{lasts}."
+    yield from _failures(state)
+    if state.demand.market_unseen:
+        yield f"The proof market cannot be seen, so it may have work. {_scout(state)}"
+
+
+def at_rest(state: FleetState, plan: Plan) -> str:
+    """For a plan with no step."""
+    if state.halt:
+        return "No step, since the fleet is halted."
+    if state.blind or plan.health.outage:
+        trouble = "Curio cannot be read" if state.blind else "most of the fleet has failed together"
+        return f"No step can mend this: {trouble}, so the fleet is held as it is."
+    if state.demand.market_unseen:
+        return f"No step until the market can be seen. {_scout(state)}"
+    if state.demand.state == "stalled" or plan.health.faults or Commitment.of(state).breach(state):
+        return "No step for now, although all is not well: see above."
+    return f"Nothing to do. {plan.want.why}."
+
+
+def waiting_on_operator(state: FleetState) -> Iterator[str]:
+    for held in holds.by_entry(holds.in_force(state.now))[:MOST_NAMED]:
+        yield f"On hold: {holds.describe(held)} {holds.cost(held)}"
+    for proposal in proposals.pending(state.now).exclude(message=None)[:MOST_NAMED]:
+        yield f"{str(proposal).capitalize()}, for {proposal.about}, waits for a click: {proposal.change}"
+
+
+def _failures(state: FleetState) -> Iterator[str]:
+    recent = Attempt.objects.filter(at__gt=state.now - HOUR, instance__isnull=False)
+    failed = recent.filter(ok=False).exclude(blame="").values_list("blame", "cause")
+    if found := list(failed.annotate(count=Count("id")).order_by("-count")):
+        kinds = (f"{n} {WHOSE[Blame(blame)]}{f' ({cause})' * bool(cause)}" for blame, cause, n in found[:MOST_NAMED])
+        total, done = sum(n for *_, n in found), recent.filter(ok=True).count()
+        yield f"Failing: {total} of our workers' {counted(total + done, 'attempt')} in the last hour; {', '.join(kinds)}."
+
+
+def _scout(state: FleetState) -> str:
+    if any(instance.life.running for instance in state.instances):
+        return "It shows once a worker of ours is live."
+    if not (at := scouting.next_at(state)):
+        return "No scout will look, since scout_hours is 0."
+    soon = at - state.now < timedelta(minutes=1)
+    return "A scout is due now." if soon else f"The next scout goes at {at:%d %b %H:%M} UTC."
