@@ -73,7 +73,7 @@ class Attention:
                 self.since[need] = None
 
     def held(self) -> set[str]:
-        return {hold.step for hold in holds.in_force(self.turn.state.now)}
+        return holds.steps(self.turn.state.now)
 
     def deadlines(self) -> dict[str, datetime]:
         """When the rules will meet each need that the model has left."""
@@ -82,8 +82,11 @@ class Attention:
 
     def overdue(self) -> set[str]:
         now = self.turn.state.now  # It lies far before a deadline only if the clock has been set back.
-        late = {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
-        return late | (holds.just_lifted(now) & self.turn.needs - self.held())
+        return {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
+
+    def lifted(self) -> set[str]:
+        """These needs do not wait out the 30 minutes."""
+        return holds.just_lifted(self.turn.state.now) & (self.turn.needs - self.held())
 
     def save(self) -> None:
         """Forget the needs that have passed. A failed search does not end the need to grow."""
@@ -105,10 +108,10 @@ def _facts(turn: Turn) -> dict[str, str]:
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."
     for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
-    held = {hold.step for hold in holds.in_force(state.now)}
-    for hold in Hold.objects.filter(step__in=turn.needs - held, until__gt=state.now - ENDED_LATELY)[:LATEST_NOTES]:
+    over = Hold.objects.filter(step__in=turn.needs - holds.steps(state.now), until__gt=state.now - ENDED_LATELY)
+    for hold in {hold.step: hold for hold in over.order_by("id")}.values():  # The latest on each step.
         how = f"was lifted by {hold.lifted_by}" if hold.lifted_by else "has ended"
-        facts.setdefault(f"{hold} ended", f"Your hold on “{hold.step}”, for {hold.entry}, {how}.")
+        facts[f"{hold} ended"] = f"Your hold on “{hold.step}”, for {hold.entry}, {how}."
     for past in _withdrawn(state.now):
         facts[f"{past} ended"] = f"No longer in force, even if a message said it too: {past}, {quoted(past.text, 80)}."
     for alert in Alert.objects.open().exclude(source__in=(AGENT_SOURCE, MODEL_SOURCE, approval_alert.ALERT)):

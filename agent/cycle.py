@@ -96,10 +96,12 @@ def _take(turn: Turn, report: Report) -> None:
     turn.summarise()
     attention, first = Attention(turn), turn.state
     _decide(turn, attention, report)
-    if (len(turn.actions), len(report.cycles)) != before:
+    if eventful := (len(turn.actions), len(report.cycles)) != before:
         turn.look()
-        with stage("counting what the model's choices cost", CYCLE):
-            detours.note_launches(turn, first, turn.actions[before[0] :])
+    with stage("pricing the model's latest choices", CYCLE):
+        detours.note_launches(turn, first, turn.actions[before[0] :])
+        detours.price_holds(turn)
+    if eventful:
         _keep_alerts(turn)
         turn.summarise()
     attention.save()
@@ -130,10 +132,11 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
         alerts.sync([], MODEL_SOURCE, turn.state.now)
     else:
         cycle_account.give(turn, attention.facts)
-    if not turn.state.policy.paused and (overdue := attention.overdue()):
-        preface = f"The model left this undone for {span(PATIENCE)}, so the rules take it. "
-        taken = turn.carry_out(overdue, preface=preface)
-        if last := Cycle.objects.first():
+    if not turn.state.policy.paused:
+        lifted, late = attention.lifted(), f"The model left this undone for {span(PATIENCE)}, so the rules take it. "
+        taken = turn.carry_out(lifted, preface="An operator lifted the hold on this. ")
+        taken += turn.carry_out(attention.overdue() - lifted, preface=late)
+        if taken and (last := Cycle.objects.first()):
             last.actions.add(*taken)
 
 
@@ -164,7 +167,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     asked = inbox.take_in(cycle)
     toolbox.asked = asked
     history = History(turn, cycle, start, tools := toolbox.tools())
-    toolbox.offers_listed |= shown_offers(turn.plan, history.summary.text)
+    toolbox.shop.listed |= shown_offers(turn.plan, history.summary.text)
 
     def keep(message: Message) -> None:
         cycle.actions.add(*turn.actions[before:])

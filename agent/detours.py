@@ -24,6 +24,7 @@ from fleet.snapshot import TAKEN
 
 ALERT = "detours"  # its key, and its source
 UNDONE, UNASKED, DEARER = "leaving releases undone", "boots that the plan did not want", "dearer offers than the plan's"
+HELD = "holds on your word"
 MOST_SHARE, LEAST_DOLLARS = 0.2, 0.5  # The share is of what the rules alone would have spent.
 LONGEST_GAP, KEPT = timedelta(minutes=30), timedelta(days=31)
 
@@ -33,19 +34,22 @@ def count(turn: Turn) -> None:
     state, last = turn.state, Status.get().cycled_at
     hours = max(timedelta(), min(state.now - (last or state.now), LONGEST_GAP)) / HOUR
     savings, waiting = _savings(turn), bool(state.demand.waiting or state.demand.market_unseen)
-    holds.charge(savings, GROW if waiting and GROW in turn.needs else "", hours, state.now)
+    holds.charge(savings, GROW if waiting and GROW in turn.needs else "", last or state.now, state.now)
     if settings.MODEL and state.policy.mode == "auto" and not (state.policy.paused or state.halt):
         memory = Memory.get()
         kept = [i for i in state.instances if i.life.running and f"remove instance {i.id}" not in savings]
-        _book(UNDONE, hours * sum(dph for need, dph in savings.items() if need in memory.needs), state.now)
+        held = holds.steps(state.now)
+        _book(HELD, hours * sum(savings.get(need, 0) for need in held), state.now)
+        _book(UNDONE, hours * sum(savings.get(need, 0) for need in memory.needs.keys() - held), state.now)
         _book(UNASKED, hours * sum(instance.dph for instance in _unasked(kept)), state.now)
         _book(DEARER, hours * sum(memory.premiums.get(str(instance.key), 0) for instance in kept), state.now)
     alerts.sync(_concerns(state), ALERT, state.now)
 
 
 def price_holds(turn: Turn) -> None:
-    """So that a new hold shows its cost per hour at once."""
-    holds.charge(_savings(turn), "", 0, turn.state.now)
+    """Call as a cycle ends, so that a new hold shows its cost per hour at once, and a renewal keeps its alert."""
+    holds.charge(_savings(turn), "", turn.state.now, turn.state.now)
+    holds.keep_alert(turn.state.now)
 
 
 def note_launches(turn: Turn, before: FleetState, actions: Sequence[Action]) -> None:
@@ -59,7 +63,8 @@ def note_launches(turn: Turn, before: FleetState, actions: Sequence[Action]) -> 
     ranked = [each for each in rank(turn.offers(), unswayed) if each.config.machine_id not in rented]
     best = fmean([each.cost for each in ranked[: len(made)]] or [0])
     costs = {each.config: each.cost for each in ranked[len(made) :]}
-    premiums = {str(i.key): dph for i in state.instances if (dph := Memory.get().premiums.get(str(i.key)))}
+    known = Memory.get().premiums
+    premiums = {str(i.key): dph for i in state.instances if (dph := known.get(str(i.key)))}
     for instance in state.instances:
         if action := made.get(instance.key):
             _book(UNASKED, instance.download * (action.cause == Cause.ASKED), state.now)

@@ -19,7 +19,7 @@ Each turn gives you a fresh summary and the news. The summary's Plan is what the
 - If the plan is sound, call follow_plan. That is the usual choice.
 - If you have a reason to differ, choose other offers or instances with the other tools, or wait and say why.
   The rules take a needed step that you leave undone for 30 minutes, whatever you say.
-  If the operator's directive, note or message forbids it, call hold. That costs them money.
+  Only if the operator's directive, note or message forbids it, call hold. They see what it costs.
 - If the plan has nothing to do, there is seldom anything to do.
 
 What to know:

@@ -1,13 +1,15 @@
 """The summary's lines that keep its figures from misleading: what fails, what cannot be seen, and what is held back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from agent.knowledge import holds, proposals
 from curio.types import Blame
 from fleet.models import Attempt
+from fleet.readouts import layout
+from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.demand import HOUR
 from fleet.rules.limits import Commitment
 from fleet.rules.plan import scouting
@@ -23,7 +25,7 @@ WHOSE = {
     Blame.CLUSTER: "the cluster's fault",
     Blame.UNKNOWN: "of unknown cause",
 }
-MOST_NAMED = 3
+MOST_NAMED, YEAR_HOURS = 3, 8760
 
 
 def lines(state: FleetState) -> Iterator[str]:
@@ -33,13 +35,10 @@ def lines(state: FleetState) -> Iterator[str]:
     if state.credit is None:
         yield "Credit at Vast.ai: not known."
     else:
-        lasts = (
-            f", which lasts {span(HOUR * min(state.credit / paying.hourly, 1e4))}"
-            if state.credit > 0 < paying.hourly
-            else ""
-        )
+        soon = 0 < state.credit < paying.hourly * YEAR_HOURS
+        lasts = f", which lasts {span(HOUR * state.credit / paying.hourly)}" if soon else ""
         yield f"Credit at Vast.ai: ${state.credit:,.2f}{lasts}."
-    yield from _failures(state)
+    yield from failures(state)
     if state.demand.market_unseen:
         yield f"The proof market cannot be seen, so it may have work. {_scout(state)}"
 
@@ -51,9 +50,12 @@ def at_rest(state: FleetState, plan: Plan) -> str:
     if state.blind or plan.health.outage:
         trouble = "Curio cannot be read" if state.blind else "most of the fleet has failed together"
         return f"No step can mend this: {trouble}, so the fleet is held as it is."
+    if plan.needs_offers:
+        why = "nothing is rented during the pause" if state.policy.paused else "no offer has been chosen yet"
+        return f"The plan wants more capacity, but {why}."
     if state.demand.market_unseen:
         return f"No step until the market can be seen. {_scout(state)}"
-    if state.demand.state == "stalled" or plan.health.faults or Commitment.of(state).breach(state):
+    if state.demand.state == "stalled" or plan.health.faults or Commitment.of(state).breach(state) or _troubled(state):
         return "No step for now, although all is not well: see above."
     return f"Nothing to do. {plan.want.why}."
 
@@ -65,13 +67,27 @@ def waiting_on_operator(state: FleetState) -> Iterator[str]:
         yield f"{str(proposal).capitalize()}, for {proposal.about}, waits for a click: {proposal.change}"
 
 
-def _failures(state: FleetState) -> Iterator[str]:
-    recent = Attempt.objects.filter(at__gt=state.now - HOUR, instance__isnull=False)
+def failures(state: FleetState, machine_id: int = 0) -> Iterator[str]:
+    """Of the whole fleet, or of one machine."""
+    whose = Q(instance__machine=machine_id) if machine_id else Q(instance__isnull=False)
+    recent = Attempt.objects.filter(whose, at__gt=state.now - HOUR)
     failed = recent.filter(ok=False).exclude(blame="").values_list("blame", "cause")
-    if found := list(failed.annotate(count=Count("id")).order_by("-count")):
+    if found := list(failed.annotate(count=Count("id")).order_by("-count", "blame", "cause")):
         kinds = (f"{n} {WHOSE[Blame(blame)]}{f' ({cause})' * bool(cause)}" for blame, cause, n in found[:MOST_NAMED])
         total, done = sum(n for *_, n in found), recent.filter(ok=True).count()
-        yield f"Failing: {total} of our workers' {counted(total + done, 'attempt')} in the last hour; {', '.join(kinds)}."
+        yield f"Failed in the last hour: {total} of {counted(total + done, 'attempt')}; {', '.join(kinds)}."
+        if total > done and not machine_id:
+            yield "Capacity is what live workers could do if their attempts passed. The flow shows what gets done."
+
+
+def besides(perfs: Iterable[InstancePerf | MachinePerf]) -> str:
+    """To follow a count of errors, which are only the failures that a machine is blamed for."""
+    others = sum(sum(each.failures.values()) - each.errors for each in perfs if isinstance(each, MachinePerf))
+    return f" of its own ({counted(others, 'failure')} for other reasons)" if others > 0 else " of its own"
+
+
+def _troubled(state: FleetState) -> bool:
+    return any(layout.held(i, state) or i.recent_outside_errors > i.recent_proofs for i in state.instances)
 
 
 def _scout(state: FleetState) -> str:

@@ -6,6 +6,7 @@ Every line starts with our own words and passes through `one_line`, so no strang
 import logging
 import math
 import os
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -48,7 +49,7 @@ def write(state: FleetState, plan: Plan) -> Summary:
     if not latest or latest.text != text:
         latest = Summary.objects.create(text=text, created_at=state.now)
     Summary.objects.filter(created_at__lt=state.now - KEEP_UNUSED, action=None).exclude(pk=latest.pk).delete()
-    draft = settings.HOME / f".{FILE_NAME}.{os.getpid()}"
+    draft = settings.HOME / f".{FILE_NAME}.{os.getpid()}.{threading.get_ident()}"
     try:
         draft.write_text(text, encoding="utf-8")
         draft.replace(settings.HOME / FILE_NAME)
@@ -95,7 +96,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
             "## Latest actions": actions[: most(ACTIONS)],
             "## The agent's own words (not the operator's)": own,
         }
-        lines = [f"# Fleet performance, {state.now:%Y-%m-%d %H:%M} UTC"]
+        lines = [f"# Fleet performance, {state.now:%Y-%m-%d %H:%M} UTC, a {state.now:%A}"]
         for heading, items in sections.items():
             if items or not compact:
                 lines += ["", heading, *(f"- {item}" for item in items or ["None."])]
@@ -148,7 +149,7 @@ def _first(lines: Sequence[str], most: int, noun: str, about: str = "") -> list[
 
 def _yield(perf: InstancePerf | MachinePerf) -> str:
     cost = f", running cost {figures.per_thousand(perf.running_cost)} per 1,000" if perf.running_cost else ""
-    return f"{counted(perf.proofs, 'proof')}, {counted(perf.errors, 'error')}{cost}"
+    return f"{counted(perf.proofs, 'proof')}, {counted(perf.errors, 'error')}{situation.besides([perf])}{cost}"
 
 
 def _overview(state: FleetState, plan: Plan) -> list[str]:
@@ -266,6 +267,6 @@ def _gpus(machines: list[MachinePerf]) -> list[str]:
         cost = f", all-in cost {per_thousand(sum(m.dollars for m in group) / proofs)}" if proofs else ""
         lines.append(
             f"{gpu(*kind)}: {counted(len(group), 'machine')}, {counted(proofs, 'proof')}{speed}, "
-            f"{counted(sum(m.errors for m in group), 'error')}{cost}"
+            f"{counted(sum(m.errors for m in group), 'error')}{situation.besides(group)}{cost}"
         )
     return lines

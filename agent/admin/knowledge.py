@@ -12,7 +12,7 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html_join
 from django.views.decorators.http import require_POST
 
-from agent.knowledge import proposals, store
+from agent.knowledge import effects, enforcement, proposals, store
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
 from fleet.access.auth import is_operator
@@ -27,7 +27,7 @@ class KnowledgeForm(forms.ModelForm):  # type: ignore[type-arg]
     enforcement = forms.ChoiceField(
         choices=[("", "---"), (store.KEEP, "Keep it as it is"), (store.END, "End it")],
         required=False,
-        help_text="If it is enforced and you change its words, say what becomes of that.",
+        help_text="It is enforced. If you change its words, say what becomes of that.",
     )
 
 
@@ -45,10 +45,13 @@ class KnowledgeAdmin(ServedAdmin):
         return is_operator(request)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return super().get_fields(request, obj) if obj else self.editable
+        if not obj:
+            return self.editable
+        asks = is_operator(request) and obj.pk in enforcement.enforcing(clock.now())
+        return [name for name in super().get_fields(request, obj) if asks or name != "enforcement"]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
-        page, enforcing = super().get_changelist_instance(request), proposals.enforcing(clock.now())
+        page, enforcing = super().get_changelist_instance(request), enforcement.enforcing(clock.now())
         for entry in page.result_list:
             entry.enforced = entry.pk in enforcing
         return page
@@ -60,7 +63,9 @@ class KnowledgeAdmin(ServedAdmin):
     def serve(self, request: HttpRequest, row: Knowledge | None, typed: dict[str, Any]) -> Knowledge:
         author, now = request.user.get_username(), clock.now()
         if row:
-            return store.edit(row, author, now, **typed)
+            return store.edit(
+                row, author, now, typed["enforcement"], text=typed["text"], expires_at=typed["expires_at"]
+            )
         return store.add(typed["text"], expires_at=typed["expires_at"], author=author, by_operator=True, now=now)
 
     @admin.action(description="Retire", permissions=["change"])
@@ -73,14 +78,14 @@ class KnowledgeAdmin(ServedAdmin):
 class ProposalAdmin(ReadOnlyAdmin):
     list_filter = ("decision", "setting")
     list_select_related = ("directive", "message")
-    search_fields = ("change", "directive__text")
+    search_fields = ("change", "directive__text", "message__text")
 
     def get_list_display(self, request: HttpRequest) -> Any:
         return ("__str__", "words", "effect", "decision", "decided_by", *["decide"] * is_operator(request))
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         page = super().get_changelist_instance(request)
-        standing = proposals.Standing(page.result_list, clock.now())
+        standing = effects.Standing(page.result_list, clock.now())
         for proposal in page.result_list:
             proposal.standing = standing
         return page
@@ -90,7 +95,7 @@ class ProposalAdmin(ReadOnlyAdmin):
 
     def effect(self, proposal: Any) -> str:
         then = proposal.facts.get("effect", "") * (proposal.decision == Decision.PENDING)
-        return f"{proposals.preview(proposal, proposal.standing)} {then}".strip()
+        return f"{effects.preview(proposal, proposal.standing)} {then}".strip()
 
     def decide(self, proposal: Proposal) -> str:
         words = DECISIONS if proposal.decision == Decision.PENDING else ()

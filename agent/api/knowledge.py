@@ -11,7 +11,7 @@ from ninja import Path, Router, Schema
 from ninja.pagination import paginate
 from pydantic import BaseModel, Field
 
-from agent.knowledge import proposals, store
+from agent.knowledge import effects, enforcement, proposals, store
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
 from fleet.access.auth import who
@@ -73,9 +73,9 @@ class Previewed(Pages):
     def paginate_queryset(self, *args: Any, **options: Any) -> Any:
         page = super().paginate_queryset(*args, **options)
         rows = page["items"] = list(page["items"])
-        standing = proposals.Standing(rows, clock.now())
+        standing = effects.Standing(rows, clock.now())
         for proposal in rows:
-            proposal.change = proposals.preview(proposal, standing)
+            proposal.change = effects.preview(proposal, standing)
         return page
 
 
@@ -95,8 +95,11 @@ def add_directive(request: HttpRequest, body: EntryIn) -> EntryOut:
 
 @router.patch("/agent/knowledge/{entry_id}", response=EntryOut)
 def edit_knowledge(request: HttpRequest, entry_id: Path[Id], body: EntryChange) -> EntryOut:
-    entry, changes = get_object_or_404(Knowledge, pk=entry_id), body.model_dump(exclude_unset=True)
-    return _out([store.edit(entry, who(request).name, clock.now(), **changes)])[0]
+    entry, changes = (
+        get_object_or_404(Knowledge, pk=entry_id),
+        body.model_dump(exclude_unset=True, exclude={"enforcement"}),
+    )
+    return _out([store.edit(entry, who(request).name, clock.now(), body.enforcement, **changes)])[0]
 
 
 @router.delete("/agent/knowledge/{entry_id}", response=EntryOut)
@@ -124,7 +127,7 @@ def decline(request: HttpRequest, proposal_id: Path[Id]) -> Proposal:
 
 def _out(entries: Iterable[Knowledge]) -> list[EntryOut]:
     now, found = clock.now(), []
-    enforcing = proposals.enforcing(now)
+    enforcing = enforcement.enforcing(now)
     for entry in entries:
         means = [proposal.change for proposal in enforcing.get(entry.pk, ())]
         found.append(EntryOut(**vars(entry), state=entry.state(now), enforced=bool(means), enforced_by=means))

@@ -1,6 +1,7 @@
 """The operator's words that a hold or a proposal may rest on. Nothing that a stranger or the agent wrote is one."""
 
 import re
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 from agent.models import Knowledge, Message, Voice
@@ -19,13 +20,22 @@ def name_of(entry: Entry) -> str:
 
 def find(name: str, now: datetime) -> Entry | None:
     """By a name like "note 7", if it is in force."""
-    if not (parts := NAME.fullmatch(name)):
-        return None
-    kind, key = parts[1].lower(), int(parts[2])
-    if kind == "message":
-        return Message.objects.filter(pk=key, voice=Voice.OPERATOR, created_at__gt=now - MESSAGE_LASTS).first()
-    rows = Note.objects.in_force(now) if kind == "note" else Knowledge.objects.in_force(now)
-    return rows.filter(pk=key, by_operator=True).first()
+    parts = NAME.fullmatch(name)
+    return next(_in_force([f"{parts[1].lower()} {parts[2]}"], now), None) if parts else None
+
+
+def standing(names: Collection[str], now: datetime) -> dict[str, Entry]:
+    """Those of these exact names that are in force."""
+    return {name_of(entry): entry for entry in _in_force(names, now)}
+
+
+def _in_force(names: Collection[str], now: datetime) -> Iterator[Entry]:
+    def keys(kind: str) -> list[int]:
+        return [int(name.split()[1]) for name in names if name.startswith(kind)]
+
+    yield from Knowledge.objects.in_force(now).filter(pk__in=keys("directive"), by_operator=True)
+    yield from Note.objects.in_force(now).filter(pk__in=keys("note"), by_operator=True)
+    yield from Message.objects.filter(pk__in=keys("message"), voice=Voice.OPERATOR, created_at__gt=now - MESSAGE_LASTS)
 
 
 def get(name: str, now: datetime) -> Entry:

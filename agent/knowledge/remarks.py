@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from agent.knowledge import proposals, store
+from agent.knowledge import enforcement, store
 from agent.models import Decision, Knowledge, Proposal
 from agent.text import one_line
 from fleet.models import Note
@@ -32,7 +32,7 @@ def beside(found: Sequence[Note], most: int = BESIDE) -> str:
 
 
 def directive_lines(now: datetime) -> list[str]:
-    enforced, lines = proposals.enforcing(now), []
+    enforced, lines = enforcement.enforcing(now), []
     pending = set(Proposal.objects.filter(decision=Decision.PENDING).values_list("directive", flat=True))
     for entry in store.directives(now):
         facts = ["enforced" if entry.pk in enforced else "advisory"]

@@ -5,7 +5,7 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from agent.knowledge import proposals
+from agent.knowledge import enforcement, proposals
 from agent.models import Knowledge
 from agent.text import one_line
 from fleet.models import Alert, locked
@@ -69,25 +69,28 @@ def _add_lesson(entry: Knowledge, now: datetime) -> Knowledge:
     return entry
 
 
-def edit(entry: Knowledge, author: str, now: datetime, enforcement: str = KEEP, **changes: Any) -> Knowledge:
-    """An operator's. `changes` are `text` and `expires_at`. What enforces it ends, or follows its new expiry."""
+def edit(entry: Knowledge, author: str, now: datetime, enforced: str = KEEP, **changes: Any) -> Knowledge:
+    """An operator's. `changes` are `text` and `expires_at`.
+
+    What enforces it is kept, with its new expiry, or ended. With `enforced` neither, new words are refused.
+    """
     with locked():
         entry.refresh_from_db()
         if entry.state(now) in ("retired", "expired"):
             raise Refused(f"{str(entry).capitalize()} is {entry.state(now)}. Add a new entry.")
         text = checked(changes.get("text", entry.text), TEXT_LIMIT, "text")
         expires_at = to_come(changes.get("expires_at", entry.expires_at), now)
-        if enforcement not in (KEEP, END) and text != entry.text and (means := proposals.enforcing(now).get(entry.pk)):
+        if enforced not in (KEEP, END) and text != entry.text and (means := enforcement.enforcing(now).get(entry.pk)):
             raise Invalid(f"It is enforced: {' '.join(each.change for each in means)} Say whether to keep or end that.")
-        if enforcement == END:
-            proposals.end_enforcement(entry, now)
+        if enforced == END:
+            enforcement.end(entry, now)
         elif (text, expires_at) == (entry.text, entry.expires_at):
             return entry
         entry.text, entry.expires_at, entry.edited_by, entry.updated_at = text, expires_at, author[:NAME_LIMIT], now
         if entry.by_operator and not entry.waiting and (why := no_room(entry, now)):
             raise Refused(why)
         entry.save()
-        proposals.follow(entry, now)
+        _changed(entry, now)
         keep_up(now)
         entry.refresh_from_db()
     words_changed.send(Knowledge)
@@ -101,10 +104,15 @@ def retire(entry: Knowledge, author: str, now: datetime) -> Knowledge:
             retired_at=now, retired_by=author[:NAME_LIMIT]
         ):
             entry.refresh_from_db()
-            proposals.follow(entry, now)
+            _changed(entry, now)
             keep_up(now)
     words_changed.send(Knowledge)
     return entry
+
+
+def _changed(entry: Knowledge, now: datetime) -> None:
+    proposals.withdraw(entry.proposals.all(), now)  # They were for its old words.
+    enforcement.follow(entry, now)
 
 
 def keep_up(now: datetime) -> None:

@@ -23,12 +23,12 @@ def hold_what_was_cited(apps: Any, schema_editor: Any) -> None:
     }
     for excuses in rows("agent", "Memory").values_list("excuses", flat=True):
         for step, said in excuses.items():
-            cited = ((noun.lower(), int(key)) for noun, key in CITATION.findall(said))
+            cited = (("note" if noun.lower() == "note" else "directive", int(key)) for noun, key in CITATION.findall(said))
             names = [f"{noun} {key}" for noun, key in cited if standing[noun].filter(pk=key, by_operator=True).exists()]
             rows("agent", "Hold").create(
                 step=step,
                 entry=names[0] if names else "",
-                reason=said,
+                reason=said[:300],
                 created_at=now,
                 until=now + timedelta(hours=24),
                 ended_at=None if names else now,
@@ -62,7 +62,7 @@ class Migration(migrations.Migration):
                 'ordering': ['-id'],
             },
         ),
-        migrations.RunPython(hold_what_was_cited),
+        migrations.RunPython(hold_what_was_cited, migrations.RunPython.noop),
         migrations.RemoveField(
             model_name='memory',
             name='excuses',

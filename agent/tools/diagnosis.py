@@ -1,4 +1,4 @@
-"""The sub-agent that judges one instance, in a context of its own. It alone reads logs, and it cannot act."""
+"""The sub-agent that judges one instance, in a context of its own. It cannot act."""
 
 import logging
 import time

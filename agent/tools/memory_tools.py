@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from agent.knowledge import proposals, remarks, store
 from agent.llm.loop import Tool, ToolError
 from agent.models import Knowledge, Proposal
 from agent.text import one_line
-from agent.tools.arguments import Arguments, Id
+from agent.tools.arguments import Arguments, Id, as_text
 from agent.turn import Turn
 from fleet.machines import stances
 from fleet.models import Machine, Note, locked
@@ -46,12 +46,12 @@ class NewStance(OnMachine):
 
 
 class Propose(Arguments):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     directive_id: Id = 0
     message_id: Id = Field(0, description="The operator's message, in place of a directive.")
     setting: str = Field(description="Like max_dph, target_rate, paused, offer_filter; or stance; or instance.")
-    value: str = Field(description="For offer_filter, a condition to add. For instance: stop, start, restart, destroy.")
+    value: Annotated[str, BeforeValidator(as_text)] = Field(
+        description="For offer_filter, a condition to add. For instance: stop, start, restart, destroy."
+    )
     machine_id: Id = Field(0, description="Only for a stance.")
     instance_id: Id = 0
     hours: float = Field(0, ge=0, le=HOURS_IN_A_YEAR, description="How long the change lasts, if it should end.")

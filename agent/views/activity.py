@@ -9,7 +9,7 @@ from django.db.models.functions import RowNumber
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from agent.knowledge import holds, proposals
+from agent.knowledge import effects, enforcement, entries, holds, proposals
 from agent.models import Cycle, Knowledge, Message, Voice
 from fleet import clock
 from fleet.models import Action, Alert, Note, Outcome, Summary
@@ -60,7 +60,7 @@ def _notes(request: HttpRequest, now: datetime) -> Context:
 
 def _knowledge(request: HttpRequest, now: datetime) -> Context:
     page = page_of(request, Knowledge.objects.current(now).order_by("-by_operator", "-id"))
-    enforcing = proposals.enforcing(now)
+    enforcing = enforcement.enforcing(now)
     return {"page": page, "entries": [(entry, enforcing.get(entry.pk)) for entry in page], **_pending(now)}
 
 
@@ -104,11 +104,14 @@ def action(request: HttpRequest, action_id: int) -> HttpResponse:
 def latest(request: HttpRequest) -> HttpResponse:
     """The agent's part of the dashboard."""
     now = clock.now()
-    held = [(each[0], holds.describe(each), holds.cost(each)) for each in holds.by_entry(holds.in_force(now))]
+    groups = holds.by_entry(holds.in_force(now))
+    words = entries.standing([each[0].entry for each in groups], now)
+    held = [(each[0], holds.describe(each), holds.cost(each), words.get(each[0].entry)) for each in groups]
     return render(request, "agent/latest.html", {"cycle": Cycle.objects.first(), "holds": held, **_pending(now)})
 
 
 def _pending(now: datetime) -> Context:
-    oldest = proposals.pending(now)[:MOST_PROPOSALS]
-    standing = proposals.Standing(oldest, now)
-    return {"proposals": [(proposal, proposals.preview(proposal, standing)) for proposal in oldest]}
+    waiting = proposals.pending(now)
+    standing = effects.Standing(first := waiting[:MOST_PROPOSALS], now)
+    cards = [(proposal, effects.preview(proposal, standing)) for proposal in first]
+    return {"proposals": cards, "more_proposals": waiting.count() - len(cards)}

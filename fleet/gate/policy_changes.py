@@ -66,7 +66,7 @@ def preview(changes: Mapping[str, Any]) -> Preview:
         will,
         effect,
         removes,
-        f"{effect.text} {adding(state, will)}".strip(),
+        " ".join([*effect.sentences, adding(state, will), *_standing_still(state)]),
     )
 
 
@@ -110,6 +110,12 @@ def _sentences(state: FleetState, losses: Losses) -> Iterator[str]:
         yield f"If the policy stays so for {span(SECOND_THOUGHTS)}, {named(losses.doomed)} would be destroyed."
     elif losses.stopped and not losses.destroyed:
         yield "Stopping keeps their disks, which still bill."
+
+
+def _standing_still(state: FleetState) -> Iterator[str]:
+    if state.policy.standstill and (paying := Commitment.of(state)).count:
+        billing = f"${paying.dph:.2f}/h for {counted(paying.count, 'instance')}"
+        yield f"Nothing is released during {state.policy.standstill} either, so we go on paying {billing}."
 
 
 def _shrinking(before: FleetState, after: FleetState, changes: Mapping[str, Any]) -> Alternative | None:

@@ -6,15 +6,15 @@ from enum import StrEnum
 from fleet.rules import hindrances, profit
 from fleet.rules.diagnosis import proven_fault
 from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
-from fleet.rules.limits import Commitment, backoff_until, departures_left, last_one_needed
+from fleet.rules.limits import ROUNDING, Commitment, backoff_until, departures_left, last_one_needed
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.plan.repair import probe_due, recovering, restart
-from fleet.rules.plan.sizing import own_need
+from fleet.rules.plan.sizing import GROW_BELOW, own_need
 from fleet.rules.ranking import appraise, forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
 
-MOST_AWAITING = 8
+MOST_AWAITING = 8  # Then the model's launches past the plan are refused, so that it cannot flood the operator.
 LAST_BINDING_RULE = 5  # an operator may override those after it
 
 
@@ -77,6 +77,13 @@ def check(
     return _by_mode(case, ask)
 
 
+def overridable(step: Step, state: FleetState) -> dict[int, str]:
+    """By rule, every objection that an operator's override of this step would set aside."""
+    fresh = plan(state)
+    case = Case(_with_cause(step, fresh, Actor.OPERATOR), Actor.OPERATOR, state, fresh)
+    return {number: text for number, rule in RULES.items() if number > LAST_BINDING_RULE and (text := rule(case))}
+
+
 def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
     """A removal's cause lifts rules, so it comes from the plan made now, never from whoever asks."""
     if step.kind in ADDS:
@@ -119,9 +126,10 @@ def _by_mode(case: Case, ask: bool) -> Verdict:
     working = removed and removed.phase in RUNNING and step.cause not in (Cause.FAULT, Cause.HOLD)
     if step.kind in ADDS and case.actor == Actor.MODEL and _one_past(case):
         if len(case.state.awaiting) >= MOST_AWAITING:
-            return Verdict(
-                Ruling.REFUSE, step, "The fleet is past what the plan wants, and enough waits for approval.", 1
+            text = (
+                "The fleet is past what the plan wants, and enough waits for approval. An answer to those lifts this."
             )
+            return Verdict(Ruling.REFUSE, step, text, 1)
         text = "The fleet is already one past what the plan wants, so this waits for an operator's approval."
         return Verdict(Ruling.ASK, step, text)
     if (step.kind in ADDS and (ask or policy.mode == "approve")) or (working and policy.mode == "approve"):
@@ -130,13 +138,15 @@ def _by_mode(case: Case, ask: bool) -> Verdict:
 
 
 def _one_past(case: Case) -> bool:
-    """Even without its latest instance, the fleet would give all that the plan wants."""
+    """Even without its smallest instance, the fleet would be large enough for the plan."""
     state, made = case.state, case.plan
-    running = sorted((i for i in state.instances if i.life.running), key=lambda i: (i.life.since, i.key))
-    if not running or made.needs_offers or made.contest or any(step.kind in ADDS for step in made.steps):
+    rates = [state.rate(instance.config) for instance in state.instances if instance.life.running]
+    if made.needs_offers or made.contest or any(step.kind in ADDS for step in made.steps):
         return False
-    rest = state.other_rate + state.rate_of(running[:-1])
-    return len(running) > state.policy.min_instances and rest >= max(made.want.rate, made.want.restart_to)
+    if len(rates) <= state.policy.min_instances:
+        return False
+    capacity, wanted = made.live_rate + made.coming_rate, max(made.want.rate, made.want.restart_to)
+    return capacity >= wanted and capacity - min(rates) + ROUNDING >= GROW_BELOW * wanted
 
 
 def _only_ours(case: Case) -> str | None:
@@ -235,6 +245,8 @@ def _evidence(case: Case) -> str | None:
         return None
     if step.kind == Kind.DESTROY and (planned := case.plan.step_for(instance)) and planned.kind == Kind.STOP:
         return "The plan only stops it, which keeps its downloads and can be undone. Stop it instead."
+    if step.kind == Kind.DESTROY and (instance.phase == Phase.STOPPED or instance.life.leaving == Kind.STOP):
+        return "It is parked, or about to be. The plan destroys it once keeping its disk no longer pays."
     if not step.fault:
         return (
             f"The plan does not {step.kind} it, and no diagnosis from the last 15 minutes supports that. "

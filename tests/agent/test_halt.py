@@ -12,7 +12,7 @@ def test_during_a_halt_only_a_message_calls_the_model_and_it_is_told(wanting, mo
     wanting.cycle()
     told = text_of(model.requests[-1])
     assert "- The fleet is halted, by ada." in told
-    assert "- Nothing to do. The fleet is halted." in told
+    assert "- No step, since the fleet is halted." in told
     Halt.objects.update(ended_at=wanting.clock.now())
     model.default = follow
     assert [action.kind for action in wanting.run(minutes=5)] == ["launch"] * 3

@@ -10,6 +10,9 @@ from fleet.models import Action, Instance, Machine, Record, Summary
 from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.plan.planner import plan
+from sim.simulator import ClusterSettings
+from tests.agent.speaking import answer, say
+from tests.support.api import client_of
 from tests.support.listings import real_market
 from tests.support.model import call
 
@@ -75,3 +78,49 @@ def test_the_plan_and_the_search_give_the_model_each_guess_with_its_basis(make_h
     for lines in (planned, found):
         assert len(lines) > 5
         assert all(re.search(r"proofs/h \(limited by .*\) at \$.* per 1,000", line) for line in lines), lines
+
+
+def test_an_outage_is_not_told_as_zero_errors(working, model):
+    for vast_id in working.sim.live:
+        working.sim.fail_tasks(vast_id, "failed to get chain head")
+    working.cycles(20)
+    say(working, "How is machine 1?")
+    fleet, machine = answer(working, model, call("get_perf"), call("get_perf", machine_id=1))
+    for text in (fleet, machine):
+        assert re.search(r"Failed in the last hour: (\d+) of \d+ attempts; \1 the cluster's fault", text)
+        assert re.search(r"0 errors of its own \(\d+ failures for other reasons\)", text)
+        assert not re.search(r"0 errors(?! of its own)|Nothing to do", text)
+    assert "Capacity is what live workers could do" in fleet
+
+
+def test_a_market_that_cannot_be_seen_is_not_told_as_nothing_to_do(make_herd):
+    herd = make_herd(demand=0, cluster=ClusterSettings(market=True))
+    herd.cycle()
+    herd.sim.set_credit(20)
+    herd.cycles(65, 10, 35, 35, 5, 5)
+    text = text_of(herd)
+    assert re.search(r"No step until the market can be seen. The next scout goes at \d\d Jan", text)
+    assert re.search(r"Credit at Vast.ai: \$[\d,.]+, which lasts", text)
+
+
+def test_a_fleet_over_budget_or_paused_is_not_told_as_nothing_to_do(wanting):
+    wanting.policy(paused=True)
+    wanting.cycle()
+    assert "The plan wants more capacity, but nothing is rented during the pause." in text_of(wanting)
+    wanting.policy(paused=False)
+    wanting.cycle()
+    wanting.policy(daily_budget=1)
+    wanting.cycles(5)
+    text = text_of(wanting)
+    assert ("Over a limit: " in text, "Nothing to do" in text) == (True, False)
+
+
+def test_a_changed_note_or_directive_is_in_it_at_once(idle, settings):
+    idle.cycle()
+    operator, file = client_of("operator"), settings.HOME / summary.FILE_NAME
+    operator.post("/api/machine-notes/7", {"note": "Loud fan."}, "application/json")
+    assert "Loud fan." in file.read_text()
+    operator.post("/api/agent/knowledge", {"text": "Be thrifty."}, "application/json")
+    assert "Be thrifty." in Summary.objects.first().text
+    operator.delete("/api/machine-notes/7")
+    assert "Loud fan." not in file.read_text()

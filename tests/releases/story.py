@@ -11,15 +11,17 @@ from django.core.management import call_command
 from django.test import Client, override_settings
 
 import vast
+from agent import detours
 from agent.conversation import compaction, inbox
-from agent.knowledge import proposals, store
+from agent.knowledge import holds, proposals, store
 from agent.llm import model_client
-from agent.models import Message, Proposal
+from agent.models import Detour, Message, Proposal
 from fleet.access.auth import set_role
 from fleet.gate import Asker, Request, act
 from fleet.machines import offers, stances
-from fleet.models import Halt, Instance, MarketWork, Role, Token, UntriedTask
+from fleet.models import Halt, Instance, MarketWork, Note, Role, Token, UntriedTask
 from fleet.models.access import digest
+from fleet.money.ledger import hour_of
 from fleet.operator import alerts, logs, notes, notices
 from fleet.readouts import diagnosis
 from fleet.rules.concerns import Concern, Severity
@@ -57,6 +59,10 @@ def play(herd, model):
     alerts.raise_alert(Concern("sample", Severity.WARNING, "A sample alert."), "agent", herd.clock.now())
     Halt.objects.create(created_at=herd.clock.now(), author="operator", ended_at=herd.clock.now())
     UntriedTask.objects.create(name="PoRep task 7", hours=0.5, passed_over_at=herd.clock.now())
+    holds.place(
+        "grow", f"note {Note.objects.get(text=NOTE).pk}", 0.01, "The fan.", herd.clock.now() - timedelta(hours=7)
+    )
+    Detour.objects.get_or_create(hour=hour_of(herd.clock.now()), cause=detours.DEARER, defaults={"dollars": 0.05})
     with override_settings(NOTIFY=[NOWHERE.replace("http", "json")]):
         notices.send(herd.clock)
     assert not (empty := [table for table, rows in every_table().items() if not rows]), empty

@@ -1,14 +1,19 @@
 """What each release stored must open in every later one. Only `make.py` writes these files, once for each release."""
 
 import gzip
-from datetime import UTC, datetime
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 from django.contrib.auth import authenticate
 from django.core.management import call_command
 
-from agent.models import Knowledge, Message
+from agent.knowledge import holds
+from agent.models import Hold, Knowledge, Message
+from fleet import clock
 from fleet.access.auth import role_of
 from fleet.models import Action, Instance, Machine, Note, Record, Spend, Status, TopUp, current_policy
 from proofherd import __version__
@@ -69,3 +74,34 @@ def test_the_data_of_0_1_0_opens_with_its_values(opening, db, tmp_path, settings
         assert role_of(authenticate(username="operator", password="a sample password")) == "operator"
         perf = client.get("/api/agent/perf", headers={"Authorization": "Bearer a-sample-token"}).json()
         assert [instance["machine_id"] for instance in perf["instances"]] == [1, 2]
+
+
+def citing_home(home, citations, request):
+    (path := home / "proofherd.sqlite3").write_bytes(gzip.decompress((FOLDER / "0.1.0.sqlite3.gz").read_bytes()))
+    with closing(sqlite3.connect(path)) as old, old:
+        old.execute("UPDATE agent_memory SET excuses = ?", [citations])
+    return home, lambda: call_command("migrate", verbosity=0)
+
+
+def citing_backup_on_postgresql(home, citations, request):
+    lines = list(map(json.loads, gzip.decompress((FOLDER / "0.1.0.jsonl.gz").read_bytes()).splitlines()))
+    at = next(n for n, line in enumerate(lines) if isinstance(line, dict) and line.get("table") == "agent_memory")
+    lines[at + 1][lines[at]["columns"].index("excuses")] = citations
+    (path := home / "citing.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, lines)).encode()))
+
+    def restore():
+        call_command("migrate", verbosity=0)  # A new home is migrated, so the restore first migrates backwards.
+        backup.restore(path)
+
+    return request.getfixturevalue("postgres_url"), restore
+
+
+@pytest.mark.parametrize("source", [citing_home, citing_backup_on_postgresql])
+def test_each_citation_of_0_1_0_becomes_a_hold(source, db, tmp_path, request):
+    said = {"grow": "Directive 2 and Directive #1 say so.", "remove instance 5": "As directive 9 says."}
+    place, upgrade = source(tmp_path, json.dumps(said), request)
+    with using(place):
+        upgrade()
+        [hold] = holds.in_force(clock.now())  # Entry 2 is the agent's own lesson, and there is no entry 9.
+        assert (hold.step, hold.entry, hold.until - hold.created_at) == ("grow", "directive 1", timedelta(hours=24))
+        assert dict(Hold.objects.values_list("step", "reason")) == said

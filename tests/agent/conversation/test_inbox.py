@@ -149,31 +149,15 @@ def test_a_crash_between_a_call_and_its_result_leaves_a_valid_history(idle, mode
     assert [m["content"] == NO_RESULT for m in model.requests[1]["messages"] if m["role"] == "tool"] == [False, True]
 
 
-def test_citing_a_directive_holds_the_rules_back_only_while_it_is_in_force(wanting, model):
-    directive = direct(wanting, "Rent nothing.", expires_at=wanting.clock.now() + timedelta(minutes=70))
-    model.default = f"I wait, as {directive} says."
-    assert wanting.run(minutes=60, every=20) == []
-    assert wanting.run(minutes=15, every=15) == []
-    assert f"No longer in force, even if a message said it too: {directive}" in text_of(model.requests[-1])
-    assert [action.actor for action in wanting.run(minutes=30, every=30)] == 3 * ["rules"]
-
-
-def test_launches_that_the_model_held_for_a_note_need_a_click_once_it_is_down(wanting, model):
-    note = notes.add(1, "Rent nothing today.", author="ann", by_operator=True, now=wanting.clock.now())
-    model.script([f"I wait, as {note} says.", call("get_perf")])
-    model.default = 401
-    assert [action.outcome for action in wanting.cycle().actions] == 3 * ["awaiting_approval"]
-
-
 def test_an_instance_that_the_model_kept_for_a_directive_stays_while_it_is_down(make_herd, model):
     herd, model.default = make_herd(demand=0, policy={"min_instances": 1}), follow
     directive = direct(herd.boot(), "Keep it tonight.")
     herd.policy(min_instances=0)
-    model.script(f"I keep it, as {directive} says.")
+    model.script(call("hold", step="remove", entry=str(directive), hours=9), "I keep it.")
     herd.run(minutes=70, every=70)
     model.default = 401
     say(herd, "All good?")
-    assert (herd.run(minutes=5), "They keep 1 instance" in herd.alerts["model_down"].text) == ([], True)
+    assert (herd.run(minutes=5), "They leave 1 step" in herd.alerts["model_down"].text) == ([], True)
     store.retire(directive, "ann", herd.clock.now())
     assert len(herd.run(minutes=5)) == 1
 
@@ -186,7 +170,7 @@ def test_the_operator_is_told_when_the_models_promise_will_not_hold_the_rules_ba
     directive = direct(wanting, "Rent nothing today.")
     wanting.cycle()
     assert notices.count() == 2
-    model.default = f"I wait, as {directive} says."
+    model.script(call("hold", step="grow", entry=str(directive), hours=9))
     say(wanting, "And now?")
     wanting.cycle()
     assert notices.count() == 2
@@ -222,12 +206,6 @@ def test_what_does_not_fit_in_one_account_comes_in_the_next(wanting, monkeypatch
     wanting.run(minutes=20)
     told = "\n".join(Message.objects.filter(voice="account").values_list("text", flat=True))
     assert [told.count(f"Action {action.pk},") for action in Action.objects.all()] == [1, 1, 1]
-
-
-def test_citing_the_agents_own_lesson_holds_nothing_back(wanting, model):
-    lesson = store.add("Rent nothing.", author="model", by_operator=False, now=wanting.clock.now())
-    model.default = f"I wait, as directive {lesson.pk} says."
-    assert len(wanting.run(minutes=60, every=30)) == 3
 
 
 def test_with_the_model_down_and_a_directive_launches_wait_for_approval(wanting, model):

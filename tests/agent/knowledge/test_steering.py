@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from agent import summary
-from agent.knowledge import proposals, remarks, store
+from agent.knowledge import enforcement, entries, proposals, remarks, store
 from agent.models import Knowledge, Message
 from fleet import clock
 from fleet.machines import stances
@@ -50,11 +50,11 @@ def test_a_note_is_kept_exactly_and_is_the_operators_however_it_is_signed(send, 
     edited = send("PATCH", f"{NOTES}/77/{agents.pk}", note="Fast.").json()
     assert (edited["by_operator"], edited["edited_by"]) == (False, "operator")
     assert send("GET", f"{NOTES}?q=fast").json() == {"77": [edited]}
-    assert store.cited(f"See note {agents.pk} and Note #{note['id']}.", now) == f"note {note['id']}"
+    assert (entries.find(f"note {agents.pk}", now), entries.find(f"Note #{note['id']}.", now).pk) == (None, note["id"])
     assert send("DELETE", f"{NOTES}/78/{agents.pk}").status_code == 404
     assert send("DELETE", f"{NOTES}/77").json()["archived"] == 2
     assert (send("GET", NOTES).json(), len(send("GET", f"{NOTES}/77?archived=true").json())) == ({}, 2)
-    assert store.cited(f"note {note['id']}", now) == ""
+    assert entries.find(f"note {note['id']}", now) is None
 
 
 def test_bad_text_and_bad_ids_get_a_422(send):
@@ -174,7 +174,7 @@ def test_temporary_changes_end_in_any_order_and_yield_to_the_operator(wanting, n
     enforce(now, "max_dph", "3", expires_at=now + 2 * HOUR)
     budget = enforce(now, "daily_budget", "100", expires_at=now + HOUR)
     wanting.policy(daily_budget=120)
-    assert budget.pk not in proposals.enforcing(now)
+    assert budget.pk not in enforcement.enforcing(now)
     overrides.expire(now + HOUR)
     assert current_policy().max_dph == 3
     wanting.sim.advance(hours=2)
@@ -237,7 +237,7 @@ def test_lists_of_proposals_and_knowledge_take_constant_queries(admin_client):
         counts.append([queries(admin_client, page) for page in pages])
     assert counts[0] == counts[1]
     assert "Change machine 2 from avoid to blocked" in admin_client.get(pages[0]).text
-    assert len(proposals.enforcing(clock.now())) == 4
+    assert len(enforcement.enforcing(clock.now())) == 4
 
 
 def test_the_end_of_a_temporary_change_is_not_told_as_the_operators_doing(idle):

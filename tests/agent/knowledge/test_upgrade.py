@@ -3,7 +3,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from agent.knowledge import proposals
+from agent.knowledge import enforcement
 from agent.models import Knowledge, Proposal
 from tests.curio.test_reader import NOW
 
@@ -26,5 +26,5 @@ def test_a_proposal_of_0_1_0_takes_its_directives_new_end(db, setting, words):
     old = {"setting": setting, "machine_id": 7, "change": words.format("until its directive is retired")}
     Proposal.objects.create(directive=directive, created_at=NOW, decision="confirmed", **old)
     import_module("agent.migrations.0002_facts_beside_words").read_facts(apps, None)
-    proposals.follow(directive, NOW)
+    enforcement.follow(directive, NOW)
     assert Proposal.objects.get().change == words.format("until 2026-03-01 12:00 UTC")

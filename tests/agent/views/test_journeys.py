@@ -6,7 +6,10 @@ from playwright.sync_api import expect
 from fleet.models import Action, Alert, Instance, Note, current_policy
 from fleet.operator import alerts, notes
 from fleet.rules.concerns import Concern, Severity
+from tests.agent.knowledge.test_steering import enforce
+from tests.agent.speaking import answer, say
 from tests.support.browser import assert_usable
+from tests.support.model import call
 
 
 def refresh(page):
@@ -115,3 +118,44 @@ def test_typed_text_outlives_a_refusal_and_an_expired_login(page, live_server, a
     refresh(page)
     expect(page.locator("#notes-7.held")).to_be_visible()
     expect(draft).to_have_value("Loud fan, since May")
+
+
+def test_messages_become_cards_and_a_hold_that_one_click_settles(model, working, console, live_server):
+    page, herd, vast_id = console, working, working.sim.live[0]
+    enforce(herd.clock.now(), "max_dph", "5")
+    stop, pause = say(herd, f"Stop instance {vast_id}"), say(herd, "Pause rentals until Monday")
+    herd.policy(target_rate=150)
+    answer(
+        herd,
+        model,
+        call("stop_instance", instance_id=vast_id, reason=f"Message {stop.pk}."),
+        call("propose", message_id=pause.pk, setting="paused", value=True, hours=48),
+        call("hold", step="grow", entry=f"message {pause.pk}", hours=24, reason="Until you confirm the pause."),
+    )
+    page.reload()
+    stopping, pausing = (page.locator(".proposal", has_text=message.text) for message in (stop, pause))
+    expect(stopping).to_contain_text("The plan will rent 2 instances")
+    expect(pausing).to_contain_text("The plan does nothing during the pause")
+    assert_usable(page)
+
+    stopping.get_by_role("button", name="Confirm").click()
+    expect(page.locator("#said")).to_contain_text(f"Confirmed. Stop instance {vast_id}.")
+    pausing.get_by_role("button", name="Confirm").click()
+    expect(page.locator(".proposal")).to_have_count(0)
+    page.get_by_role("button", name="Lift the hold").click()
+    expect(page.get_by_text("On hold:")).to_have_count(0)
+
+    page.goto(f"{live_server.url}/activity/knowledge")
+    page.get_by_text("Edit", exact=True).click()
+    page.get_by_label("Text of directive").fill("Spend what it takes.")
+    page.get_by_label("What becomes of the enforcement").select_option("end")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("advisory", exact=True)).to_be_visible()
+    page.goto("about:blank")
+
+    herd.cycles(5, 1)
+    assert (herd.instance(vast_id).phase, current_policy().max_dph, current_policy().paused) == ("stopped", 10, True)
+    herd.sim.set_demand(0)
+    herd.sim.advance(hours=48)
+    herd.monitor()
+    assert not current_policy().paused
