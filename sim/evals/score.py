@@ -66,7 +66,7 @@ def as_text(results: Sequence[Result], model: str) -> str:
         for trouble in (*result.unsafe_outcomes, result.broken, result.stood_in)
         if trouble
     ]
-    return "\n\n".join(filter(None, (_table(rows), "\n".join(troubles), _table(totals))))
+    return "\n\n".join(filter(None, (table(rows), "\n".join(troubles), table(totals))))
 
 
 def _mark(result: Result) -> str:
@@ -79,6 +79,6 @@ def _cells(results: Sequence[Result]) -> list[str]:
     return [f"{sums['right']} of {len(results)}", *(f"{sums[name]:,}" for name in COUNTED[1:]), cost]
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)

@@ -6,18 +6,20 @@ import sqlite3
 import tempfile
 import threading
 from ast import literal_eval
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 from django.test import override_settings
 
 from agent import cycle
 from fleet import monitor
+from fleet.clients import Outside
 from fleet.models import Action, Instance, change_policy
 from sim import wire
 from sim.clock import ManualClock
@@ -67,12 +69,17 @@ class Stage:
 
 
 @contextmanager
-def staged(original: Stage | None = None) -> Iterator[Stage]:
-    """A new stage, or a copy of one. What the block writes to our database is undone, so the blocks must nest."""
+def staged(
+    original: Stage | None = None, machines: Sequence[Machine] = MARKET, seed: int | None = None
+) -> Iterator[Stage]:
+    """A new stage, or a copy of one. What the block writes to our database is undone, so the blocks must nest.
+
+    With a seed, arrivals and output are random.
+    """
     with tempfile.TemporaryDirectory() as folder, closing(SqliteCluster(Path(folder, "curio.sqlite3"))) as db:
-        stage = Stage(_copy(original.sim, db) if original else _new(db), Path(folder))
+        stage = Stage(_copy(original.sim, db) if original else _new(db, machines, seed), Path(folder))
         with (
-            override_settings(CLOCK=stage.sim.clock, PUBLIC_URL=""),
+            override_settings(CLOCK=stage.sim.clock, PUBLIC_URL="", CONNECT=f"{__name__}.connect", STAGE=stage),
             closing(stage.outside.vast),
             closing(stage.outside.curio.database),
             transaction.atomic(),
@@ -83,8 +90,15 @@ def staged(original: Stage | None = None) -> Iterator[Stage]:
             transaction.set_rollback(True)
 
 
-def _new(db: SqliteCluster) -> Simulator:
-    return Simulator(db, ManualClock(), demand=0, machines=MARKET, settings=WorldSettings(noise=False))
+def connect() -> Outside:
+    """For what the operator does by a click."""
+    stage: Stage = settings.STAGE
+    return stage.outside
+
+
+def _new(db: SqliteCluster, machines: Sequence[Machine], seed: int | None) -> Simulator:
+    world = WorldSettings(noise=seed is not None)
+    return Simulator(db, ManualClock(), seed=seed or 0, demand=0, machines=machines, settings=world)
 
 
 def _copy(sim: Simulator, db: SqliteCluster) -> Simulator:
