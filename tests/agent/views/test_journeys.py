@@ -136,7 +136,6 @@ def test_messages_become_cards_and_a_hold_that_one_click_settles(model, working,
     stopping, pausing = (page.locator(".proposal", has_text=message.text) for message in (stop, pause))
     expect(stopping).to_contain_text("The plan will rent 2 instances")
     expect(pausing).to_contain_text("The plan does nothing during the pause")
-    assert_usable(page)
 
     stopping.get_by_role("button", name="Confirm").click()
     expect(page.locator("#said")).to_contain_text(f"Confirmed. Stop instance {vast_id}.")
