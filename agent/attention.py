@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from agent.knowledge import holds, store
 from agent.knowledge.remarks import quoted
-from agent.llm.loop import EMPTY
+from agent.llm.loop import WASTED
 from agent.models import Cycle, Hold, Knowledge, Memory
 from agent.summary import AGENT_SOURCE
 from agent.turn import GROW, Turn
@@ -50,9 +50,9 @@ class Attention:
         return news
 
     def resting(self) -> Cycle | None:
-        """The last turn, if the model keeps giving empty replies. Unlike an outage, those are paid for, and last."""
+        """The last turn, if the model keeps giving replies that are paid for and of no use."""
         last = list(Cycle.objects.all()[:EMPTY_TURNS])
-        mute = [(cycle.model, cycle.error) for cycle in last] == EMPTY_TURNS * [(settings.MODEL, EMPTY)]
+        mute = sum(cycle.model == settings.MODEL and cycle.error in WASTED for cycle in last) == EMPTY_TURNS
         return last[0] if mute and abs(self.turn.state.now - last[0].started_at) < REST else None
 
     def directives_changed(self) -> bool:

@@ -116,6 +116,10 @@ class Reader:
         taskless = self._sectors(now, tasks)[2]
         return Counter(dict(self.database.query(sql, tasks))) + Counter(work.task for work in taskless)
 
+    def stuck(self, now: datetime, tasks: Sequence[str]) -> Counter[str]:
+        """How many own sectors have used up their attempts at each of these."""
+        return self._sectors(now, tasks)[1]
+
     def attempts(self, since: datetime, until: datetime | None = None, *, address: str | None = None) -> list[Attempt]:
         """Proof attempts with `since <= work_end < until`, oldest first."""
         where, params = _window(since, until)

@@ -36,6 +36,7 @@ from fleet.rules.cluster import Restraint
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
 from fleet.rules.faults import RECENT
+from fleet.rules.gate import Actor
 from fleet.rules.hardware import UNKNOWN_GPU_RATE
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.limits import DEPARTURE_WINDOW, LAUNCH_MEMORY, Launch, failed_in_a_row
@@ -62,6 +63,7 @@ logger = logging.getLogger(__name__)
 MOST_REPLACED = 4
 STALE = timedelta(minutes=5)
 STARTS_KEPT = timedelta(days=14)
+UNPLANNED = Q(actor=Actor.MODEL, cause=Cause.ASKED)
 INTAKE_TASK = "bg:PShareRequest"
 TAKEN = (Outcome.DONE, Outcome.UNCONFIRMED, Outcome.DRAINING)
 
@@ -144,6 +146,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         other_rate=sum(worker.belief.rate(UNKNOWN_GPU_RATE, now - age) for worker in others) / demand.units,
         other_sellers=any(worker.tasks is None or MARKET_TASK in worker.tasks for worker in others),
         awaiting=_awaiting(now),
+        unplanned_awaiting=Action.waiting(now).filter(UNPLANNED, kind__in=ADDS).count(),
         listing_error=status.listing_error or ("" if _fresh(status.listed_at, now) else "it has not been read lately"),
         listed_since=status.listed_since,
         other_account=bool(status.other_account_id),
@@ -305,7 +308,7 @@ def _others(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> li
 
 
 def _awaiting(now: datetime) -> tuple[Rental, ...]:
-    waiting = Action.waiting(now).filter(kind__in=ADDS)
+    waiting = Action.waiting(now).filter(kind__in=ADDS).exclude(UNPLANNED)
     return tuple(
         Rental(row.config, row.dph, row.download_per_gb)
         if (row := action.instance)

@@ -37,7 +37,6 @@ class History:
             text = summary.render(turn.state, turn.plan, compact=True, fits=lambda text: tokens.count(text) <= most)
         self.summary = Message("user", text)
         self.answer: Row | None = None
-        self.said: list[str] = []
         self.halved = False  # The last request was cut shorter than the next will be.
         self.thoughts: dict[int, Thought] = {}  # by row; never stored, since only this model wants them, and only now
 
@@ -68,7 +67,6 @@ class History:
             self.thoughts[row.pk] = message.thought
         if row.voice == Voice.MODEL and row.text.strip():
             self.answer = row
-            self.said.append(row.text)
 
     def ask(self, _: Sequence[Message], tools: Sequence[Tool]) -> Message:
         """A `Model` for the loop, whose messages have all come through `add`."""

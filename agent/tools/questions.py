@@ -11,9 +11,10 @@ from agent.llm.loop import Tool, ToolError
 from agent.text import one_line
 from agent.tools.arguments import Arguments, Id, as_text
 from agent.turn import Turn
+from curio.types import ATTO
 from fleet.gate import policy_changes
-from fleet.models import Action, Instance, Override, Spend
-from fleet.money import ledger, ledger_totals
+from fleet.models import Action, Instance, Override, Spend, Status
+from fleet.money import earnings, ledger, ledger_totals
 from fleet.operator import logs
 from fleet.readouts import timeline
 from fleet.rules.policy import Policy, PolicyError
@@ -66,16 +67,21 @@ class Questions:
         start, end = ledger.hour_of(_moment(arguments.since or "24", now)), _moment(arguments.until, now)
         if end <= start:
             raise ToolError("since must lie before until.")
-        rows = Spend.objects.filter(hour__gte=start, hour__lt=end)
+        within, fil_usd = Q(hour__gte=start, hour__lt=end), self.turn.state.policy.fil_usd
+        rows = Spend.objects.filter(within)
         parts, proofs = ledger_totals.parts_of(rows), rows.aggregate(n=Sum("proofs", default=0))["n"]
         spent = sum(parts.values())
         lines = [
             f"From {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, by whole hours: {_figures(spent, proofs)}.",
             ", ".join(f"{part} ${dollars:,.2f}" for part, dollars in parts.items()).capitalize() + ".",
         ]
+        days = earnings.by_day(within, fil_usd) if earnings.sells(Status.get()) else {}
+        lines += [f"In all{_earned(earnings.total(days.values()), fil_usd)}."] * bool(days)
         if arguments.by != "all":
             table = list(ledger_totals.grouped(rows, arguments.by)[: ROWS + 1])
-            lines += [f"{_name(row)}: {_figures(row['dollars'], row['proof_count'])}" for row in table[:ROWS]]
+            for row in table[:ROWS]:
+                earned = _earned(day, fil_usd) if "day" in row and (day := days.get(row["day"])) else ""
+                lines.append(f"{_name(row)}: {_figures(row['dollars'], row['proof_count'])}{earned}")
             lines += ["Left out: the rest."] * (len(table) > ROWS)
         return "\n".join(lines)
 
@@ -129,6 +135,11 @@ def _figures(dollars: float, proofs: int) -> str:
     return f"${dollars:,.2f} spent, {counted(proofs, 'proof')}" + (
         f", {per_thousand(dollars / proofs)} all-in" if proofs else ""
     )
+
+
+def _earned(earned: earnings.Earned, fil_usd: float | None) -> str:
+    dollars = f" (${earned.usd:,.2f}, a margin of ${earned.margin:,.2f})" if fil_usd else ""
+    return f", earned {earned.atto / ATTO:,.4f} FIL{dollars}"
 
 
 def _name(row: dict[str, object]) -> str:

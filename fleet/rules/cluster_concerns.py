@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from curio import Reading, storage
+from curio import storage
 from curio.layers import SWITCHES
 from fleet.rules.cluster import CUZK_ADDRESSES, SECTOR_TASKS, Cluster
 from fleet.rules.concerns import Concern, Severity
@@ -15,7 +15,7 @@ NAMED = 3
 def of(
     cluster: Cluster,
     policy: Policy,
-    reading: Reading,
+    stuck: Mapping[str, int],
     left_out: Mapping[str, int],
     titles: Sequence[str],
     unwatched: bool,
@@ -23,7 +23,7 @@ def of(
     """`left_out` is the waiting work that the layers called `titles` do not enable."""
     yield from _storage(cluster, policy, unwatched)
     yield from _layers(cluster, policy, left_out, ", ".join(titles))
-    if stuck := reading.flow.stuck:
+    if stuck:
         kinds = " and ".join(f"{count} at {task}" for task, count in sorted(stuck.items()))
         text = (
             f"{counted(sum(stuck.values()), 'sector')} used up all attempts ({kinds}). Curio never tries such a sector "

@@ -125,7 +125,7 @@ def _by_mode(case: Case, ask: bool) -> Verdict:
     removed = case.removed
     working = removed and removed.phase in RUNNING and step.cause not in (Cause.FAULT, Cause.HOLD)
     if step.kind in ADDS and case.actor == Actor.MODEL and _one_past(case):
-        if len(case.state.awaiting) >= MOST_AWAITING:
+        if case.state.unplanned_awaiting >= MOST_AWAITING:
             text = (
                 "The fleet is past what the plan wants, and enough waits for approval. An answer to those lifts this."
             )

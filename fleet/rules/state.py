@@ -210,6 +210,7 @@ class FleetState:
     other_rate: float = 0  # of live workers that are not ours
     other_sellers: bool = False  # some of them take market work
     awaiting: tuple[Rental, ...] = ()  # launches and starts that wait for approval
+    unplanned_awaiting: int = 0  # the model's, beyond the plan. They are no capacity, or they would hold up growth.
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
     listed_since: datetime | None = None  # every listing since has been whole
     other_account: bool = False  # the key is not one of the fleet's account

@@ -32,6 +32,7 @@ class Look:
     layers: Mapping[str, layers.Layers]  # by layout
     tasks: tuple[str, ...]  # those of the policy's that our nodes take
     left_out: Counter[str]  # the work of other kinds that waits
+    stuck: Counter[str]  # the sectors of other kinds that have used up their attempts
     failing: list[storage.FailingUrl] | None  # None if that cannot be read
 
 
@@ -59,7 +60,7 @@ def look(reader: curio.Reader, policy: Policy, now: datetime) -> Look:
     taken.update(*filter(None, live.values_list("tasks", flat=True)))
     others = [task for task in policy.tasks if task not in taken]
     tasks = tuple(task for task in policy.tasks if task in taken)
-    return Look(found, tasks, reader.backlog(now, others) if others else Counter(), failing)
+    return Look(found, tasks, reader.backlog(now, others) if others else Counter(), reader.stuck(now, others), failing)
 
 
 def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) -> None:
@@ -76,8 +77,9 @@ def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) ->
             # The hold ends with its cause, or it would pass for trouble on the node's host.
             freed = {} if restraint else {"held_since": None, "freed_at": now}
             Instance.objects.filter(pk=key).update(restraint=restraint, **freed)
+    stuck = look.stuck + Counter(reading.flow.stuck)
     unwatched = look.failing is None and bool(present)
-    found = cluster_concerns.of(cluster, policy, reading, look.left_out, layer_titles(policy.layout), unwatched)
+    found = cluster_concerns.of(cluster, policy, stuck, look.left_out, layer_titles(policy.layout), unwatched)
     alerts.sync(found, ALERTS, now)
 
 

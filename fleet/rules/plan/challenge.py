@@ -35,7 +35,7 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
     better = list(_better(offers, MARGIN * to_beat, state))
     if better and sum(candidate.rate for candidate in better) >= short:
         reason = (
-            f"A challenger to {dearest.name}, which costs {per_thousand(state.running_cost(dearest))}: "
+            f"A challenger to {dearest.name}, whose running cost is {per_thousand(state.running_cost(dearest))}: "
             f"{better[0].describe(state)} with its boot{better[0].hope}."
         )
         plan.steps.append(Step(Kind.LAUNCH, Cause.CHALLENGE, reason, offer=better[0].offer))

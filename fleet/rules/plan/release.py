@@ -100,7 +100,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
             yield _release(draft, instance, Cause.IDLE, f"{wanted.why}.")
         else:
             cost = per_thousand(state.running_cost(instance))
-            flaw = f"has {rollout.the_old(instance, state)}" if old else f"costs {cost}"
+            flaw = f"has {rollout.the_old(instance, state)}" if old else f"has a running cost of {cost}"
             reason = (
                 f"The others give {rest_rate:.0f} proofs/h where {wanted.rate:.0f} are wanted, and this one {flaw}."
             )

@@ -51,6 +51,6 @@ def _make_room(instance: InstanceState, breach: str, state: FleetState) -> Itera
 
 
 def _stop(instance: InstanceState, breach: str, state: FleetState) -> Step:
-    proven = f"it is the worst value, at {per_thousand(state.running_cost(instance))}"
+    proven = f"it is the worst value, at a running cost of {per_thousand(state.running_cost(instance))}"
     why = proven if instance.life.live_at else "it has yet to work"
     return Step(Kind.STOP, Cause.LIMIT, f"{breach}, and {why}. Stopping keeps its disk.", instance)
