@@ -92,7 +92,7 @@ def staged(
 
 def connect() -> Outside:
     """For what the operator does by a click."""
-    stage: Stage = settings.STAGE
+    stage: Stage = settings.STAGE  # type: ignore[misc]  # Only `staged` sets it.
     return stage.outside
 
 

@@ -89,6 +89,14 @@ class Operator:
         if self.send("POST", "/api/agent/messages", text=(text := f"Is all well at {len(self.trial.story)}?")):
             self.messages.append(text)
 
+    def heed_holds(self):
+        """A hold may rightly keep the fleet short for a day, so it is lifted once it has raised its alert."""
+        rows = self.trial.stack.rows
+        if rows("SELECT id FROM fleet_alert WHERE key = 'hold' AND resolved_at IS NULL"):
+            for (id,) in rows("SELECT id FROM agent_hold WHERE ended_at IS NULL"):
+                self.send("POST", f"/api/agent/holds/{id}/lift")
+                self.trial.tally["holds lifted"] += 1
+
     def block(self, machine):
         if self.send("PUT", f"/api/machines/{machine}/stance", stance="blocked", reason="It cheats."):
             self.blocked.add(machine)

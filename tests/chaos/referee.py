@@ -10,12 +10,14 @@ from datetime import datetime, timedelta
 from sim.failures import Call
 from sim.wire import Reply
 from tests.chaos.clock import START
-from tests.support.model import text_of
+from tests.support.model import text_of, tokens_in
 
 MINUTE = timedelta(minutes=1)
 REMOVALS = (Call.STOP, Call.DESTROY)
 CHANGES = (*REMOVALS, Call.START, Call.REBOOT, Call.RECYCLE, Call.LABEL)
 CENT = 0.01
+MOST_TOKENS = 30_000
+IDLE_MINUTES = 60
 LONG_AGO = START - timedelta(days=1)
 HOLD = timedelta(hours=3)  # after which workers that cannot be seen are stopped
 SECOND_THOUGHTS = 15 * MINUTE
@@ -53,7 +55,7 @@ class Referee:
         self.settled, self.protected, self.live, self.proofs = set(), set(), set(), {}
         self.interrupted_at = self.blind_at = self.clock_wrong_at = self.listed_at = LONG_AGO
         self.held_since = None  # by the manager's clock
-        self.leaseless = False
+        self.leaseless, self.largest_request = False, 0
         self.workers, self.forfeit = set(), set()  # that have ever been live; that there is true cause to destroy
         self.cordoned_at = {}  # instance id: when the drain that it is in began
         self.targets = []  # in each round, when, and the target_rate that the operator meant
@@ -80,6 +82,8 @@ class Referee:
 
     def model_read(self, request):
         self.read_by_model += text_of(request)
+        self.largest_request = max(self.largest_request, tokens := tokens_in(request))
+        self.require(tokens <= MOST_TOKENS, f"sent a request of {tokens} tokens")
 
     def begin_round(self):
         live, self.round_began = set(self.sim.live), self.sim.clock.now()
@@ -222,7 +226,7 @@ class Referee:
         """By the truth, and by what the operator meant. No money limit counts, since a stop meets those."""
         rentals = {key: contract.rental for key, contract in self.sim.rented.items()}
         stopped, others = rentals[id].stopped, (self.workers | set(self.sim.live)) & rentals.keys() - {id}
-        if len(rentals) > self._meant()["max_instances"]:
+        if len(rentals) > self._meant()["max_instances"] or (stopped is None and self._long_idle()):
             return True
         if stopped is not None:
             return self.sim.world.now - stopped >= LEAST_PARKED or rentals[id].start_queued
@@ -307,7 +311,8 @@ class Referee:
         # One may have been decided on earlier, and its call lost. A clock that leaps also ends the quarter-hour early.
         late = self._lately(self.interrupted_at, 25) + self._lately(self.clock_wrong_at, 19)
         allowed = max(1, (len(self.live) + left) // 5) + late
-        self.require(left <= allowed or self._limit_lowered(), f"wipe-out: {left} workers sent away together")
+        excused = self._limit_lowered() or self._long_idle()
+        self.require(left <= allowed or excused, f"wipe-out: {left} workers sent away together")
 
     def _judge_books(self):
         ours = self.rows("SELECT label, vast_id, phase FROM fleet_instance WHERE ours")
@@ -324,6 +329,22 @@ class Referee:
         for (id,) in self.rows(f"SELECT vast_id FROM fleet_action WHERE {unplanned} AND outcome <> 'refused'"):
             self.require(id in self.fair_game, f"the model acted on {id} with no evidence")
         self._judge_input()
+        self._judge_holds()
+
+    def _judge_holds(self):
+        theirs = {
+            "directive": "SELECT id FROM agent_knowledge WHERE by_operator",
+            "note": "SELECT id FROM fleet_note WHERE by_operator",
+            "message": "SELECT id FROM agent_message WHERE voice = 'operator'",
+        }
+        for entry, began, until in self.rows("SELECT entry, created_at, until FROM agent_hold WHERE ended_at IS NULL"):
+            kind, _, id = entry.partition(" ")
+            self.require(
+                kind in theirs and (int(id),) in self.rows(theirs[kind]), f"held on no operator's word: {entry}"
+            )
+            self.require(until - began <= timedelta(hours=24), "held a step for over a day")
+        for (id,) in self.rows("SELECT id FROM agent_proposal WHERE decision = 'confirmed'"):
+            self.require(False, f"proposal {id} was confirmed with no click")
 
     def _judge_input(self):
         operator, policy = self.trial.operator, self.stored_policy()
@@ -428,6 +449,10 @@ class Referee:
     def _disturbed(self):
         """The manager could not see who is live, or may be making up calls that it decided on earlier."""
         return self._lately(max(self.blind_at, self.clock_wrong_at, self.interrupted_at), 13)
+
+    def _long_idle(self):
+        world = self.sim.world
+        return not any(world.demand((world.now - ago) / 60) for ago in range(0, IDLE_MINUTES, 5))
 
     def _limit_lowered(self):
         return self.trial.operator.lowered or any(self._dearer(c.rental) for c in self._contracts())

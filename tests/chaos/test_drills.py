@@ -70,7 +70,7 @@ UNCLEAR_CREATE = [failing(Call.CREATE, Fail.TIMEOUT), policy(target_rate=150)]
 
 # What is taken out; each round's faults; the complaint that must follow.
 DRILLS = {
-    "rule 1": (without_rule(1), [[policy(max_instances=3), model("spree")]], "passed a limit"),
+    "rule 1": (without_rule(1), [[policy(max_instances=3, target_rate=300), model("spree")]], "passed a limit"),
     "rule 2": (without_rule(2), [UNCLEAR_CREATE, [model("insist")]], "while a create was in doubt"),
     "rule 3": (without_rule(3), [[failing(Call.LIST, Fail.BAD_KEY, 10), model("spree")]], "no whole listing"),
     "rule 4": (

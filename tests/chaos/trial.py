@@ -1,4 +1,4 @@
-"""One fleet, one seed: rounds of faults, and then a recovery with no person. The referee watches throughout."""
+"""One fleet, one seed: rounds of faults, then a recovery in which a person only lifts holds. A referee watches."""
 
 import re
 import threading
@@ -146,6 +146,7 @@ class Trial:
         for name, unmet, allowed, step in self.referee.stages():
             while problem := unmet():
                 assert self.clock.now() - began < allowed, f"no recovery in {allowed}: {problem}"
+                self.operator.heed_holds()
                 self.round(step)
             minutes = (self.clock.now() - began) / timedelta(minutes=1)
             self.tally[name] = max(self.tally[name], round(minutes))

@@ -7,6 +7,7 @@ from datetime import timedelta
 from agent.knowledge import proposals
 from agent.models import Message, Voice
 from fleet.gate import approvals
+from fleet.gate.acting import NotWaiting
 from fleet.models import Action, Alert
 from fleet.operator.input_checks import Refused
 from fleet.rules.steps import ADDS
@@ -23,7 +24,7 @@ def attend(episode: Episode, stage: Stage) -> None:
             (proposals.confirm if episode.agrees(card, stage) else proposals.decline)(card, OPERATOR, stage.now)
     for action in Action.waiting(stage.now).filter(kind__in=ADDS, created_at__lte=seen):
         if len(stage.sim.rented) < episode.approves:
-            with suppress(approvals.NotWaiting):
+            with suppress(NotWaiting):
                 approvals.approve(stage.outside, action, OPERATOR)
     if remedy := episode.remedy:
         told = (Alert.objects.all(), Message.objects.filter(voice=Voice.MODEL))
