@@ -23,9 +23,10 @@ from fleet.rules.steps import ADDS, REMOVES
 from fleet.snapshot import TAKEN
 
 ALERT = "detours"  # its key, and its source
-UNDONE, UNASKED, DEARER = "leaving releases undone", "boots that the plan did not want", "dearer offers than the plan's"
+UNDONE, UNASKED, DEARER = "leaving releases undone", "rentals beyond the plan", "dearer offers than the plan's"
 HELD = "holds on your word"
-MOST_SHARE, LEAST_DOLLARS = 0.2, 0.5  # The share is of what the rules alone would have spent.
+# Of what the rules alone would have spent. It is half of the quarter that we promise, since the count is an estimate.
+MOST_SHARE, LEAST_DOLLARS = 0.125, 0.5
 LONGEST_GAP, KEPT = timedelta(minutes=30), timedelta(days=31)
 
 
@@ -39,9 +40,10 @@ def count(turn: Turn) -> None:
         memory = Memory.get()
         kept = [i for i in state.instances if i.life.running and f"remove instance {i.id}" not in savings]
         held = holds.steps(state.now)
+        fresh = [dph for need, dph in savings.items() if need not in held and need not in memory.needs]
         _book(HELD, hours * sum(savings.get(need, 0) for need in held), state.now)
         _book(UNDONE, hours * sum(savings.get(need, 0) for need in memory.needs.keys() - held), state.now)
-        _book(UNASKED, hours * sum(instance.dph for instance in _unasked(kept)), state.now)
+        _book(UNASKED, hours * _extras(state, kept, fresh), state.now)
         _book(DEARER, hours * sum(memory.premiums.get(str(instance.key), 0) for instance in kept), state.now)
     alerts.sync(_concerns(state), ALERT, state.now)
 
@@ -82,12 +84,17 @@ def _savings(turn: Turn) -> dict[str, float]:
     }
 
 
-def _unasked(instances: list[InstanceState]) -> list[InstanceState]:
-    """Once such a one works, the plan either has a use for it or releases it."""
-    booting = {instance.key: instance for instance in instances if instance.phase != Phase.WORKING}
-    adds = Action.objects.filter(instance__in=booting, kind__in=ADDS, outcome__in=TAKEN).order_by("id")
+def _extras(state: FleetState, kept: list[InstanceState], releases: list[float]) -> float:
+    """Dollars an hour for what the model added beyond the plan. `releases` are those that the plan now first wants.
+
+    Once an extra works, it or another is released, so for each, one instance on its way out counts as the model's.
+    """
+    adds = Action.objects.filter(kind__in=ADDS, outcome__in=TAKEN, created_at__gt=state.now - 24 * HOUR).order_by("id")
     latest = {key: tuple(rest) for key, *rest in adds.values_list("instance", "actor", "cause", "decided_by")}
-    return [booting[key] for key, asked in latest.items() if asked == (Actor.MODEL, Cause.ASKED, "")]
+    extras = {key for key, asked in latest.items() if asked == (Actor.MODEL, Cause.ASKED, "")}
+    booting = [instance.dph for instance in kept if instance.key in extras and instance.phase != Phase.WORKING]
+    leaving = [*releases, *(instance.billing for instance in state.instances if not instance.life.running)]
+    return sum(booting) + sum(sorted(leaving, reverse=True)[: len(extras) - len(booting)])
 
 
 def _book(cause: str, dollars: float, now: datetime) -> None:

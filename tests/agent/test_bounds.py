@@ -64,4 +64,4 @@ def test_following_the_plan_is_no_detour_and_a_boot_that_it_did_not_want_is(want
     say(wanting, "More?")
     answer(wanting, model, *launches(wanting, [10]))
     wanting.cycles(30)
-    assert "by boots that the plan did not want" in wanting.alerts["detours"].text
+    assert "by rentals beyond the plan" in wanting.alerts["detours"].text
