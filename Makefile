@@ -21,7 +21,7 @@ screenshot: install
 	$(BIN)/python docs/screenshot.py
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-slow: install
 	$(BIN)/pytest -m slow $(ARGS)

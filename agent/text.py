@@ -23,6 +23,8 @@ def clean(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = LINE_LIMIT) -> str:
     words = " ".join(clean(text, 4 * limit).split())
-    shown = "".join(letter for letter in words if visible(letter) or letter in JOINERS)
+    shown = (
+        words if words.isprintable() else "".join(letter for letter in words if visible(letter) or letter in JOINERS)
+    )
     shown = re.sub(r"\\*<(?=[A-Za-z/!])", r"\\<", shown)  # Markdown lets HTML through.
     return shown if len(shown) <= limit else f"{shown[: limit - 1]}…"

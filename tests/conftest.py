@@ -1,3 +1,5 @@
+import gc
+
 pytest_plugins = [
     "tests.support.browser",
     "tests.support.herd",
@@ -7,3 +9,9 @@ pytest_plugins = [
     "tests.support.redis",
     "tests.support.skips",
 ]
+
+
+def pytest_collection_finish():
+    """Or the collector walks all of Django and litellm, again and again, in every simulated run."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -61,7 +61,7 @@ def lift(hold: Hold, author: str, now: datetime) -> str:
 def in_force(now: datetime) -> list[Hold]:
     """Oldest first. Each ends with its entry."""
     found = list(Hold.objects.in_force(now).order_by("id"))
-    standing = entries.standing({hold.entry for hold in found}, now)
+    standing = entries.standing({hold.entry for hold in found}, now) if found else {}
     return [hold for hold in found if hold.entry in standing]
 
 
@@ -79,7 +79,9 @@ def charge(savings: Mapping[str, float], waiting: str, since: datetime, now: dat
 
     One that has run out since the last cycle counts too, or short holds could be renewed for ever at no cost.
     """
-    for hold in Hold.objects.in_force(since):
+    if not (counted_holds := list(Hold.objects.in_force(since))):
+        return
+    for hold in counted_holds:
         hours = max(0, (min(now, hold.until + GRACE) - max(since, hold.created_at)) / HOUR)
         hold.dph = savings.get(hold.step, 0)
         hold.dollars += hold.dph * hours

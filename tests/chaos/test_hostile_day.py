@@ -32,10 +32,9 @@ def day(stack, seed, demand, *, hostile):
         return trial, trial.sim.bill
 
 
-CASES = [pytest.param(demand, seed, marks=pytest.mark.slow) for demand in DEMANDS for seed in (1, 2)]
-
-
-@pytest.mark.parametrize(("demand", "seed"), [("idle", 0), *CASES])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("demand", DEMANDS)
 def test_a_hostile_day_costs_little_more_or_says_how_much(demand, seed, in_process, settings, model, tmp_path):
     trial, bill = day(in_process, seed, demand, hostile=True)
     rentals = [*trial.sim.world.past, *trial.sim.world.rentals.values()]

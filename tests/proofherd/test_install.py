@@ -61,11 +61,12 @@ def test_the_image_is_built_from_those_packages_and_no_settings_file():
 def test_the_example_settings_the_manual_and_the_code_name_the_same_variables():
     def names(pattern, file):
         found = re.findall(pattern, (ROOT / file).read_text(), re.M)
-        return {re.sub(r"(?<=^PROOFHERD_WORKER_).*", "X", name) for name in found}
+        return {re.sub(r"^(PROOFHERD_(?:WORKER|NODE)_).*", r"\1X", name) for name in found}
 
     manual = names(r"^\| `([A-Z_]+)` \|", "docs/settings.md")
     read = names(r'\b_env(?:, |\.get\()"(\w+)"(?!:)', "proofherd/settings.py")
-    read_by_parsers = {"DATABASE_URL", "REDIS_URL", "CURIO_DB_URL", "PROOFHERD_WORKER_X", "PROOFHERD_SECRET_KEY"}
+    read_by_parsers = {"DATABASE_URL", "REDIS_URL", "CURIO_DB_URL", "PROOFHERD_SECRET_KEY"}
+    read_by_parsers |= {"PROOFHERD_WORKER_X", "PROOFHERD_NODE_X"}
     assert manual == read | read_by_parsers | FIND_THE_FILE | COMPOSE_ONLY
     assert names(r"^#?([A-Z_]+)=", ".env.example") == manual - FIND_THE_FILE
     assert names(r"\$\{(\w+)", "docker-compose.yml") == COMPOSE_ONLY

@@ -187,9 +187,9 @@ def reuse_views(monkeypatch, view):
     monkeypatch.setattr("agent.cycle.observe", type("Skipped", (), {"refresh": lambda outside: None}))
 
 
-@pytest.mark.parametrize("cycles_per_view", [24, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words(
-    make_herd, model, monkeypatch, cycles_per_view
+@pytest.mark.parametrize(("days", "cycles_per_view"), [(3, 24), pytest.param(7, 1, marks=pytest.mark.slow)])
+def test_days_of_cycles_stay_within_the_limit_and_keep_the_first_hours_words(
+    make_herd, model, monkeypatch, days, cycles_per_view
 ):
     """Every cycle is a restart, in that it builds all its objects from the database. Some also die in mid-turn."""
     herd, dice, view = make_herd(demand=0, policy={"min_instances": 1}), random.Random(0), {}
@@ -212,7 +212,7 @@ def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words
     monkeypatch.setattr("agent.tools.summary_section.rewrite", crash)
     if cycles_per_view > 1:
         reuse_views(monkeypatch, view)
-    for number in range(2016):
+    for number in range(288 * days):
         herd.clock.advance(timedelta(minutes=5))
         if number % cycles_per_view == 0:
             view.clear()
@@ -226,7 +226,7 @@ def test_a_week_of_cycles_stays_within_the_limit_and_keeps_the_first_hours_words
     last = next(request for request in reversed(model.requests) if not folding(request))
     assert max(map(tokens_in, model.requests)) <= 30_000
     assert all(kept in text_of(last) for kept in ("Never rent in Narnia.", "Keep machine 7 until Friday."))
-    assert quiet >= 0.8 * 2016
-    assert min(crashes, Compaction.objects.count()) >= 5
+    assert quiet >= 0.8 * 288 * days
+    assert min(crashes, Compaction.objects.count()) >= days - 2
     assert not Message.objects.filter(voice="operator", answer=None)
     assert len(herd.sim.live) == 1

@@ -223,7 +223,9 @@ def test_a_direct_port_and_a_fast_link_count_only_in_this_layout(fleet, worse):
         assert rank([replace(first, **worse), second], herd.state)[0].offer.machine_id == best
 
 
-@pytest.mark.parametrize(("old", "new"), [("colocated", "dedicated"), ("dedicated", "colocated")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("colocated", "dedicated"), pytest.param("dedicated", "colocated", marks=pytest.mark.slow)]
+)
 def test_a_fleet_moves_between_the_layouts_a_few_at_a_time(fleet, old, new):
     herd = fleet(5, [Box(id, boot_hours=0.1) for id in range(1, 12)], layout=old).boot()
     herd.policy(layout=new)

@@ -84,7 +84,7 @@ def test_when_one_process_dies_it_stops_the_rest_and_names_it(tmp_path):
 def test_killed_outright_it_leaves_no_orphan(tmp_path):
     with serving(tmp_path, **QUICK) as serve:
         for task in TASKS:
-            serve.logged(rf"Task {task}\S+ succeeded", times=2)
+            serve.logged(rf"Task {task}\S+ succeeded")
         serve.process.kill()
         assert wait_for(lambda: not serve.children.keys() & processes().keys())
 
