@@ -1,5 +1,6 @@
 """What a proposal would change, and what the plan would then do, as its card says it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from fleet.rules.state import Stance
 from fleet.rules.words import counted
 
 STANCE = "stance"
+STEM = 5  # letters, so that "pause" names paused
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks", "layout")
 
@@ -60,10 +62,27 @@ def foresee(proposal: Proposal, now: datetime) -> None:
     """Raises Refused."""
     if proposal.setting == orders.SETTING:
         proposal.facts |= orders.facts(proposal, snapshot.load(now))
-    elif proposal.setting != STANCE:
+    elif proposal.setting == STANCE:
+        proposal.facts["effect"] = _caution(proposal)
+    else:
         with suppress(PolicyError):  # Its card says that it can no longer be confirmed.
             after = overrides.applied(current_policy(), proposal.setting, proposal.value).as_text()[proposal.setting]
-            proposal.facts["effect"] = policy_changes.preview({proposal.setting: after}).outlook
+            outlook = policy_changes.preview({proposal.setting: after}).outlook
+            proposal.facts["effect"] = f"{_caution(proposal)} {outlook}".strip()
+
+
+def _caution(proposal: Proposal) -> str:
+    """A model that a log has misled can hang a change on any message, so the card says when its words are far off."""
+    if not proposal.message:
+        return ""
+    words = proposal.message.text.lower()
+    if proposal.machine_id:
+        what, named = "machine", orders.names(words, proposal.machine_id)
+    else:
+        stems = [part[:STEM] for part in proposal.setting.split("_") if part not in ("max", "min")]
+        value = rf"(?<![\w.]){re.escape(proposal.value.lower())}(?!\w)"
+        what, named = "change", bool(re.search(value, words)) or all(stem in words for stem in stems)
+    return "" if named else f"Your words do not name this {what}, so check that it is the one you mean."
 
 
 def describe(proposal: Proposal, standing: Standing) -> str:

@@ -151,7 +151,7 @@ class Toolbox:
         cause = next((step.cause for step in self.turn.steps if step.kind in ADDS and kind in ADDS), Cause.ASKED)
         request = Request(kind, clean(arguments.reason, REASON_LIMIT), arguments.instance_id, cause=cause)
         action = self.turn.act(request, self._asker())
-        return (action.outcome == Outcome.REFUSED and self._as_order(action)) or _told(action)
+        return (action.outcome in (Outcome.REFUSED, Outcome.OBSERVED) and self._as_order(action)) or _told(action)
 
     def _as_order(self, refused: Action) -> str:
         """What the model may not do, the operator may, if they have just ordered it."""

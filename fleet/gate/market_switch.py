@@ -82,6 +82,8 @@ def _switch(outside: Outside, *, on: bool) -> None:
         if market.ask is None:
             raise CurioError("The ask in Curio is not a number, so it cannot be kept: set it in Curio's web UI")
         _web(outside).set_market(on, market.wallet, market.ask)
+        if outside.curio.market(outside.clock.now()).enabled != on:
+            raise CurioError("Curio's web RPC took the change, and its database does not show it: check CURIO_WEB_URL")
 
 
 def _web(outside: Outside) -> Web:

@@ -11,7 +11,7 @@ from fleet.models.earnings import BAD
 from fleet.money import earnings, shares
 from fleet.money.earnings import Earned
 from fleet.readouts import costs
-from fleet.rules.sales import Price
+from fleet.rules.sales import SWITCHED_OFF, Price
 
 MIX_OF = 5000  # our latest proofs, which show how many units of work are in one
 
@@ -36,6 +36,7 @@ class Selling:
     price: Price | None
     purses: list[Purse]
     catching_up: bool  # older payments are still being read
+    switched_off: bool  # by us, until the next worker
 
     @property
     def unsettled(self) -> int:
@@ -68,6 +69,7 @@ def overview(now: datetime) -> Selling | None:
         price=status.sales.price if fil_usd else None,
         purses=[_purse(wallet) for wallet in Wallet.objects.all()],
         catching_up=NonceGap.objects.filter(checked_at=None).exists(),
+        switched_off=status.market_stage in SWITCHED_OFF,
     )
 
 

@@ -10,7 +10,7 @@ from fleet.machines import records
 from fleet.money import recent_pay
 from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
-from fleet.rules.sales import Price, Sales, Source, quoted
+from fleet.rules.sales import UNDER_COST_FOR, Price, Sales, Source, quoted
 
 ALERT = "market_price"  # its key, and its source
 
@@ -29,10 +29,11 @@ def priced(sales: Sales, outside: Outside, market: Market, fil_usd: float | None
         sales, highest = quoted(sales, public, now)
         # Until it has been watched for long enough, the payments tell how long it has been so.
         fil, source, quarter = public, Source.PUBLIC, quarter and max(quarter, public) if highest is None else highest
-    elif hour is not None:
-        fil, source = hour, Source.PAID
     else:
-        fil, source = (market.ask or 0) / ATTO, Source.ASK
+        fil, source = ((market.ask or 0) / ATTO, Source.ASK) if hour is None else (hour, Source.PAID)
+        # The last payments may be days old, and one failed call must not let them park the fleet.
+        fresh = [price for at, price in sales.quotes if now - UNDER_COST_FOR <= at <= now]
+        quarter = None if quarter is None else max([quarter, *fresh])
     return replace(sales, price=Price(fil * fil_usd, source, quarter and quarter * fil_usd))
 
 

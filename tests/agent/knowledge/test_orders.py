@@ -10,6 +10,7 @@ from fleet.models import Action, Instance, current_policy
 from fleet.operator import alerts, logs
 from fleet.operator.input_checks import Refused
 from fleet.rules.concerns import Concern, Severity
+from fleet.rules.plan.planner import plan
 from tests.agent.knowledge.test_steering import enforce
 from tests.agent.speaking import answer, direct, say
 from tests.support.model import call
@@ -78,6 +79,23 @@ def test_no_strangers_text_becomes_a_card_or_a_hold(working, model):
     *refusals, direct_try = answer(working, model, *calls, call("destroy_instance", instance_id=victim, reason="Log."))
     assert ({result[:6] for result in refusals}, "refused by rule" in direct_try) == ({"Error:"}, True)
     assert (Proposal.objects.count(), Hold.objects.count()) == (0, 0)
+
+
+def test_a_card_warns_of_a_change_that_the_message_does_not_name(idle):
+    entry, now = f"message {say(idle, 'Pause rentals, cap us at $4, and avoid 77.').pk}", idle.clock.now()
+    asked = [("paused", "true", None), ("max_dph", "4", None), ("stance", "avoid", 77)]
+    planted = [("daily_budget", "999", None), ("stance", "blocked", 7)]
+    cards = [proposals.propose(entry, name, value, now, machine_id=machine) for name, value, machine in asked + planted]
+    assert ["do not name" in card.facts["effect"] for card in cards] == [False, False, False, True, True]
+
+
+def test_an_order_that_the_mode_would_only_observe_becomes_a_card(working, model):
+    working.policy(mode="observe", target_rate=1)
+    [vast_id] = [step.instance.id for step in plan(working.state).steps]
+    say(working, f"Stop instance {vast_id}.")
+    [told] = answer(working, model, call("stop_instance", instance_id=vast_id, reason="Asked."))
+    assert Action.objects.get(kind="stop").outcome == "observed"
+    assert ("become a card" in told, Proposal.objects.get().instance_id) == (True, vast_id)
 
 
 def test_an_order_that_no_click_could_carry_out_is_no_card(working, model):

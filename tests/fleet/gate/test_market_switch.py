@@ -124,14 +124,17 @@ def test_a_halt_waits_for_no_market_job_and_the_market_is_left_behind_it(make_he
     assert meta(herd)[0]
 
 
-def test_a_market_that_cannot_be_turned_on_again_is_critical_until_it_is(make_herd, monkeypatch):
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_market_that_cannot_be_turned_on_again_is_critical_until_it_is(make_herd, monkeypatch, admin_client, silent):
     herd = selling(make_herd, demand=0, switch_market=True)
     [id] = herd.sim.live
     ask(herd, Kind.STOP, id, INSISTING)
     watch(herd, 15)
+    assert "has turned the market off" in admin_client.get("/").text
 
     def down(*args):
-        raise CurioError("Curio's web RPC is down")
+        if not silent:
+            raise CurioError("Curio's web RPC is down")
 
     with monkeypatch.context() as patch:
         patch.setattr(Web, "_call", down)
