@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from django.conf import settings
+from django.utils import timezone
 
 from vast import Clock, SystemClock
 
@@ -15,3 +16,8 @@ def configured() -> Clock:
 
 def now() -> datetime:
     return configured().now()
+
+
+def shown(moment: datetime) -> str:
+    """With the name of its zone, which is the operator's while a page is being made, and otherwise UTC."""
+    return f"{timezone.localtime(moment):%a %d %b %Y, %H:%M %Z}"

@@ -83,6 +83,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "proofherd.doctor.reach.answer_knock",
     "proofherd.web.guards.Unconfigured",
+    "proofherd.web.local_time.middleware",
     "fleet.views.replies.login_expiry",
     "agent.fresh_summary.middleware",
 ]

@@ -4,30 +4,20 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Case, Count, F, Max, When, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Case, When
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from agent.knowledge import effects, enforcement, entries, holds, proposals
 from agent.models import Cycle, Knowledge, Message, Voice
+from agent.views import actions_tab, notes_tab
 from fleet import clock
-from fleet.models import Action, Alert, Note, Outcome, Summary
-from fleet.operator import notes
-from fleet.operator.input_checks import Invalid
-from fleet.views.notes import ORDER
+from fleet.models import Action, Alert, Outcome, Summary
 from fleet.views.replies import page_of, reading
 
-MACHINES_PER_PAGE, NOTES_PER_MACHINE = 10, 6
 MOST_PROPOSALS = 5
 
 Context = dict[str, Any]
-
-
-def _actions(request: HttpRequest, now: datetime) -> Context:
-    chosen = request.GET.get("outcome", "")
-    rows = Action.objects.filter(outcome=chosen) if chosen in tuple(Outcome) else Action.objects.all()
-    return {"page": page_of(request, rows), "outcomes": Action._meta.get_field("outcome").choices, "chosen": chosen}
 
 
 def _alerts(request: HttpRequest, now: datetime) -> Context:
@@ -41,23 +31,6 @@ def _conversation(request: HttpRequest, now: datetime) -> Context:
     return {"page": page_of(request, Message.objects.all() if everything else spoken), "everything": everything}
 
 
-def _notes(request: HttpRequest, now: datetime) -> Context:
-    """By machine, the latest written about first."""
-    try:
-        found = notes.search(request.GET.get("q", ""), now)
-    except Invalid as error:
-        return {"problem": str(error)}
-    machines = found.values_list("machine").annotate(last=Max("id")).order_by("-last")
-    page = page_of(request, machines, MACHINES_PER_PAGE)
-    groups: dict[int, list[Note]] = {machine_id: [] for machine_id, _ in page}
-    theirs = found.filter(machine__in=list(groups))
-    ranked = theirs.annotate(place=Window(RowNumber(), partition_by=F("machine"), order_by=ORDER))
-    for note in ranked.filter(place__lte=NOTES_PER_MACHINE).order_by(*ORDER):
-        groups[note.machine_id].append(note)
-    counts = dict(theirs.values_list("machine").annotate(Count("id")).order_by())
-    return {"page": page, "groups": [(key, shown, counts.get(key, 0) - len(shown)) for key, shown in groups.items()]}
-
-
 def _knowledge(request: HttpRequest, now: datetime) -> Context:
     page = page_of(request, Knowledge.objects.current(now).order_by("-by_operator", "-id"))
     enforcing = enforcement.enforcing(now)
@@ -69,10 +42,10 @@ def _summary(request: HttpRequest, now: datetime) -> Context:
 
 
 TABS: dict[str, Callable[[HttpRequest, datetime], Context]] = {
-    "actions": _actions,
+    "actions": actions_tab.context,
     "alerts": _alerts,
     "conversation": _conversation,
-    "notes": _notes,
+    "notes": notes_tab.context,
     "knowledge": _knowledge,
     "summary": _summary,
 }

@@ -16,6 +16,7 @@ from fleet.admin import (  # noqa: F401
     notes,
     notices,
     reports,
+    schedule,
     trends,
     work,
 )

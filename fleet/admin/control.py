@@ -13,7 +13,7 @@ from fleet.access.auth import is_operator
 from fleet.admin.base import ReadOnlyAdmin
 from fleet.gate import policy_changes
 from fleet.gate.problems import PROBLEMS
-from fleet.models import Halt, Lease, Override, PolicyVersion, Status
+from fleet.models import Halt, Lease, PolicyVersion, Status
 from fleet.rules.policy import VERBATIM, Policy, PolicyError
 
 
@@ -119,13 +119,6 @@ class PolicyAdmin(ReadOnlyAdmin):
             except PROBLEMS as error:
                 form.add_error(None, str(error))
         return render(request, "admin/fleet/policy.html", context)
-
-
-@admin.register(Override)
-class OverrideAdmin(ReadOnlyAdmin):
-    list_display = ("setting", "value", "before", "author", "expires_at", "ended_at")
-    list_filter = ("setting", ("ended_at", admin.EmptyFieldListFilter))
-    search_fields = ("setting", "value", "author")
 
 
 @admin.register(Halt)

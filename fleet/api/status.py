@@ -157,7 +157,7 @@ def _details(instance: Instance, imported: Rental | None, log_lines: int) -> dic
         "start_date": instance.created_at.timestamp(),
         "status_msg": instance.shown.message,
         "actual_status": instance.shown.status,
-        "price_per_proof": instance.dph / instance.bench_rate if instance.bench_rate else 0.0,
+        "price_per_proof": instance.dph / instance.bench_rate if instance.bench_rate else None,
         "has_logs": bool(log_lines),
         "log_lines": log_lines,
     }

@@ -6,10 +6,12 @@ from functools import lru_cache
 from ipaddress import ip_network
 from types import NoneType
 from typing import Any, Literal, NamedTuple, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from curio.types import PROOF_TASKS
+from fleet.rules.zones import zone_named
 from vast import Query
 
 # What can prove at all. CUDA 13 needs both the driver and compute capability 7.5. Ranking judges the price.
@@ -53,6 +55,7 @@ class Policy(BaseModel):
         "observe", "observe records what would be done; approve waits for your click; auto acts."
     )
     paused: bool = setting(False, "Stops every automatic action. Rentals go on billing.")
+    time_zone: str = setting("UTC", "Your time zone, like Europe/Berlin. Pages and the schedule follow it.")
     sizing: Literal["target", "follow"] = setting(
         "target", "target holds target_rate while there is demand; follow tracks the flow, up to target_rate."
     )
@@ -171,6 +174,11 @@ class Policy(BaseModel):
             raise ValueError("write each as a GPU's name and a rate above 0, like RTX 4090:55")
         return rates
 
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        return zone_named(name).key
+
     @field_validator("offer_filter")
     @classmethod
     def _parses(cls, text: str) -> str:
@@ -203,6 +211,10 @@ class Policy(BaseModel):
     def as_text(self) -> dict[str, str]:
         """Each value as it would be typed."""
         return {name: _text(value) for name, value in self}
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
 
     @property
     def build(self) -> Build:

@@ -21,6 +21,8 @@ SECTIONS = {
     "Activity": "/activity/actions",
     "Offers": "/offers",
     "Machines": "/machines",
+    "Costs": "/costs",
+    "Schedule": "/schedule",
     "Setup": "/setup",
 }
 

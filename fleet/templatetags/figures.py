@@ -66,8 +66,7 @@ def percent_of(part: float, total: float) -> str:
 
 @register.filter
 def when(moment: datetime) -> str:
-    exact = f"{moment:%a %d %b %Y, %H:%M} UTC"
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, ago(moment))
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), clock.shown(moment), ago(moment))
 
 
 @register.filter

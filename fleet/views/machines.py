@@ -1,4 +1,4 @@
-"""Machines: what each has delivered, and what we have decided about it."""
+"""A machine's page: what it has delivered, and what we have decided about it."""
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
@@ -7,26 +7,26 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import F, Sum
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from fleet import clock
 from fleet.gate import orders, previews
 from fleet.machines import stances
-from fleet.models import Action, Instance, Machine, Note, Record, Sample, Spend
+from fleet.models import Action, Instance, Machine, Record, Sample, Spend
 from fleet.models.fields import choices
 from fleet.money import ledger_totals
-from fleet.operator.input_checks import LARGEST_ID, Refused, checked
+from fleet.operator.input_checks import LARGEST_ID, Refused
 from fleet.readouts import costs, ranked_offers, sales, timeline
 from fleet.rules.state import Stance
 from fleet.sync.trends import Points
 from fleet.views import asking
 from fleet.views.access import operator_required
 from fleet.views.charts import Series, line_chart
-from fleet.views.replies import page_of, reading
+from fleet.views.replies import reading
 
-PAGE_SIZE, RENTALS_SHOWN, SEARCH_LIMIT = 50, 15, 200
+RENTALS_SHOWN = 15
 CHARTED, CHARTED_CONFIGS = timedelta(days=30), 4
 LEAST_BUSY_HOURS = 0.25  # less says nothing of a rate
 
@@ -34,35 +34,6 @@ LEAST_BUSY_HOURS = 0.25  # less says nothing of a rate
 class StanceForm(forms.Form):
     stance = forms.ChoiceField(choices=choices(Stance))
     reason = forms.CharField(required=False, max_length=stances.REASON_LIMIT)
-
-
-@reading
-def machines(request: HttpRequest) -> HttpResponse:
-    now, text, wanted = clock.now(), request.GET.get("q", ""), request.GET.get("stance", "")
-    context: dict[str, Any] = {"q": text, "wanted": wanted, "stances": list(Stance)}
-    try:
-        found = _matching(checked(text, SEARCH_LIMIT, "search", optional=True), wanted, now)
-    except Refused as error:
-        return render(request, "market/machines.html", context | {"error": str(error)})
-    ranked = found.annotate(proofs=Sum("records__proofs", default=0)).order_by("-proofs", "id").values_list("id")
-    page = page_of(request, ranked, PAGE_SIZE)
-    ids = [machine_id for (machine_id,) in page]
-    shown = Machine.objects.prefetch_related("records").in_bulk(ids)
-    noted = dict(Note.objects.in_force(now).filter(machine__in=ids).values_list("machine").annotate(Count("id")))
-    rented = set(Instance.objects.ours().present().filter(machine__in=ids).values_list("machine", flat=True))
-    running, margins = costs.by_record(costs.beliefs(now), ids), sales.margins("machine", ids, now)
-    rows = [
-        {
-            "machine": shown[key],
-            "stance": shown[key].stance_at(now),
-            "notes": noted.get(key, 0),
-            "rented": key in rented,
-            "records": [(record, running.get(record.pk)) for record in shown[key].records.all()],
-            "margin": margins.get(key),
-        }
-        for key in ids
-    ]
-    return render(request, "market/machines.html", context | {"page": page, "rows": rows, "margins": bool(margins)})
 
 
 @reading
@@ -79,21 +50,6 @@ def stance(request: HttpRequest, machine_id: int) -> HttpResponse:
         return _page(request, machine_id, str(error))
     messages.success(request, f"The stance on machine {machine_id} is now {asked['stance']}.")
     return redirect("machine", machine_id)
-
-
-def _matching(text: str, wanted: str, now: datetime) -> QuerySet[Machine]:
-    found = Machine.objects.all()
-    for word in text.replace("_", " ").split():
-        found = found.filter(
-            Q(id__startswith=word.removeprefix("#"))
-            | Q(location__icontains=word)
-            | Q(stance_reason__icontains=word)
-            | Q(id__in=Record.objects.filter(gpu_name__icontains=word).values("machine"))
-            | Q(id__in=Note.objects.in_force(now).filter(text__icontains=word).values("machine"))
-        )
-    if wanted == Stance.NEUTRAL:
-        return found.filter(Q(stance=wanted) | Q(stance_expires_at__lte=now))
-    return found.filter(stance=wanted).exclude(stance_expires_at__lte=now) if wanted in list(Stance) else found
 
 
 def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpResponse:

@@ -1,6 +1,4 @@
-"""What an operator can do in a click: set the mode, pause, decide on an action, answer an alert."""
-
-from datetime import timedelta
+"""What an operator can do in a click: set the mode, pause, decide on an action."""
 
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
@@ -9,13 +7,10 @@ from fleet import clock
 from fleet.access.auth import who
 from fleet.clients import connect
 from fleet.gate import approvals, orders, policy_changes
-from fleet.models import Action, Alert
-from fleet.operator import alerts
-from fleet.operator.input_checks import Invalid, Refused
+from fleet.models import Action
+from fleet.operator.input_checks import Refused
 from fleet.rules.policy import Policy
 from fleet.views.replies import change
-
-SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a week"}
 
 
 @change
@@ -47,17 +42,3 @@ def approve(request: HttpRequest, action_id: int) -> str:
 def reject(request: HttpRequest, action_id: int) -> str:
     action = get_object_or_404(Action, pk=action_id)
     return approvals.reject(action, who(request).name, request.POST.get("reason", ""), clock.now()).result
-
-
-@change
-def acknowledge(request: HttpRequest, alert_id: int) -> str:
-    alert = get_object_or_404(Alert, pk=alert_id)
-    return alerts.acknowledge(alert, who(request).name, clock.now(), request.POST.get("feedback", "")).receipt
-
-
-@change
-def snooze(request: HttpRequest, alert_id: int) -> str:
-    if (hours := request.POST.get("hours", "")) not in SNOOZES:
-        raise Invalid(f"Snooze for one of these numbers of hours: {', '.join(SNOOZES)}.")
-    alerts.snooze(get_object_or_404(Alert, pk=alert_id), who(request).name, clock.now(), timedelta(hours=int(hours)))
-    return f"Snoozed for {SNOOZES[hours]}, unless it gets graver." if int(hours) else "No longer snoozed."

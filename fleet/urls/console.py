@@ -1,7 +1,9 @@
+"""The dashboard, offers and instances."""
+
 from django.urls import path
 
 from fleet.gate.orders import ORDERS
-from fleet.views import dashboard, halting, instances, machines, notes, offers, remedies
+from fleet.views import dashboard, halting, instances, offers, remedies
 
 urlpatterns = [
     path("", dashboard.dashboard, name="dashboard"),
@@ -15,19 +17,9 @@ urlpatterns = [
     path("policy/pause", remedies.pause, name="pause"),
     path("actions/<int:action_id>/approve", remedies.approve, name="action-approve"),
     path("actions/<int:action_id>/reject", remedies.reject, name="action-reject"),
-    path("alerts/<int:alert_id>/acknowledge", remedies.acknowledge, name="alert-acknowledge"),
-    path("alerts/<int:alert_id>/snooze", remedies.snooze, name="alert-snooze"),
-    path("machines/<int:machine_id>/notes", notes.of_machine, name="machine-notes"),
-    path("machines/<int:machine_id>/notes/clear", notes.clear, name="notes-clear"),
-    path("notes/add", notes.add, name="note-add"),
-    path("notes/<int:note_id>/edit", notes.edit, name="note-edit"),
-    path("notes/<int:note_id>/delete", notes.delete, name="note-delete"),
     path("offers", offers.offers, name="offers"),
     path("offers/deploy", offers.deploy, name="offers-deploy"),
     path("offers/block", offers.block, name="offers-block"),
-    path("machines", machines.machines, name="machines"),
-    path("machines/<int:machine_id>", machines.machine, name="machine"),
-    path("machines/<int:machine_id>/stance", machines.stance, name="machine-stance"),
     path("instances/<int:vast_id>", instances.instance, name="instance"),
     path("instances/<int:vast_id>/log", instances.log, name="instance-log"),
     path("instances/<int:vast_id>/pipeline", instances.pipeline, name="instance-pipeline"),

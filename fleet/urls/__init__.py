@@ -1,0 +1,3 @@
+from fleet.urls import console, editing, history, schedule
+
+urlpatterns = [*console.urlpatterns, *editing.urlpatterns, *history.urlpatterns, *schedule.urlpatterns]

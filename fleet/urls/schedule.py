@@ -1,0 +1,5 @@
+"""The coming week."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []
