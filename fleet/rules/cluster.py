@@ -9,13 +9,14 @@ from curio.layers import Layers
 from curio.types import PROOF_TASKS
 from fleet.rules.policy import COLOCATED, DEDICATED
 
-# Curio's guide has operators make `snark-provider` for their own nodes, so ours has another name.
+# Curio's guide has operators make a `snark-provider` layer for their own nodes, so the dedicated layer has another
+# name.
 DEFAULT_LAYERS = {COLOCATED: "snark-provider", DEDICATED: "proofherd-dedicated"}
-CUZK_SOCKET = "cuzk.sock"  # in each node's own folder, so that one layer serves them all
+CUZK_SOCKET = "cuzk.sock"  # relative to each node's own folder, so one layer serves every node
 CUZK_ADDRESSES = (f"unix:{CUZK_SOCKET}", f"unix:./{CUZK_SOCKET}")
 SECTOR_TASKS = frozenset({"PoRep", "UpdateProve"})
 SNAP_TASKS = frozenset({"PSProve", "UpdateProve"})  # A market job may be either kind.
-# A boot's download: the image, and the proof parameters. Curio on the rental fetches all 134 GiB of them.
+# What a boot downloads: the image and the proof parameters. A colocated Curio fetches all 134 GiB of parameters.
 IMAGE_GB, ALL_PARAMS_GB, PARAMS_GB = 16.0, 144.0, {"porep": 47.3, "snap": 35.4}
 STORAGE_FAILING_FOR = timedelta(hours=1)
 
@@ -39,14 +40,14 @@ class Restraint(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Cluster:
     layers: Mapping[str, Layers] = field(default_factory=dict)  # by layout, as last read
-    version: str = ""  # the newest that its own nodes publish
-    dead_urls: tuple[str, ...] = ()  # storage that has failed for an hour on our nodes' runs
+    version: str = ""  # the newest Curio version that the cluster's own nodes publish
+    dead_urls: tuple[str, ...] = ()  # storage URLs that our nodes have failed to reach for an hour
     dead_since: datetime | None = None
-    cut_off: tuple[str, ...] = ()  # the layouts whose nodes have failed own sectors for want of the storage
-    mended_at: datetime | None = None  # Failures before this no longer count towards that.
+    cut_off: tuple[str, ...] = ()  # the layouts whose nodes failed own sectors because they could not reach the storage
+    mended_at: datetime | None = None  # Failures before this time no longer count towards `cut_off`.
 
     def enabled(self, layout: str) -> Collection[str]:
-        """The proofs that its nodes take; all of them, unless its layers say otherwise."""
+        """The kinds of proof that this layout's nodes take: every kind, unless its layers say otherwise."""
         layers = self.layers.get(layout)
         return layers.tasks if layers and not layers.missing else PROOF_TASKS
 
@@ -59,7 +60,10 @@ class Cluster:
         )
 
     def restraint(self, layout: str, taking: Collection[str] | None = None) -> Restraint | None:
-        """Why a node must take no task. `taking` is what a live one lists, as it keeps the layers of its start."""
+        """Why a node must take no task, if it must not.
+
+        `taking` is the tasks that a live node lists. They count because a node keeps the layers that it started with.
+        """
         if self.dead_urls:
             return Restraint.STORAGE
         if layout in self.cut_off and SECTOR_TASKS & set(self.enabled(layout) if taking is None else taking):

@@ -16,7 +16,7 @@ from fleet.rules.state import BORNE_OUT_AFTER, SECOND_THOUGHTS, FleetState
 from fleet.rules.words import counted, span
 
 UNUSED_SHARE = 0.5
-UNREAD = "reading our tables"  # the stage that fails when one of them is corrupt
+UNREAD = "reading our tables"  # the monitor's stage that fails when one of our tables is corrupt
 UNHEEDED_AFTER = timedelta(minutes=10)
 
 
@@ -174,7 +174,7 @@ def _filter(state: FleetState) -> Iterator[Concern]:
 
 
 def _warming_up(state: FleetState) -> bool:
-    """Our workers have only just joined a backlog, and the first proof loads the parameters."""
+    """Whether our workers joined too recently to have finished a proof. The first proof must load the parameters."""
     joined = [instance.life.since for instance in state.instances if instance.is_live(state.now)]
     return bool(joined) and state.now - min(joined) < STALLED_AFTER
 

@@ -1,4 +1,4 @@
-"""Is there work? A proof takes a minute and a boot takes hours, so flow decides, never the length of a queue."""
+"""Judges demand by the flow of work. A queue's length says little, since a proof takes a minute and a boot hours."""
 
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
@@ -37,15 +37,15 @@ class Demand:
     running: int = 0
     own_rate: float = 0  # the part of rate_1h that is not market work
     own_waiting: int = 0
-    units: float = 1  # of work in the mean proof, lately
+    units: float = 1  # units of work in the average recent proof
     sustained: bool = False
     attended: bool = False  # a live worker takes the kind of work that waits
-    idle_long: bool = False  # idle for idle_minutes
+    idle_long: bool = False  # whether demand has been idle for idle_minutes
     market: bool = False  # some of the work comes, or may come, from the proof market
     market_unseen: bool = False  # the market is enabled, and no worker is alive to fetch from it
     market_full: bool = False
     unsubmitted: int = 0  # market jobs that have been won and not yet handed in
-    clock_off: bool = False  # it is unknown because our clock and Curio's disagree
+    clock_off: bool = False  # the state is unknown because our clock and Curio's disagree
 
 
 def lookback(policy: Policy) -> timedelta:
@@ -84,7 +84,7 @@ def judge(reading: Reading, policy: Policy, ours: Mapping[str, datetime] = NOBOD
     else:
         state = DemandState.IDLE
         idle_for = _quiet_for(flow.arrivals, policy)
-        # Ours count even if they cannot take market work: keeping them would never show us any.
+        # Our own workers count even if they cannot take market work, since keeping them longer would reveal none.
         watchers = [worker for worker in live if takes(worker, MARKET_TASK) or worker.address in ours]
         if market:
             began = [worker.started_at or ours.get(worker.address, now - idle_for) for worker in watchers]
@@ -119,10 +119,10 @@ def passed_over(reading: Reading, policy: Policy, ours: Container[str]) -> set[s
     """The kinds of work that wait although a worker is free for them."""
     flow, kinds = reading.flow, set[str]()
     if _sustained(flow.arrivals, policy) and not flow.done_15m:
-        return kinds  # A whole flow stands still, which is the cluster's fault and no task's.
+        return kinds  # A whole flow has stopped, so the cluster is at fault and not one kind of task.
     live = [worker for worker in reading.workers if is_live(worker, reading.at) and not worker.cordoned]
     for task, count in (Counter(flow.waiting) + Counter(flow.hidden)).items():
-        # Ours count even if they do not list it, since another rental would be no different.
+        # Our own workers count even if they do not list the task, since another rental would be no different.
         workers = [worker for worker in live if worker.address in ours or task in (worker.tasks or ())]
         idle = sum(all(name.startswith("bg:") for name in worker.owned) for worker in workers)
         # One worker that takes nothing must not write off the backlog behind the others.
@@ -133,7 +133,7 @@ def passed_over(reading: Reading, policy: Policy, ours: Container[str]) -> set[s
 
 
 def without(reading: Reading, names: Container[str]) -> Reading:
-    """As if that work were not there."""
+    """The reading as it would be without the queued work that has these names."""
     gone, kept = ([work for work in reading.queue if (work.name in names) == which] for which in (True, False))
     tasks, sectors = (Counter(work.task for work in gone if bool(work.posted) == which) for which in (True, False))
     flow = replace(

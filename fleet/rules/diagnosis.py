@@ -1,4 +1,4 @@
-"""What is wrong with one instance, and whose fault it is. No log has a say in that."""
+"""Decides what is wrong with one instance, and whose fault it is. The text of logs never affects the verdict."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -13,10 +13,10 @@ from fleet.rules.state import FleetState, InstanceState, Verdict
 from fleet.rules.words import counted, span
 
 VALID_FOR = timedelta(minutes=15)
-# Short of the monitor's own thresholds: between the two, it is the model's call.
+# These are milder than the monitor's own thresholds. Between the two, the model decides whether to act.
 ERRING_TASKS, ERRING_SHARE = 3, 1 / 3
 LAGGING_SHARE = 1 / 3
-# Another worker that is half as badly off is no proof that the cluster is well.
+# Another worker counts as faring badly even when its trouble is only half as severe.
 PEER_MARGIN = 2
 
 
@@ -24,7 +24,7 @@ PEER_MARGIN = 2
 class Finding:
     verdict: Verdict
     reason: str
-    fault: Fault | None = None  # if it is the machine's
+    fault: Fault | None = None  # set when the machine is at fault
 
     def bears_out(self, verdict: Verdict) -> bool:
         return verdict in (self.verdict, Verdict.UNCLEAR)
@@ -37,9 +37,9 @@ class Quote(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    facts: list[str]  # in our own words
-    quotes: list[Quote]  # in strangers'
-    finding: Finding  # the rules'
+    facts: list[str]  # written by us
+    quotes: list[Quote]  # text from outside, which is not trusted
+    finding: Finding  # what the rules conclude
 
     @property
     def text(self) -> str:
@@ -102,7 +102,7 @@ def facts(instance: InstanceState, state: FleetState, health: Health) -> list[st
 
 
 def proven_fault(instance: InstanceState, state: FleetState, health: Health) -> Fault | None:
-    """The machine's fault, if its latest diagnosis is fresh and says so, and the facts did and still do agree."""
+    """The machine's fault, if a fresh diagnosis blamed the machine, and the facts agreed then and still agree."""
     latest = instance.diagnosis
     if latest and latest.verdict == Verdict.MACHINE and latest.borne_out and state.now - latest.at <= VALID_FOR:
         return judge(instance, state, health).fault
@@ -147,10 +147,13 @@ def _poor_work(instance: InstanceState, state: FleetState, margin: float = 1) ->
 
 
 def _due(instance: InstanceState, state: FleetState) -> float:
-    """Nothing, unless it had work throughout. A boastful benchmark cannot raise it above similar hardware's."""
+    """How many proofs the instance should have finished lately: 0 unless it had work throughout.
+
+    The rate of similar hardware caps the figure, so an inflated benchmark cannot raise it.
+    """
     if not instance.life.fed_since or state.now - instance.life.fed_since < RECENT:
         return 0
-    # The believed rate falls along with the output, so the benchmark keeps the bar up.
+    # The believed rate drops when the output drops, so the benchmark is used as a floor.
     rate = max(state.unit_rate(instance.config), instance.bench_rate or 0)
     return min(rate, state.guessed_rate(instance.config)) / state.demand.units * (RECENT / HOUR)
 
@@ -161,7 +164,7 @@ def _stalled(instance: InstanceState, state: FleetState) -> bool:
 
 
 def _others(instance: InstanceState, state: FleetState) -> list[InstanceState]:
-    """A booting instance says nothing of how a working one should fare."""
+    """The instances to compare with. A working instance is compared only with other working ones."""
     phases = (Phase.WORKING,) if instance.phase == Phase.WORKING else RUNNING
     return [other for other in state.instances if other.key != instance.key and other.phase in phases]
 

@@ -7,7 +7,7 @@ from fleet.rules.state import FleetState, InstanceState
 
 DEADLINE = timedelta(minutes=20)
 OVER_LIMIT_DEADLINE = timedelta(minutes=5)
-# With the market off its jobs do run out, but ten in hand and eight queued can take longer than the deadline.
+# Extra time for the last worker when we turn the market off: ten jobs in hand and eight queued can outlast DEADLINE.
 LAST_JOBS_GRACE = timedelta(minutes=10)
 # A node looks at its cordon flag every 30 seconds, and may claim a task until then.
 CORDON_POLL = timedelta(seconds=45)
@@ -18,13 +18,16 @@ def deadline(cause: Cause) -> timedelta:
 
 
 def waits_for(instance: InstanceState, state: FleetState, *, can_cordon: bool) -> str:
-    """What keeps it; empty once it is drained. Tasks named bg: are not waited for, as one of them never yields."""
+    """What the draining instance still waits for, or "" once it is drained.
+
+    Background tasks (named `bg:`) are not waited for, because one of them never ends.
+    """
     if instance.protected:
         return "its deadline-bound work"
     if instance.life.drain_until and state.now >= instance.life.drain_until + _grace(instance, state):
         return ""
     if state.halt and instance.life.drain_until and state.now - instance.life.since >= OVER_LIMIT_DEADLINE:
-        return ""  # A drain that an operator began before the halt has a longer deadline of its own.
+        return ""  # A halt cuts short the longer deadline of a drain that an operator began earlier.
     if state.blind:
         return "word from Curio" if instance.life.live_at else ""
     if not instance.is_heard(state.now) or (instance.life.drain_until and instance.curio_running is False):
@@ -44,7 +47,10 @@ def _grace(instance: InstanceState, state: FleetState) -> timedelta:
 
 
 def finishes_market(instance: InstanceState, state: FleetState) -> bool:
-    """The last worker stays uncordoned until its jobs are submitted, as each that misses its deadline costs a slot."""
+    """Whether this is the last worker, and must stay uncordoned until the market jobs that we won are submitted.
+
+    Each job that misses its deadline costs a slot on the market.
+    """
     if not state.demand.unsubmitted or instance.restraint or instance.life.cause == Cause.FAULT:
         return False
     others = (i for i in state.instances if i.key != instance.key and i.phase == Phase.DRAINING)
@@ -52,6 +58,6 @@ def finishes_market(instance: InstanceState, state: FleetState) -> bool:
 
 
 def is_last(instance: InstanceState, state: FleetState) -> bool:
-    """No worker that stays could do market work."""
+    """Whether this instance is the last worker that could do market work."""
     others = (i for i in state.instances if i.key != instance.key and not i.restraint)
     return not state.other_sellers and not any(other.is_live(state.now) for other in others)

@@ -20,24 +20,24 @@ BOOT_LIMIT = timedelta(hours=3)
 RESUME_LIMIT = timedelta(minutes=45)
 # A download goes on until finishing it would cost this many times a fresh boot elsewhere.
 SLOW_DOWNLOAD = 1.5
-# One that creeps on looks nearly done for ever, so it also ends once it has cost this many.
+# A crawling download can look nearly done for ever, so it is also given up once it has cost this many fresh boots.
 DEAREST_DOWNLOAD = 2.5
 LINK_LIMIT = OFFLINE_LIMIT = timedelta(minutes=10)
-# Longer than it takes a heartbeat to go stale, so that an outage shows whole before anyone is restarted.
+# This is longer than a heartbeat takes to go stale, so a whole outage is visible before any worker is restarted.
 SILENCE_LIMIT = timedelta(minutes=5)
 CONTRACT_MARGIN = timedelta(minutes=30)
 RECENT = timedelta(minutes=30)
 FAILING_TASKS = 4
 COLLAPSED_SHARE, LEAST_DUE = 0.15, 4
 HALTED = ("exited", "stopped", "frozen")
-# No list of a host's errors is complete, and some pass, so the sign of a fatal one is that it stands unchanged.
+# No list of a host's errors is complete, and some clear up. So an error is fatal once it stays unchanged this long.
 MESSAGE_LIMIT, PASSING_MESSAGE_LIMIT = timedelta(minutes=20), timedelta(minutes=60)
 ERROR = re.compile(
     r"(?<![\w./-])(err(or)?|fail(ed|ure)|fatal|unable|cannot|can't|could not|denied|invalid|unknown|unauthorized"
     r"|no space|no such|not (found|available|supported)|supported only|timeout|timed out|too ?many ?requests)\b"
 )
 PASSING_ERROR = re.compile(r"retrying in|could not resolve host|temporary failure|failed to resolve reference")
-# Whole phrases, since any pull error may quote the image's URL, which holds the word "manifests".
+# This matches whole phrases, since any pull error may quote the image's URL, which holds the word "manifests".
 REGISTRY_REFUSED = re.compile(
     r"manifest (for )?(\S+ )?(unknown|not found)|no matching manifest|access denied|denied: |unauthorized"
     r"|incorrect username or password"
@@ -48,19 +48,19 @@ HOSTS_OWN = re.compile(r"too ?many ?requests|rate limit|permission denied|secret
 @dataclass(frozen=True, slots=True)
 class Fault:
     code: str
-    text: str  # follows "It", or the instance's name
-    blame: bool = True  # the machine's own doing, as far as this one instance shows
+    text: str  # completes a sentence that begins with "It" or the instance's name
+    blame: bool = True  # whether the machine caused it, judging by this one instance
     curable: bool = False  # a restart may mend it
     shared: bool = True  # the tunnel, the database or the image could be the cause
     sure: bool = True  # it has lasted long enough to act on
 
     @property
     def fails_launch(self) -> bool:
-        """Whether giving up on a rental that never proved, for this, counts towards a launch loop."""
+        """Whether this fault, on a rental that never proved, counts as a failed launch towards a launch loop."""
         return self.code not in ("contract", "taken", "stopped")
 
     def is_crash(self, live_at: datetime | None) -> bool:
-        """Otherwise it is a failed boot."""
+        """Whether the machine's record counts this fault as a crash, rather than as a failed boot."""
         return live_at is not None and self.code != "benchmark"
 
 
@@ -69,7 +69,7 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
         return None
     if fault := _contract_fault(instance, state.now) or _reported_fault(instance, state):
         return fault
-    # If Curio hears from it, Vast.ai's status is merely late.
+    # If Curio hears the worker, a bad status at Vast.ai is merely out of date.
     if not instance.is_live(state.now) and (fault := _host_fault(instance, state)):
         return fault
     if state.blind or not instance.mapped or hindrance(instance, state):
@@ -80,7 +80,7 @@ def fault_of(instance: InstanceState, state: FleetState) -> Fault | None:
 
 
 def download_left(instance: InstanceState) -> timedelta | None:
-    """At its pace so far."""
+    """How long the rest of the download will take at its pace so far, or None if that is not known."""
     if instance.life.stage != Stage.REGISTERED or not (
         instance.progress and instance.progress_at and instance.stage_since
     ):
@@ -100,7 +100,7 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     policy, rate = state.policy, instance.bench_rate or 0
     if instance.bench_passed is False:
         text = f"benchmarked at {rate:.0f} proofs/h, under the pass mark of {instance.min_rate:.0f}"
-        # Too dear for its speed is no fault, and no proof at all may be the image's.
+        # A machine is not blamed for being too dear for its speed. A rate of zero may be the image's fault.
         return Fault("benchmark", text, blame=rate < policy.min_rate, shared=not rate)
     if instance.lacks:
         return Fault("lacks", f"has an image that lacks {' and '.join(instance.lacks)}", blame=False)
@@ -113,7 +113,7 @@ def _reported_fault(instance: InstanceState, state: FleetState) -> Fault | None:
 
 
 def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
-    """What Vast.ai's own row shows."""
+    """The fault that Vast.ai's listing of the instance shows, if any."""
     now, life = state.now, instance.life
     lasted = now - max(instance.status_since or now, life.since, life.remedied_at or life.since)
     status = instance.status
@@ -122,7 +122,7 @@ def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     if life.gpu_taken:
         return Fault("taken", "cannot start, since another renter has its GPU", blame=False, shared=False)
     if halted and life.resumed and not state.broke:
-        # Vast.ai may only be slow, or refusing our calls for a while, and a proven worker is at stake.
+        # Wait before giving up a proven worker: Vast.ai may only be slow, or refusing our calls for a while.
         text = f"has not started in {span(lasted)}, so another renter may have its GPU"
         return Fault("taken", text, blame=False, shared=False, sure=lasted >= SECOND_THOUGHTS)
     if halted and instance.intended != "running" and not life.live_at and not state.broke:
@@ -138,12 +138,13 @@ def _host_fault(instance: InstanceState, state: FleetState) -> Fault | None:
 
 
 def _start_fault(instance: InstanceState, now: datetime, lasted: timedelta) -> Fault | None:
-    """Its container has not started in the time that its status has `lasted`."""
+    """The fault, if any, of a container that has not started. `lasted` is how long it has had its present status."""
     message, created = instance.message.lower(), instance.status == "created"
-    # Any word from its worker shows that the row is merely late.
+    # A report from the worker counts as news, since it shows that Vast.ai's listing is merely out of date.
     news = max(filter(None, (instance.message_since or now, instance.report_at, instance.stage_since)))
     limit = PASSING_MESSAGE_LIMIT if PASSING_ERROR.search(message) else MESSAGE_LIMIT
-    # A pull may say nothing new for hours. A container that has been made has nothing left to wait for.
+    # An image pull can be silent for hours, so it is stuck only if it shows an error. A created container should start
+    # at once, so its silence is enough.
     stuck = min(lasted, now - news) >= limit and (created or ERROR.search(message))
     if created and (stuck or ("oci runtime create failed" in message and lasted >= STATUS_GRACE)):
         return Fault("container", "could not start its container", shared=False)
@@ -156,7 +157,7 @@ def _start_fault(instance: InstanceState, now: datetime, lasted: timedelta) -> F
 
 
 def _link_fault(instance: InstanceState, state: FleetState) -> Fault | None:
-    """Other rentals' links are up, or this would be a hindrance."""
+    """A fault in this rental's SSH link. If all of the host's links were down, that would be a hindrance instead."""
     node, life = instance.node, instance.life
     if not node or node.link == Link.UP or instance.status != "running":
         return None
@@ -174,7 +175,7 @@ def _boot_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     waited = state.now - began
 
     def since(moment: datetime | None) -> timedelta:
-        """Time in which we could not have heard from it does not count."""
+        """The time since `moment`, leaving out any in which we could not have heard from the instance."""
         start = max(moment or state.now, state.watching_since or state.now, began)
         return state.now - start
 
@@ -222,12 +223,12 @@ def _work_fault(instance: InstanceState, state: FleetState) -> Fault | None:
     if not instance.is_live(now):
         heard = instance.heartbeat_at or instance.life.since
         if instance.freed_at and instance.freed_at > heard and now - instance.freed_at < 2 * SILENCE_LIMIT:
-            return None  # Its node has yet to come back.
+            return None  # A hindrance has only just ended, and the node needs time to come back.
         silence = now - heard
         text = f"has sent Curio no heartbeat for {span(silence)}"
         return Fault("silent", text, curable=True, sure=silence >= SILENCE_LIMIT)
     if instance.life.fed_since and now - instance.life.fed_since >= RECENT:
-        # The believed rate falls along with the output, so the benchmark keeps the bar up.
+        # The believed rate drops when the output drops, so the benchmark is used as a floor.
         expected = max(state.rate(instance.config), state.record(instance.config).bench_rate or 0) * (RECENT / HOUR)
         demand, workers = state.demand, sum(other.phase == Phase.WORKING for other in state.instances)
         expected = min(expected, (demand.rate_1h * (RECENT / HOUR) + demand.waiting + demand.running) / workers)

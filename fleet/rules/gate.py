@@ -14,8 +14,9 @@ from fleet.rules.ranking import appraise, forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
 
-MOST_AWAITING = 8  # Then the model's launches past the plan are refused, so that it cannot flood the operator.
-LAST_BINDING_RULE = 5  # an operator may override those after it
+# Once this many of the model's unplanned launches await approval, more are refused, so the operator is not flooded.
+MOST_AWAITING = 8
+LAST_BINDING_RULE = 5  # An operator may override the rules after this one.
 
 
 class Actor(StrEnum):
@@ -49,7 +50,7 @@ class Case:
 @dataclass(frozen=True, slots=True)
 class Verdict:
     ruling: Ruling
-    step: Step  # with the plan's cause, if the plan has it too
+    step: Step  # carries the plan's cause, if the plan has the same step
     text: str = ""
     rule: int | None = None
 
@@ -57,7 +58,7 @@ class Verdict:
 def check(
     step: Step, actor: Actor, state: FleetState, *, override: bool = False, approved: bool = False, ask: bool = False
 ) -> Verdict:
-    """`ask` holds a launch for approval whatever the mode."""
+    """Judges one step by every rule and by the mode. `ask` holds a launch for approval even in auto mode."""
     fresh = plan(state)
     step = _with_cause(step, fresh, actor)
     case = Case(_with_diagnosis(step, state, fresh) if actor == Actor.MODEL else step, actor, state, fresh)
@@ -78,14 +79,14 @@ def check(
 
 
 def overridable(step: Step, state: FleetState) -> dict[int, str]:
-    """By rule, every objection that an operator's override of this step would set aside."""
+    """The objections that an operator's override of this step would set aside, by rule number."""
     fresh = plan(state)
     case = Case(_with_cause(step, fresh, Actor.OPERATOR), Actor.OPERATOR, state, fresh)
     return {number: text for number, rule in RULES.items() if number > LAST_BINDING_RULE and (text := rule(case))}
 
 
 def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
-    """A removal's cause lifts rules, so it comes from the plan made now, never from whoever asks."""
+    """Gives the step its cause. Some causes lift rules, so a removal's comes from a fresh plan, never the caller."""
     if step.kind in ADDS:
         scout = fresh.scouting and actor != Actor.OPERATOR
         return replace(step, cause=Cause.PROBE if fresh.health.outage else Cause.SCOUT if scout else step.cause)
@@ -96,7 +97,7 @@ def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
         and step.kind == Kind.STOP
         and planned.cause not in (Cause.LIMIT, Cause.HALT)
     )
-    # Where the plan takes the step that can be undone, only an operator may go further.
+    # Where the plan only stops an instance, nobody but an operator may destroy it under the plan's cause.
     harder = (
         planned
         and planned.kind == Kind.STOP
@@ -109,7 +110,7 @@ def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
 
 
 def _with_diagnosis(step: Step, state: FleetState, fresh: Plan) -> Step:
-    """Its cause stays `asked`, so that a diagnosis lifts rule 8 and no other."""
+    """Adds the fault that a fresh diagnosis has proved. The cause stays `asked`, so only rule 8 is lifted."""
     if step.kind in ADDS or step.cause != Cause.ASKED or not step.instance:
         return step
     fault = proven_fault(step.instance, state, fresh.health)
@@ -138,7 +139,7 @@ def _by_mode(case: Case, ask: bool) -> Verdict:
 
 
 def _one_past(case: Case) -> bool:
-    """Even without its smallest instance, the fleet would be large enough for the plan."""
+    """Whether the fleet would be large enough for the plan even without its smallest instance."""
     state, made = case.state, case.plan
     rates = [state.rate(instance.config) for instance in state.instances if instance.life.running]
     if made.needs_offers or made.contest or any(step.kind in ADDS for step in made.steps):
@@ -290,7 +291,7 @@ def _operator_rules(case: Case) -> str | None:
     return None
 
 
-# In the order that gives the most telling refusal.
+# The rules are tried in this order, so that the most useful refusal comes first.
 RULES = {
     5: _only_ours,
     3: _readable,

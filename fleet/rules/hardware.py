@@ -13,9 +13,9 @@ from vast import Offer
 
 # Curio's published proofs per hour by GB of RAM. Under about 84 GB not one partition of a proof fits.
 RAM_CURVE = ((84.0, 1.0), (128.0, 24.0), (256.0, 68.0), (384.0, 84.0), (512.0, 95.0))
-# The rest are our assumptions. cuzk's sample configuration has 32 threads, and we take those to suit 256 GB.
+# The figures below are our assumptions. cuzk's sample configuration has 32 threads, which we take to suit 256 GB.
 RATE_PER_CORE = 68 / 32
-# One GPU's rate by the least compute capability of its generation, for a model that nominal_rates does not name.
+# Pairs of a generation's lowest compute capability and one GPU's rate, for GPU models that nominal_rates lacks.
 GENERATIONS = ((1000, 85.0), (890, 55.0), (800, 34.0), (750, 15.0), (0, 5.0))
 UNKNOWN_GPU_RATE = 30.0
 # GPUs share the host's buses, so a second one does not double the rate.
@@ -23,16 +23,16 @@ GPU_SCALING = 0.7
 # When machines are compared, this stands in for whatever a listing left out.
 USUAL_RAM_GB, USUAL_CORES = 256.0, 32.0
 
-# The figures below are natural logarithms of ratios, so 0.2 is about 22%.
-# Machines with the same listing differ by the first, and the first guess for all of them may be off by the second.
+# The figures below are natural logarithms of ratios, so 0.2 is about 22%. MACHINE_SPREAD is how much machines with the
+# same listing differ, and CURVE_SPREAD is how far the first guess for all of them may be off.
 MACHINE_SPREAD, CURVE_SPREAD = 0.22, 0.25
-# Hardware that differs by this much in RAM, in cores or in GPU power counts for about a third.
+# A measured machine that differs by this much in RAM, cores or GPU power has about a third of the weight.
 NEAR_RAM, NEAR_CORES, NEAR_GPUS = 0.3, 0.9, 0.6
 # A host can report any benchmark, so one machine counts as at most this far from its first guess.
 MOST_SURPRISE = log(4)
 # The first guess weighs as much as this many machines of the same hardware.
 CURVE_WEIGHT = 2.0
-SIMILAR = 0.3  # A machine is called similar from this likeness up.
+SIMILAR = 0.3  # Two machines are called similar when their likeness is at least this.
 
 
 class Hardware(NamedTuple):
@@ -100,7 +100,9 @@ class Experience:
 
     @cached_property
     def scatter(self) -> float:
-        """How much the measured machines have really differed in their luck, as a spread. It is 0 until two are."""
+        """The standard deviation of how far measured machines beat or missed their first guesses; 0 until there are
+        two.
+        """
         found = [pair for pairs in self._surprises.values() for pair in pairs]
         if not (weights := sum(weight for _, weight in found)):
             return 0
@@ -141,13 +143,13 @@ def _shape(hardware: Hardware, nominal: float | None) -> _Shape:
 
 @lru_cache(maxsize=65536)
 def _likeness(one: _Shape, other: _Shape) -> float:
-    """From 0 to 1."""
+    """How alike two shapes are, from 0 (not at all) to 1 (the same)."""
     gaps = (one.ram - other.ram) / NEAR_RAM, (one.cores - other.cores) / NEAR_CORES, (one.gpus - other.gpus) / NEAR_GPUS
     return exp(-sum(gap * gap for gap in gaps))
 
 
 def _along(curve: Iterable[tuple[float, float]], x: float) -> float:
-    """Straight lines between the points, and level beyond the ends."""
+    """The curve's value at `x`, by straight lines between its points. The curve is level beyond its ends."""
     for (x0, y0), (x1, y1) in pairwise(curve):
         if x <= x1:
             return y0 + (y1 - y0) * max(0, x - x0) / (x1 - x0)

@@ -12,8 +12,8 @@ OUTAGE_LEAST = 3
 @dataclass(frozen=True, slots=True)
 class Health:
     faults: dict[int, Fault]  # by instance key, with blame lifted where the cause may be shared
-    suspects: tuple[InstanceState, ...] = ()  # failing together
-    outage: bool = False  # the fleet is held; suspects with no outage mean that a probe has proved
+    suspects: tuple[InstanceState, ...] = ()  # the instances that are failing together
+    outage: bool = False  # Whether the fleet is held. Suspects without an outage mean that a probe has proved.
 
     @property
     def troubled(self) -> bool:
@@ -36,10 +36,10 @@ def assess(state: FleetState) -> Health:
     failing_workers = [i for i in failing if i.phase == Phase.WORKING]
     together = _most(failing, running) or _most(failing_workers, workers)
     proving = [i for i in running if i.key not in faults and _proves(i, state)]
-    # Sending the failing away does not end an outage. One of them must recover, or a probe must prove.
+    # Removing the failing instances does not end an outage. One of them must recover, or a probe must prove.
     lasting = bool(state.outage_since) and not state.demand.idle_long and not any(i.life.suspect for i in proving)
     troubled = together or lasting
-    # Two are too few to hold the fleet for, but the same fault on both is still no machine's.
+    # Two failing workers are too few for an outage. But if every worker has the same fault, no machine is blamed.
     everyone = len(failing_workers) == len(workers) > 1 and len({faults[i.key].code for i in workers}) == 1
     for instance in running:
         fault = faults.get(instance.key)

@@ -9,17 +9,18 @@ from fleet.rules.lifecycle import Cause, Phase
 from fleet.rules.policy import DEDICATED
 from fleet.rules.state import FleetState, HostState, InstanceState, Link
 
-# Every boot is hindered for a moment, until its link is dialled and its node is heard.
+# Every boot is briefly hindered, until its link is dialled and its node is heard, so a short hindrance is ignored.
 GRACE = timedelta(minutes=5)
-# One rental that cannot be reached may be broken. After this long a second is rented, to tell.
+# When a host cannot reach its only rental, either may be broken. After this long a second is rented to show which.
 WITNESS_AFTER = timedelta(minutes=30)
-# With all of a host's rentals stopped, only a start shows that the trouble is over.
+# When all of a host's rentals are stopped, only starting one can show that the trouble is over. These are how long such
+# a try lasts, and the shortest and longest rest between tries.
 TRY_FOR, LEAST_REST, MOST_REST = timedelta(minutes=30), timedelta(hours=1), timedelta(hours=6)
 NO_HOST = "no `proofherd nodes` is alive"
 
 
 def hindrance(instance: InstanceState, state: FleetState) -> str:
-    """Empty if nothing hinders it."""
+    """Why the instance cannot work through no fault of its own, or "" if nothing hinders it."""
     return instance.restraint.text if instance.restraint else at_our_end(instance, state)
 
 
@@ -52,7 +53,7 @@ def held_for(instance: InstanceState, state: FleetState) -> timedelta:
 
 
 def against_start(instance: InstanceState, state: FleetState, planned: Counter[str] | None = None) -> str:
-    """Why it must stay stopped. `planned` counts, by host, the launches and starts that come first."""
+    """Why the instance must stay stopped, or "". `planned` counts, by host, the launches and starts ahead of it."""
     if restraint := state.cluster.restraint(instance.layout):
         return restraint.text
     if not instance.node:
@@ -70,7 +71,7 @@ def against_start(instance: InstanceState, state: FleetState, planned: Counter[s
 
 
 def place(state: FleetState, planned: Counter[str] | None = None) -> tuple[str, str]:
-    """The host for a new rental's node, if it needs one; and why nothing may be rented, if so."""
+    """Returns the host for a new rental's node, and the reason why nothing may be rented. Either may be empty."""
     if restraint := state.cluster.restraint(state.policy.layout):
         return "", restraint.text
     if state.policy.layout != DEDICATED:
@@ -107,7 +108,7 @@ def _unable(host: HostState, state: FleetState, planned: Counter[str]) -> str:
         return f"`proofherd nodes` is not alive on {host.name}"
     if host.problem:
         return f"{host.name} can start no node: {host.problem}"
-    # The host checks this only each minute, so on a new home it has yet to see the cluster's version.
+    # The host checks its version only once a minute, so on a new home it may not have seen the cluster's yet.
     allowed = "" if state.policy.allow_newer_curio else state.cluster.version
     if host.curio_version and (refusal := versions.refusal(host.curio_version, allowed)):
         return f"{host.name} can start no node: it {refusal}"
@@ -117,7 +118,7 @@ def _unable(host: HostState, state: FleetState, planned: Counter[str]) -> str:
 
 
 def _doubt(host: HostState, state: FleetState) -> str:
-    """One rental after another would meet the same trouble, unless some node on the host works."""
+    """The trouble on this host that another rental would meet too, or "" if any node on the host works."""
     rentals = _rentals(host, state)
     if any(instance.is_live(state.now) for instance in rentals):
         return ""
@@ -125,7 +126,10 @@ def _doubt(host: HostState, state: FleetState) -> str:
 
 
 def _given_up(instance: InstanceState, host: HostState, state: FleetState) -> bool:
-    """Its hold has run out. A restart of `nodes` after its stop may have mended the cause, if that run lasts."""
+    """Whether the instance has been hindered for all of hold_hours.
+
+    A stopped instance gets another chance once `nodes` has restarted and stayed up, since that may mend the cause.
+    """
     if held_for(instance, state) < HOUR * state.policy.hold_hours or not instance.held_since:
         return False
     restarted = instance.life.since < host.started_at <= state.now - GRACE

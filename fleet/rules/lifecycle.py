@@ -17,15 +17,15 @@ MENDED_AFTER = timedelta(hours=2)
 
 
 class Phase(StrEnum):
-    UNCONFIRMED = "unconfirmed"  # we asked for it, and Vast.ai has not shown it yet
+    UNCONFIRMED = "unconfirmed"  # We asked for the instance, and Vast.ai has not listed it yet.
     BOOTING = "booting"
-    WORKING = "working"  # its worker has been heard in Curio since it last started
+    WORKING = "working"  # Curio has heard the worker since the instance last started.
     DRAINING = "draining"
     STOPPING = "stopping"
     STOPPED = "stopped"
     DESTROYING = "destroying"
     GONE = "gone"
-    LOST = "lost"  # never shown, so it reserves nothing; still ours if it turns up
+    LOST = "lost"  # Vast.ai never listed the instance, so it reserves nothing. It is still ours if it turns up.
 
 
 ENDED = (Phase.GONE, Phase.LOST)
@@ -33,7 +33,7 @@ RUNNING = (Phase.UNCONFIRMED, Phase.BOOTING, Phase.WORKING)
 
 
 class Stage(StrEnum):
-    """How far its worker says that it has come. The names are the Go manager's, and the order is one-way."""
+    """How far a worker says that its boot has come. The names are the Go manager's, and a stage never goes back."""
 
     LOADING = "loading"
     REGISTERED = "registered"
@@ -57,7 +57,7 @@ class Cause(StrEnum):
     PROBE = "probe"
     IDLE = "idle"
     SURPLUS = "surplus"
-    LOSS = "loss"  # the market pays under its running cost
+    LOSS = "loss"  # The market pays less than the instance costs to run.
     BLOCKED = "blocked"
     CHALLENGE = "challenge"
     ROLLOUT = "rollout"
@@ -65,10 +65,10 @@ class Cause(StrEnum):
     LIMIT = "limit"
     HOLD = "hold"
     HALT = "halt"
-    STORAGE = "storage"  # only a stop can keep its node from harming the storage index or own sectors
+    STORAGE = "storage"  # Only a stop can keep the node from harming the storage index or own sectors.
     PINNED = "pinned"
-    ASKED = "asked"  # not in the plan
-    ORDERED = "ordered"  # an operator sent it away; only a life has this cause
+    ASKED = "asked"  # Somebody asked for a step that is not in the plan.
+    ORDERED = "ordered"  # An operator sent the instance away. A `Life` can have this cause, but a `Step` cannot.
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,21 +76,21 @@ class Life:
     phase: Phase
     since: datetime
     stage: Stage = Stage.LOADING
-    live_at: datetime | None = None  # when its worker first joined the cluster
-    suspect: bool = False  # it failed in an outage, and has not recovered
-    # Each of the rest ends when the instance leaves the phases that FACTS gives it.
-    fed_since: datetime | None = None  # it has had work in hand, or on offer, at every look since
-    misses: int = 0  # whole listings that lacked it
+    live_at: datetime | None = None  # when the worker first joined the cluster
+    suspect: bool = False  # failed in an outage, and has not recovered
+    # Each field below is reset when the instance enters a phase that FACTS does not list for it.
+    fed_since: datetime | None = None  # since when every pass has found the worker with work in hand or on offer
+    misses: int = 0  # how many whole listings have lacked the instance
     probe: bool = False  # launched or started to test whether an outage is over
     scout: bool = False  # launched or started to look at the proof market
     resumed: bool = False  # started from a stop, with its downloads in place, and not heard since
-    gpu_taken: bool = False  # its start is queued behind another renter
-    remedies: int = 0  # CURIO_RESTARTED or REBOOTED
+    gpu_taken: bool = False  # Vast.ai has queued the start behind another renter
+    remedies: int = 0  # the last remedy tried: CURIO_RESTARTED or REBOOTED
     remedied_at: datetime | None = None
-    leaving: Kind | None = None  # what follows its drain
+    leaving: Kind | None = None  # the step that follows the drain
     drain_until: datetime | None = None
-    cause: Cause | None = None  # why it was sent away
-    was: Phase | None = None  # its phase when it went, which it takes up again if it was only thought gone
+    cause: Cause | None = None  # why the instance was sent away
+    was: Phase | None = None  # the phase before GONE, to return to if the instance was only thought gone
 
     @property
     def running(self) -> bool:
@@ -115,7 +115,7 @@ FACTS: dict[str, tuple[Phase, ...]] = {
     "cause": (Phase.DRAINING, Phase.STOPPING, Phase.STOPPED, Phase.DESTROYING, Phase.GONE),
     "was": (),
 }
-# The phases in which each thing may be asked of it.
+# The phases in which an instance can take each kind of step.
 FITS = {
     Kind.START: (Phase.STOPPED,),
     Kind.STOP: (Phase.BOOTING, Phase.WORKING, Phase.DRAINING),
@@ -126,7 +126,7 @@ LEAVING = {Kind.STOP: Phase.STOPPING, Kind.DESTROY: Phase.DESTROYING}
 
 
 class Signal(StrEnum):
-    """The events that carry no figure."""
+    """The events that carry no data."""
 
     CREATE_REFUSED = "create refused"
     START_ACCEPTED = "start accepted"
@@ -138,27 +138,27 @@ class Signal(StrEnum):
 
 
 class Listed(NamedTuple):
-    """Vast.ai shows it."""
+    """Vast.ai's listing shows the instance."""
 
     created_at: datetime
-    halted: bool  # it holds no GPU, and is not about to
+    halted: bool  # The instance holds no GPU, and is not about to.
     meant_to_run: bool
     ours: bool = True
 
 
 class Absent(NamedTuple):
-    """A whole listing lacks it."""
+    """A whole listing from Vast.ai lacks the instance."""
 
     confirmed: bool
 
 
 class Heard(NamedTuple):
-    """Curio has a row for its worker."""
+    """Curio has a row for the instance's worker."""
 
     at: datetime
     live: bool
     fed: bool
-    watching: bool = True  # we saw the last look too
+    watching: bool = True  # false after a gap in our readings of Curio
 
 
 class Reported(NamedTuple):
@@ -193,7 +193,9 @@ Event = Signal | Listed | Absent | Heard | Reported | Assessed | AskedToStart | 
 
 
 def after(life: Life, event: Event, now: datetime) -> Life:
-    """An event that makes no sense in this phase changes nothing, so late and repeated ones are harmless."""
+    """The life after an event. An event that does not fit the phase changes nothing, so late or repeated ones are
+    harmless.
+    """
     phase = life.phase
     match event:
         case Heard() if phase not in ENDED:
@@ -212,7 +214,8 @@ def after(life: Life, event: Event, now: datetime) -> Life:
             return replace(life, remedies=REBOOTED if reboot else CURIO_RESTARTED, remedied_at=now, fed_since=None)
         case AskedToLeave(kind) if phase in FITS[kind]:
             return _leave(life, event, now)
-        case AskedToLeave(Kind.DESTROY, cause) if phase == Phase.GONE:  # In case it is only thought gone.
+        # If it turns up again, it must still be destroyed.
+        case AskedToLeave(Kind.DESTROY, cause) if phase == Phase.GONE:
             return replace(life, was=Phase.DESTROYING, cause=cause)
         case Signal():
             return _signalled(life, event, now)
@@ -224,7 +227,7 @@ def _signalled(life: Life, signal: Signal, now: datetime) -> Life:
         case Signal.CREATE_REFUSED, Phase.UNCONFIRMED:
             return _enter(life, Phase.LOST, now)
         case Signal.START_ACCEPTED, Phase.BOOTING:
-            return replace(life, since=now)  # Its time to start runs from the call that worked.
+            return replace(life, since=now)  # The time allowed for a start runs from the call that worked.
         case Signal.GPU_TAKEN, Phase.BOOTING:
             return replace(life, gpu_taken=True)
         case Signal.DRAINED, Phase.DRAINING if life.leaving:
@@ -234,7 +237,7 @@ def _signalled(life: Life, signal: Signal, now: datetime) -> Life:
         case Signal.DRAIN_CALLED_OFF, Phase.STOPPING:  # Vast.ai has been refusing the stop.
             return _enter(life, Phase.BOOTING, now, resumed=bool(life.live_at))
         case Signal.REBOOT_ACCEPTED, _ if life.remedies:
-            return replace(life, remedied_at=now)  # Its time to recover runs from the call that worked.
+            return replace(life, remedied_at=now)  # The time allowed to recover runs from the call that worked.
         case Signal.ADOPTED, Phase.WORKING:
             return _enter(life, Phase.WORKING, now, live_at=now)
     return life
@@ -246,15 +249,15 @@ def _listed(life: Life, listed: Listed, now: datetime) -> Life:
     match life.phase:
         case Phase.UNCONFIRMED | Phase.LOST:
             return _enter(life, Phase.BOOTING, listed.created_at)
-        # A listing that was on its way as we destroyed it shows nothing new.
+        # A listing fetched while we were destroying the instance may still show it, so that listing is ignored.
         case Phase.GONE if life.was != Phase.DESTROYING or now - life.since >= STATUS_GRACE:
-            # A stop has had its time to show, so it can be judged again before it is repeated.
+            # A stop is backdated as if it had had time to show, so it can be judged again before it is repeated.
             since = now - STATUS_GRACE if life.was == Phase.STOPPING else now
             return _listed(_enter(life, life.was or Phase.BOOTING, since), listed, now)
         case Phase.STOPPING if listed.halted:
             return _enter(life, Phase.STOPPED, now)
         case Phase.STOPPED if listed.meant_to_run:
-            # A queued start, or someone at Vast.ai's console. Either way it may bill in full.
+            # A queued start went through, or someone started it in Vast.ai's console. Either way it may bill in full.
             return _enter(life, Phase.BOOTING, now, resumed=bool(life.live_at))
     return life
 
@@ -267,7 +270,7 @@ def _absent(life: Life, confirmed: bool, now: datetime) -> Life:
 
 
 def _heard(life: Life, heard: Heard, now: datetime) -> Life:
-    # The address is this rental's alone, so any heartbeat shows a first boot, even one that we slept through.
+    # No other rental has this address, so even an old heartbeat proves that the first boot succeeded.
     if life.phase == Phase.BOOTING and (not life.live_at or (heard.live and heard.at > life.since)):
         life = _enter(life, Phase.WORKING, now, live_at=life.live_at or now)
     fed_since = ((life.fed_since if heard.watching else None) or now) if heard.fed else None
@@ -282,12 +285,13 @@ def _assessed(life: Life, found: Assessed, now: datetime) -> Life:
 
 
 def _leave(life: Life, asked: AskedToLeave, now: datetime) -> Life:
-    if (life.cause, life.leaving) == (Cause.ORDERED, asked.kind):  # A halt only hurries what an operator began.
+    # A halt hurries an operator's drain, but keeps its cause.
+    if (life.cause, life.leaving) == (Cause.ORDERED, asked.kind):
         asked = asked._replace(cause=Cause.ORDERED)
     if asked.drain_for and life.phase in (Phase.WORKING, Phase.DRAINING):
         until = min(filter(None, (life.drain_until, now + asked.drain_for)))
         return _enter(life, Phase.DRAINING, now, cause=asked.cause, leaving=asked.kind, drain_until=until)
-    # At once, if it has stopped already. The next plan can then start it, and need not rent another.
+    # An instance that has already halted is STOPPED at once, so the next plan can start it instead of renting another.
     stopped = asked.kind == Kind.STOP and asked.halted
     return _enter(life, Phase.STOPPED if stopped else LEAVING[asked.kind], now, cause=asked.cause)
 

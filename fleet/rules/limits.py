@@ -1,4 +1,4 @@
-"""The limits that planner and gate share, so that the one never plans what the other must refuse."""
+"""The limits that the planner and the gate share, so that the planner never plans what the gate must refuse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,19 +24,19 @@ class Commitment:
 
     count: int
     dph: float
-    downloads: float = 0  # of the launches among them that are yet to be made
+    downloads: float = 0  # dollars for the downloads of the launches that are yet to be made
     traffic: float = 0  # dollars an hour for the proofs' inputs, with every worker busy
 
     @classmethod
     def of(cls, state: FleetState, instances: Sequence[InstanceState] | None = None) -> "Commitment":
-        """By default, the whole fleet."""
+        """What these instances cost. By default they are the whole fleet."""
         instances = state.instances if instances is None else instances
         traffic = sum(_traffic(i, state.rate(i.config)) for i in instances if i.phase != Phase.STOPPED)
         return cls(len(instances), sum(instance.billing for instance in instances), 0, traffic)
 
     @classmethod
     def planned(cls, state: FleetState) -> "Commitment":
-        """With what waits for approval."""
+        """What the fleet costs, with the rentals that wait for approval added."""
         paying = cls.of(state)
         for rental in state.awaiting:
             paying = paying._with(rental, state)
@@ -59,7 +59,7 @@ class Commitment:
         return self.dph + self.traffic
 
     def breach(self, state: FleetState) -> str | None:
-        """The money limit that it passes, in words."""
+        """Describes the limit that this commitment exceeds, or returns None."""
         policy = state.policy
         if self.count > policy.max_instances:
             return f"{self.count} instances pass max_instances ({policy.max_instances})"
@@ -71,7 +71,7 @@ class Commitment:
         return None
 
     def strain(self, state: FleetState) -> str | None:
-        """As `breach`, and also a size that the budget allows now but could not keep up."""
+        """Like `breach`, but also objects to a size that the budget allows now and could not keep up."""
         if breach := self.breach(state):
             return breach
         budget = state.policy.daily_budget
@@ -81,7 +81,7 @@ class Commitment:
 
 
 def disks_breach(state: FleetState, instances: Sequence[InstanceState]) -> str | None:
-    """The limit that these would pass even if all were stopped. Money already spent plays no part."""
+    """The limit that these instances would exceed even if all were stopped. Money already spent plays no part."""
     policy, disks = state.policy, sum(instance.disk_dph for instance in instances)
     if len(instances) > policy.max_instances:
         return f"{len(instances)} instances pass max_instances ({policy.max_instances})"
@@ -114,22 +114,23 @@ def departures_left(state: FleetState, live: int) -> int:
 
 
 def last_one_needed(state: FleetState, live: int) -> bool:
-    """Only one worker is live, and work waits, or might while Curio cannot be read."""
+    """Whether only one worker is live while work waits. Work is assumed to wait while Curio cannot be read."""
     return live == 1 and bool(state.demand.waiting or state.blind)
 
 
 class Launch(NamedTuple):
     at: datetime
-    accepted: datetime | None  # by Vast.ai
+    accepted: datetime | None  # when Vast.ai accepted it
     reported: datetime | None
     joined: datetime | None
     failed: datetime | None
 
 
 def failed_in_a_row(launches: Sequence[Launch]) -> tuple[int, datetime | None]:
-    """How many of these, oldest first, have failed since the last success, and when one was last tried or failed.
+    """Counts the launches that failed since the last success, and says when one was last tried or failed.
 
-    A failure is outweighed by a launch that got past the same point: accepted, then reporting, then in the cluster.
+    `launches` is oldest first. A failure does not count if a later launch got past the point at which it failed:
+    accepted, then reporting, then in the cluster.
     """
     joined = max((launch.joined for launch in launches if launch.joined and not launch.failed), default=None)
     count, accepted, reported = 0, False, False

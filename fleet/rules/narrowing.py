@@ -7,7 +7,7 @@ EXCLUDING = ("neq", "notin")
 
 
 def narrowed(text: str, more: str) -> str:
-    """`text` itself if it already says as much. Raises QueryError."""
+    """The query `text` with the conditions in `more` added, or unchanged if it implies them. Raises QueryError."""
     query, added = Query.parse(text), Query.parse(more)
     if added.wildcards or not added.conditions:
         raise QueryError("Give conditions to add, like geolocation!=CN.")
@@ -48,7 +48,7 @@ def _merged(new: Condition, rivals: list[Condition]) -> Condition:
 
 
 def _words(condition: Condition) -> list[str]:
-    """Its values as they were typed, and so in the query's units."""
+    """The condition's values as they were typed, and so in the query's units."""
     text = condition.text
     tails = (VALUE.fullmatch(text, at) for at in range(len(text)))
     return [word.strip() for word in next((tail[1] for tail in tails if tail), "").strip("[]").split(",")]

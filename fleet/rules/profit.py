@@ -9,11 +9,12 @@ from fleet.rules.words import per_thousand
 
 # A worker that is parked for its cost must not be started again on the next small move of the price.
 START_MARGIN = 1.05
-COST_LASTS = timedelta(hours=6)  # With no instance, offers are then looked at again.
+# With no instance rented, the lowest cost is forgotten after this long, so that offers are looked at again.
+COST_LASTS = timedelta(hours=6)
 
 
 def loses(instance: InstanceState, state: FleetState) -> bool:
-    """The market has paid under its running cost for 15 minutes."""
+    """Whether the market has paid less than the instance's running cost for 15 minutes."""
     price = state.sales.price
     return bool(price and price.lately is not None and price.lately < state.running_cost(instance))
 
@@ -31,7 +32,10 @@ def costed(state: FleetState, best_offer: float | None = None) -> Sales:
 
 
 def against(cost: float, state: FleetState, *, scout: bool = False) -> str:
-    """Why market work does not justify this cost per unit. Our ask is only a floor, so it never refuses a scout."""
+    """Why market work does not justify this cost per unit, or "" if it does.
+
+    Our own ask is only a floor on the price, so it is never a reason to refuse a scout.
+    """
     price = state.sales.price
     if not price:
         return ""

@@ -14,15 +14,15 @@ from fleet.rules.state import FleetState, Stance
 from fleet.rules.words import counted, per_thousand
 from vast import Offer
 
-# A preferred machine wins unless another is this much cheaper.
+# A preferred machine is ranked as if it cost this share of its real cost.
 PREFERENCE = 0.75
 LEAST_CONTRACT_HOURS = 6.0
-LIKELY, HOPE = 1.28, 1.0  # standard deviations
-NOTABLE = 0.95  # A reason mentions the hoped cost only under this share of the expected one.
+LIKELY, HOPE = 1.28, 1.0  # standard deviations, for `likely_rates` and for `hoped_cost`
+NOTABLE = 0.95  # A reason mentions the hoped cost only when it is under this share of the expected cost.
 LEAST_CHANCE = 0.05
 BENCHMARK_SPREAD = 0.2  # Production can fall well short of a benchmark.
-# The dedicated layout's link. All four are our assumptions.
-LINK_SHARE = 0.5  # of the listed speed, which the host's renters share
+# These four figures describe the dedicated layout's link, and are our assumptions.
+LINK_SHARE = 0.5  # our share of the listed speed, which all the host's renters use
 UNKNOWN_MBPS = 100.0
 BOOT_BESIDES_DOWNLOAD_HOURS = 0.5  # the start, the digests and the benchmark
 PROXY_PENALTY = 1.5  # Vast.ai's SSH proxy is shared, and nothing says how fast it is.
@@ -35,10 +35,10 @@ class Candidate:
     rate: float
     cost: float  # expected dollars per unit of work
     stance: Stance
-    basis: str  # of the rate, such as "limited by RAM"
+    basis: str  # where the rate comes from, such as "limited by RAM"
     spread: float  # how unsure the rate is: the standard deviation of its logarithm
-    hoped_cost: float  # if it is as fast as the better machines of its kind have been
-    objection: str = ""  # why the plan will not take it
+    hoped_cost: float  # the cost if the machine is as fast as the better ones of its kind
+    objection: str = ""  # why the plan will not take the offer
 
     @property
     def hope(self) -> str:
@@ -89,7 +89,7 @@ def appraise(offer: Offer, state: FleetState) -> Candidate:
 
 
 def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, float]:
-    """Where its rate comes from, and that rate's spread."""
+    """Where the machine's expected rate comes from, and that rate's spread."""
     if record.measured:
         return "measured on this machine", BENCHMARK_SPREAD * sqrt(PRIOR_HOURS / record.busy_hours)
     if record.bench_rate:
@@ -99,7 +99,7 @@ def _basis(record: Record, hardware: Hardware, state: FleetState) -> tuple[str, 
 
 
 def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:
-    """Best hope first. Machines to avoid come after all others, and what the plan will not take comes last."""
+    """Sorts by hoped cost, lowest first. Machines to avoid follow the rest, and offers with an objection come last."""
 
     def order(candidate: Candidate) -> tuple[bool, bool, float, int]:
         cost = candidate.hoped_cost * (PREFERENCE if candidate.stance == Stance.PREFER else 1)
@@ -110,7 +110,7 @@ def rank(offers: Iterable[Offer], state: FleetState) -> list[Candidate]:
 
 
 def forbidden(offer: Offer, state: FleetState) -> str:
-    """The operator's word against an offer."""
+    """Why the operator's settings rule the offer out, or "" if they do not."""
     if state.stance(offer.machine_id) == Stance.BLOCKED:
         return f"machine {offer.machine_id} is blocked"
     mismatch = parse_filter(state.policy.offer_filter).mismatch(offer)

@@ -19,9 +19,10 @@ PRIOR_PROOFS, PRIOR_TRUST = 50, 0.92
 PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 0.25, 0.85, 1.5
 PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
 PROOF_GB = 0.052  # Each proof's input is about 51 MB, and the host bills it as download.
-# A machine that delivers under this share of its benchmark says more of its host than of its hardware.
+# A machine that delivers under THROTTLED of its benchmark is held back by its host, so it gets less weight as evidence
+# about its hardware.
 THROTTLED, THROTTLED_WEIGHT = 0.7, 0.3
-# A benchmark is believed up to the first many times its hardware's first guess, or the second its measured rate.
+# A benchmark is believed up to BOASTFUL times the hardware's first guess, or BORNE_OUT times the measured rate.
 BOASTFUL, BORNE_OUT = 3.0, 1.5
 STAY_HOURS = 24.0
 FIRST_AVOIDANCE, LONGEST_AVOIDANCE = timedelta(hours=6), timedelta(days=30)
@@ -37,12 +38,14 @@ class Config(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """Evidence, faded to `as_of`. Only failures that were the machine's fault are in it."""
+    """The evidence on one machine, faded to its weight at `as_of`. It counts only failures that were the machine's
+    fault.
+    """
 
     as_of: datetime | None = None
     proofs: float = 0
     errors: float = 0
-    timed_proofs: float = 0  # in units of work, as are the rates that come of it
+    timed_proofs: float = 0  # in units of work, so the rates worked out from it are too
     busy_hours: float = 0
     boots: float = 0
     failed_boots: float = 0
@@ -54,7 +57,7 @@ class Record:
 
     @property
     def measured(self) -> float | None:
-        """Its rate in production, once there is enough of that to tell."""
+        """The rate in production, or None before the machine has been busy for an hour."""
         return self.timed_proofs / self.busy_hours if self.busy_hours >= 1 else None
 
     def weight(self, now: datetime) -> float:
@@ -96,19 +99,23 @@ class Record:
         return replace(self.plus(now, boots=1), boot_hours=(hours + (self.boot_hours or hours)) / 2)
 
     def benchmarked(self, rate: float, config: Config, nominal_rates: Mapping[str, float]) -> "Record":
-        """A host can claim any rate. One far above its hardware's is left for its proofs to show."""
+        """Adds a benchmark's rate, unless it is implausibly high for the hardware. A host can claim any rate."""
         plausible = BOASTFUL * Experience(nominal_rates).guess(self.hardware or Hardware(*config[1:])).rate
         return replace(self, bench_rate=rate) if rate <= max(plausible, BORNE_OUT * (self.measured or 0)) else self
 
     def rate(self, similar: float, now: datetime, num_gpus: int = 1) -> float:
-        """Proofs per busy hour: from similar hardware, then the benchmark, then production."""
+        """The proofs per busy hour that we expect. Production soon outweighs the benchmark, or else similar
+        hardware.
+        """
         old = self.weight(now)
         prior = self.bench_rate or similar
         rate = (prior * PRIOR_HOURS + self.timed_proofs * old) / (PRIOR_HOURS + self.busy_hours * old)
         return min(rate, MOST_RATE_PER_GPU * num_gpus)
 
     def lesson(self, config: Config, now: datetime) -> Measured | None:
-        """What it teaches about hardware like its own. A benchmark alone counts half, and proving brings the rest."""
+        """What this record says about similar hardware. A benchmark alone has half the weight, and busy hours add the
+        rest.
+        """
         if self.bench_rate:
             rate = self.rate(self.bench_rate, now, config.num_gpus)
         elif self.measured:
@@ -150,5 +157,5 @@ class Record:
 
 
 def avoidance(failures: int) -> timedelta:
-    """How long to leave a machine alone after its latest failure: four times longer after each."""
+    """How long to leave a machine alone after its latest failure. Each further failure makes it four times as long."""
     return min(FIRST_AVOIDANCE * (1 << 2 * min(failures - 1, 8)), LONGEST_AVOIDANCE)

@@ -13,10 +13,11 @@ from fleet.rules.words import per_thousand, span
 # Curio asks for more jobs only at 5 or fewer, so a queue that dips a little is still full.
 QUEUE_SLACK = 5
 FULL_FOR = timedelta(minutes=10)
-# A fleet that just keeps up has a full queue half of the time, so once the flow is known it takes longer to doubt it.
+# A fleet that only just keeps up has a full queue half of the time. So once the flow has been measured, the queue must
+# stay full this long before we doubt the figure.
 OUTGROWN_AFTER, RETEST_AFTER = timedelta(minutes=30), timedelta(hours=6)
 FLOW_MEMORY_HOURS, SURE_AFTER_HOURS = 4.0, 0.5
-JUMP = 3.5  # standard deviations
+JUMP = 3.5  # A change of this many standard deviations starts a new measurement of the flow.
 LEAST_LULL_HOURS, LONGEST_LULL_HOURS, LULLS_KEPT = 1, 18, 6
 LONGEST_GAP = timedelta(minutes=15)
 UNDER_COST_FOR = timedelta(minutes=15)
@@ -33,7 +34,7 @@ class MarketStage(StrEnum):
 
     NONE = ""
     OPEN = "open"  # a worker of ours has been selling, so asks may be open
-    OFF = "off"  # we are turning it off, and have yet to withdraw the asks
+    OFF = "off"  # we are turning the market off, and have yet to withdraw the asks
     CLOSED = "closed"
 
 
@@ -42,11 +43,12 @@ SWITCHED_OFF = (MarketStage.OFF, MarketStage.CLOSED)
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """In dollars per unit of work. With no `fil_usd` there is none."""
+    """What the market pays, in dollars per unit of work. There is no price unless `fil_usd` is set."""
 
     now: float
     source: Source
-    lately: float | None = None  # what it has paid for 15 minutes; without a public price, when last we were paid
+    # The price over the last 15 minutes. Without a public price, it is the price when we were last paid.
+    lately: float | None = None
 
     @property
     def public(self) -> bool:
@@ -61,21 +63,21 @@ class Price:
 class Sales:
     at: datetime | None = None
     full_since: datetime | None = None
-    rush: float = 0  # If the queue filled within minutes, the jobs an hour that we took meanwhile.
+    rush: float = 0  # the jobs an hour that we took since the queue filled, if it filled suddenly
     flow: float = 0  # jobs an hour
-    flow_hours: float | None = None  # how long that has been measured; None while the flow is hidden
-    last_flow: float = 0  # the latest that was work enough, to go back to
-    flowed_at: datetime | None = None  # when there was last such work
-    lull_hours: float = 6  # how long it usually stays away
-    paid_share: float = 1  # of the last hour's jobs; the rest were challenges
+    flow_hours: float | None = None  # how long `flow` has been measured; None while the flow is hidden
+    last_flow: float = 0  # the latest flow above idle_rate, to size the fleet by when work returns
+    flowed_at: datetime | None = None  # when the flow was last above idle_rate
+    lull_hours: float = 6  # how long a lull in the work usually lasts
+    paid_share: float = 1  # the share of the last hour's jobs that paid; the rest were challenges
     price: Price | None = None
     quotes: tuple[tuple[datetime, float], ...] = ()  # the public price of late, in FIL, oldest first
     cheapest: float | None = None  # the lowest running cost of our instances; with none, what an offer would cost
     cheapest_at: datetime | None = None
     under_cost_since: datetime | None = None
-    scouts: int = 0  # sent since then
+    scouts: int = 0  # how many scouts were sent since `under_cost_since`
     scouts_usd: float = 0
-    capacity: float = 0  # of the live workers, in jobs an hour
+    capacity: float = 0  # the jobs an hour that the live workers can do
     ask: int | None = None  # attoFIL per unit
     selling: bool = False  # the market is enabled, and our workers take its work
 
@@ -104,19 +106,19 @@ class Sales:
         return (self.flow_hours or 0) >= SURE_AFTER_HOURS
 
     def outgrown(self, now: datetime) -> bool:
-        """More is on offer than we take."""
+        """Whether the market offers more work than our workers take."""
         return self.flow_hours is None and self.full_since is not None and now - self.full_since >= FULL_FOR
 
 
 def watched(before: Sales, reading: Reading, demand: Demand, idle_rate: float) -> Sales:
-    """With one more reading."""
+    """`before`, brought up to date with one more reading of Curio."""
     now, sales = reading.at, replace(before, at=reading.at)
     if demand.market and demand.rate_15m > idle_rate:
         sales = _flowing(sales, now)
     if not demand.market or demand.market_unseen:
         return replace(sales, full_since=None, flow_hours=None)
     full = reading.market.waiting >= (QUEUE_SLACK if before.full_since else MARKET_QUEUE_FULL)
-    if not before.at:  # Curio's rows show how long the queue has waited.
+    if not before.at:  # On the first reading, the oldest waiting task shows how long the queue has been full.
         return replace(sales, full_since=(reading.flow.oldest_waiting or now) if full else None, flow_hours=None)
     if not timedelta() <= (gap := now - before.at) <= LONGEST_GAP:
         return replace(sales, full_since=now if full else None, flow_hours=None)
@@ -141,7 +143,7 @@ def _patience(sales: Sales, idle_rate: float) -> timedelta:
     """How long the queue may stay full before we doubt the flow that we measured."""
     if not (sales.sure and sales.flow > idle_rate):
         return timedelta()
-    # It is no news while we know that the flow is a little more than we take.
+    # A full queue is expected while the measured flow exceeds our capacity, so it may last longer.
     return RETEST_AFTER if sales.flow > sales.capacity + sales.doubt else OUTGROWN_AFTER
 
 
@@ -154,7 +156,7 @@ def _flowing(sales: Sales, now: datetime) -> Sales:
 
 
 def _measured(sales: Sales, reading: Reading, demand: Demand, idle_rate: float, step: float) -> Sales:
-    """The mean of the arrivals since the flow last changed."""
+    """Updates `flow`, which is the mean of the arrivals since the flow last changed."""
     latest = _latest(reading)
     jump = JUMP * sqrt(4 * max(sales.flow, demand.rate_15m, 1))
     if sales.flow_hours is None or (latest and not sales.flow):
@@ -174,7 +176,9 @@ def _latest(reading: Reading) -> float:
 
 
 def quoted(sales: Sales, fil: float, now: datetime) -> tuple[Sales, float | None]:
-    """With one more public price; and the highest for 15 minutes, once it has been watched for so long."""
+    """Adds one public price. Also returns the highest price of the last 15 minutes, or None until we have watched so
+    long.
+    """
     earlier = [quote for quote in sales.quotes if now - 2 * UNDER_COST_FOR <= quote[0] < now]
     old = [quote for quote in earlier if quote[0] <= now - UNDER_COST_FOR]
     quotes = (*old[-1:], *earlier[len(old) :], (now, fil))
@@ -191,7 +195,7 @@ def is_watched(reading: Reading) -> bool:
 
 
 def amended(demand: Demand, sales: Sales, reading: Reading) -> Demand:
-    """Demand, as judged for the `counted` kinds, with what the market's price and queue add to that."""
+    """Corrects demand, which was judged for the `counted` kinds of work, by the market's price and queue."""
     if sales.under_cost:
         # Without a public price, only a scout's payments can show a recovery.
         unseen = reading.market.enabled and not is_watched(reading) and not (sales.price and sales.price.public)

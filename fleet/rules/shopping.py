@@ -15,7 +15,7 @@ from vast import Offer
 ROWS, MORE_ROWS = 64, 32
 RUNGS = (45, 65, 80)  # proofs per hour, by the first guess
 CROWD = 4  # A GPU model is left out of the later searches once this many of its offers were too slow.
-RETRIES = 1  # A rung that a new crowd has filled is searched again without that crowd.
+RETRIES = 1  # How often a rung is searched again, without the slow GPU models that have just crowded its results.
 PROVEN_MACHINES = 32
 MOST_ROWS = ROWS + (len(RUNGS) + RETRIES + 1) * MORE_ROWS + PROVEN_MACHINES
 # A host writes its GPU's name, and one that is not plain could break our query.
@@ -41,12 +41,13 @@ def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequ
             retries -= 1
         else:
             del rungs[0]
-    # Enough slow GPUs in one box can still be the best value. A model whose crowd has more would fill this search too.
+    # Several slow GPUs in one machine can still be the best value. Only the models that usually come with the fewest
+    # GPUs are searched, since the others would crowd this search too.
     if slow:
         fewest = min(slow.values())
         several = f" gpu_name in [{_names(name for name in slow if slow[name] == fewest)}] num_gpus>{fewest}"
         found = _joined(found, search(Search(MORE_ROWS, _host_for(RUNGS[0]) + several)))
-    # Any search can hide a machine that answers when asked for by id.
+    # Any search may leave out a machine that Vast.ai does return when asked for it by id.
     listed = {offer.machine_id for offer in found}
     if hidden := [str(machine_id) for machine_id in proven if machine_id not in listed][:PROVEN_MACHINES]:
         found += search(Search(len(hidden), f"machine_id in [{','.join(hidden)}]"))
@@ -54,18 +55,18 @@ def gather(search: Callable[[Search], list[Offer]], policy: Policy, proven: Sequ
 
 
 def worth_asking_for(rates: Iterable[tuple[int, float | None]]) -> list[int]:
-    """Of machines and their measured rates, those that have worked for us, fastest first."""
+    """Given pairs of a machine's id and its measured rate, the ids of those that have a rate, fastest first."""
     return list(dict.fromkeys(id for _, id in sorted((-rate, id) for id, rate in rates if rate)))
 
 
 def _joined(found: list[Offer], page: list[Offer]) -> list[Offer]:
-    """A slice can come back under a new id, and then only that one can be rented."""
+    """Merges a page into the offers found. The newer offer of a slice wins, since only its id can be rented."""
     again = {(offer.machine_id, offer.num_gpus) for offer in page}
     return [offer for offer in found if (offer.machine_id, offer.num_gpus) not in again] + page
 
 
 def _is_full(page: list[Offer], rows: int) -> bool:
-    """Repeated and mismatched rows are dropped, so a capped reply can be a little short."""
+    """Whether the reply hit its row limit. Repeated and mismatched rows are dropped, so it can be a little short."""
     return len(page) > 0.75 * rows
 
 
@@ -74,7 +75,7 @@ def _host_for(rate: float) -> str:
 
 
 def _too_slow(offers: Iterable[Offer], policy: Policy, rate: float) -> dict[str, int]:
-    """The GPU models that crowd the results and cannot reach `rate` on any host, each with its commonest count."""
+    """The GPU models that crowd the results and cannot reach `rate` on any host, each with its usual number of GPUs."""
     first, counts = Experience(policy.nominal_rates), defaultdict(list)
     for offer in offers:
         if first.guess(Hardware(offer.gpu_name, offer.num_gpus, offer.compute_cap)).rate < rate:

@@ -25,15 +25,15 @@ class Step:
     instance: InstanceState | None = None
     offer: Offer | None = None
     fault: Fault | None = None
-    reboot: bool = True  # for a restart: the whole container, or only Curio
+    reboot: bool = True  # whether a restart reboots the whole container, or restarts only Curio
 
     @property
     def urgent(self) -> bool:
-        """The monitor takes these at once. They leave nothing to judge, and waiting costs money."""
+        """Whether the monitor takes this step at once, because it needs no judgment and waiting costs money."""
         return self.kind not in ADDS and self.cause in (Cause.FAULT, Cause.LIMIT, Cause.HOLD, Cause.PROBE, *OUTRANK)
 
     def event(self, *, drains: bool = False, halted: bool = False) -> Event:
-        """What it does to its instance's life, once the gate has allowed it."""
+        """The lifecycle event that this step causes, once the gate has allowed it."""
         if self.kind == Kind.START:
             return AskedToStart(probe=self.cause == Cause.PROBE, scout=self.cause == Cause.SCOUT)
         if self.kind == Kind.RESTART:

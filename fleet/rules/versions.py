@@ -14,7 +14,7 @@ def release(version: str) -> tuple[int, ...] | None:
 
 
 def newest(own_versions: Iterable[str]) -> str:
-    """Of the cluster's own nodes; empty if there are none."""
+    """The newest release among the versions of the cluster's own nodes, or "" if there are none."""
     releases = [release(version) or release(BEFORE_VERSIONS) or () for version in own_versions]
     return ".".join(map(str, max(releases, default=())))
 

@@ -20,7 +20,7 @@ class Failure(NamedTuple):
 
 
 def busy_hours(intervals: Iterable[tuple[datetime, datetime]]) -> float:
-    """The length of their union. Attempts overlap inside cuzk, so adding them up would make a worker look slow."""
+    """The hours that the intervals cover. Attempts overlap inside cuzk, so their sum would make a worker look slow."""
     seconds, reached = 0.0, None
     for start, end in sorted(intervals):
         begin = max(start, reached) if reached else start
@@ -31,7 +31,7 @@ def busy_hours(intervals: Iterable[tuple[datetime, datetime]]) -> float:
 
 
 def machine_faults(failures: Sequence[Failure], workers: int) -> set[int]:
-    """The ids of the failures that are their machine's own fault, among `workers` that took work meanwhile."""
+    """The ids of the failures that are their machine's own fault. `workers` is how many took work in that time."""
     failed_on: dict[int, set[str]] = defaultdict(set)
     seen: dict[tuple[str, int], set[str]] = defaultdict(set)
     for failure in failures:
