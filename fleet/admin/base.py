@@ -1,20 +1,23 @@
 """Who may do what in the admin: staff look, operators change, and nobody deletes."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
-from django.utils.text import Truncator
+from django.utils.text import Truncator, capfirst
 
 from fleet import clock
 from fleet.access.auth import is_operator
+from fleet.admin import words
+from fleet.admin.current import Current
+from fleet.admin.readable import Show, money, readable
 from fleet.operator.input_checks import Invalid, to_come
 from fleet.templatetags import figures
 
@@ -34,8 +37,13 @@ def future(moment: datetime | None) -> None:
         raise ValidationError(str(error)) from None
 
 
-def column(name: str, title: str, show: Callable[[Any], str] = figures.dollars, sorts: bool = True) -> Any:
-    return admin.display(description=title, ordering=name if sorts else None)(lambda row: show(getattr(row, name)))
+def column(name: str, title: str, show: Show = money, sorts: bool = True) -> Any:
+    def cell(row: Any) -> str:
+        value = getattr(row, name)
+        return figures.NOTHING if value is None else show(value)
+
+    cell.__name__ = name
+    return admin.display(cell, description=title, ordering=name if sorts else None)
 
 
 def excerpt(name: str) -> Any:
@@ -49,9 +57,44 @@ def machine_link() -> Any:
     return column("machine_id", "machine", link)
 
 
+class ReadableList(ChangeList):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        shown = {entry: readable(entry, self.model_admin) for entry in self.list_display}
+        self.list_display = list(shown.values())
+        self.list_display_links = self.list_display_links and [shown[entry] for entry in self.list_display_links]
+        self.sortable_by = [shown[entry] for entry in self.sortable_by or () if entry in shown]
+        self.title = capfirst(self.opts.verbose_name_plural)
+
+    def hidden(self) -> dict[str, Any]:
+        return next((each.hidden(self) for each in self.filter_specs if isinstance(each, Current)), {})
+
+
 class ReadOnlyAdmin(ModelAdmin):
+    labels: dict[str, str] = {}  # What this table calls a field, where fleet.admin.words does not fit.
+    formats: dict[str, Show] = {}  # How it shows a field, where fleet.admin.readable does not fit.
+    empty_value_display = figures.NOTHING
     list_per_page = 50
     formfield_overrides = {models.DateTimeField: {"form_class": forms.DateTimeField, "widget": MOMENT}}
+
+    def __init__(self, model: type[models.Model], admin_site: admin.AdminSite) -> None:
+        super().__init__(model, admin_site)
+        words.rename(model, self.labels)
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> type[ChangeList]:
+        return ReadableList
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any) -> Any:
+        form = context["adminform"]
+        shown = {entry: readable(entry, self) for entry in form.readonly_fields}
+        form.readonly_fields = list(shown.values())
+        form.fieldsets = [
+            (title, {**part, "fields": [shown.get(entry, entry) for entry in part["fields"]]})
+            for title, part in form.fieldsets
+        ]
+        if row := context["original"]:
+            context |= {"title": capfirst(str(row)), "subtitle": None}
+        return super().render_change_form(request, context, *args, **options)
 
     def console_path(self, row: Any) -> str:
         """Where the console shows this row, if it does."""
