@@ -28,7 +28,7 @@ from fleet.sync import account, observe
 logger = logging.getLogger(__name__)
 
 APPROVAL_LASTS = timedelta(hours=1)
-# The same request with the same answer this soon again is counted, not logged anew.
+# A request that gets the same answer again within this time is counted on the earlier row, not logged anew.
 REPEAT = timedelta(minutes=30)
 REASON_LIMIT, REASONING_LIMIT = 1000, 8000
 OUTCOMES = {
@@ -44,7 +44,7 @@ class Asker:
     actor: Actor
     name: str = ""
     lease: Held | None = None
-    summary: Summary | None = None  # what it was decided on; by default the latest
+    summary: Summary | None = None  # the summary on which the decision was made; by default the latest
     reasoning: str = ""
     override: bool = False  # an operator has confirmed going against rules 6 to 10
     needs_approval: bool = False  # hold launches for a click, whatever the mode
@@ -54,10 +54,10 @@ class Asker:
 class Request:
     kind: Kind
     reason: str
-    instance_id: int | None = None  # Vast.ai's
+    instance_id: int | None = None  # Vast.ai's id, not our primary key
     offer: vast.Offer | None = None
     cause: Cause = Cause.ASKED
-    disk_gb: int | None = None  # the offer must have been priced with it
+    disk_gb: int | None = None  # The offer must have been priced with this disk size.
     min_rate: float = 0  # can only raise the pass mark
     pinned: bool = False
 
@@ -67,7 +67,7 @@ class Request:
 
 
 class NotWaiting(Exception):
-    """The action is not waiting for approval, or no longer."""
+    """The action is not waiting for approval, or has stopped waiting."""
 
 
 def act(outside: Outside, request: Request, asker: Asker, *, approving: Action | None = None) -> Action:
@@ -123,7 +123,8 @@ def act(outside: Outside, request: Request, asker: Asker, *, approving: Action |
         action.save()
         lineage.link(action)
 
-    if state.sales.selling and step.cause != Cause.HALT:  # Nothing may hold up a halt, so the monitor follows it.
+    # Nothing may hold up a halt, so in a halt the market switch is left to the monitor's next pass.
+    if state.sales.selling and step.cause != Cause.HALT:
         market_switch.keep(outside)
     if order:
         launch.create(outside, order)
@@ -181,7 +182,7 @@ def _draft(request: Request, asker: Asker, now: datetime) -> Action:
 
 
 def _approved(action: Action, asker: Asker, now: datetime) -> Action:
-    """It leaves the queue before the state is read, so that it is not counted against itself."""
+    """Takes the action out of the queue before the state is read, so that it does not count against its own limits."""
     waiting = Action.waiting(now).filter(pk=action.pk)
     if not waiting.update(outcome=Outcome.UNCONFIRMED, decided_by=asker.name, offer=None, updated_at=now):
         raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
@@ -198,7 +199,7 @@ def _log_untaken(action: Action, request: Request, now: datetime) -> Action:
         earlier = Action.objects.filter(**same, actor=action.actor, updated_at__gt=now - REPEAT).first()
     if earlier and not action.pk and action.actor != Actor.OPERATOR:
         earlier.count, earlier.updated_at, earlier.verdict = earlier.count + 1, now, action.verdict
-        earlier.offer_id = action.offer_id  # The same machine comes back under new ids.
+        earlier.offer_id = action.offer_id  # The same machine is offered under new ids.
         action = earlier
     action.save()
     lineage.link(action)

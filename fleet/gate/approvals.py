@@ -18,7 +18,7 @@ LEFT_ALONE = timedelta(hours=24)
 
 
 def approve(outside: Outside, action: Action, name: str) -> Action:
-    """Judge it again, as things stand now. Raises NotWaiting, and VastError if its offer cannot be looked up."""
+    """Judge the action again on fresh state. Raises NotWaiting, and VastError if its offer cannot be looked up."""
     now, offer = outside.clock.now(), None
     expire(now)
     action.refresh_from_db()
@@ -36,7 +36,7 @@ def approve(outside: Outside, action: Action, name: str) -> Action:
 
 
 def reject(action: Action, name: str, why: str, now: datetime) -> Action:
-    """The agent hears of it. Raises NotWaiting and Invalid."""
+    """Refuse a waiting action, and tell the agent why. Raises NotWaiting and Invalid."""
     why = checked(why, WHY_LIMIT, "reason", optional=True)
     with locked():
         result = f"Rejected by {name}. {why}".strip()
@@ -58,7 +58,7 @@ def expire(now: datetime) -> None:
 
 
 def _ask_again(outside: Outside, action: Action, risen: Dearer, name: str, now: datetime) -> Action:
-    """As a new action, so that a second click on the old one cannot accept a price that nobody has seen."""
+    """Ask for approval of the risen price in a new action, so that a second click on the old one cannot accept it."""
     _close(action, Outcome.FAILED, str(risen), name, now)
     reason = f"{risen} At the old price, the reason was: {action.reason}"
     asker = Asker(Actor(action.actor), action.author, reasoning=action.reasoning, needs_approval=True)
@@ -71,7 +71,7 @@ def _ask_again(outside: Outside, action: Action, risen: Dearer, name: str, now: 
 
 def _close(action: Action, outcome: Outcome, result: str, name: str, now: datetime) -> Action:
     waiting = Action.objects.filter(pk=action.pk, outcome=Outcome.AWAITING_APPROVAL)
-    with locked():  # Or the gate, counting a repeat of it, could save it back as waiting.
+    with locked():  # Without the lock, the gate could count a repeat and save the action back as waiting.
         if not waiting.update(outcome=outcome, result=result, decided_by=name, offer=None, updated_at=now):
             raise NotWaiting(f"Action {action.pk} is not waiting for approval.")
     action.refresh_from_db()

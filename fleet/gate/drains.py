@@ -1,4 +1,4 @@
-"""Cordons workers that leave or must take no task, lets the drained go, and uncordons those that return."""
+"""Cordons workers that are leaving or must take no task, ends finished drains, and uncordons workers that return."""
 
 import logging
 from datetime import datetime
@@ -18,7 +18,7 @@ UNDER_WAY = (Outcome.DRAINING, Outcome.UNCONFIRMED)
 
 
 def advance(outside: Outside) -> None:
-    """The stop or destroy that follows a drain is left to `execution.pursue`."""
+    """Move every drain on by a step. The stop or destroy that follows a drain is left to `execution.pursue`."""
     ours = Instance.objects.ours()
     call_off(outside.clock.now())
     for instance in ours.filter(phase__in=(Phase.BOOTING, Phase.WORKING)).exclude(restraint=""):
@@ -44,7 +44,7 @@ def call_off(now: datetime) -> None:
 
 
 def recall(instance: Instance, because: str, now: datetime) -> None:
-    """Call inside `locked()`."""
+    """Call off the instance's drain, and withdraw the action behind it. Call inside `locked()`."""
     if instance.advance(Signal.DRAIN_CALLED_OFF, now):
         instance.end_reason = ""
         instance.save()
@@ -52,7 +52,10 @@ def recall(instance: Instance, because: str, now: datetime) -> None:
 
 
 def cordon(outside: Outside, instance: Instance) -> None:
-    """Until this has worked, the instance's supervisor is asked to stop Curio instead. `nodes` cordons its own."""
+    """Cordon the worker through Curio's web RPC, if it must take no task.
+
+    Until that works, its supervisor is asked to stop Curio instead. Dedicated nodes are cordoned by `nodes`.
+    """
     worker = _worker(instance)
     if not (outside.web and instance.takes_no_task and worker) or worker.curio_id is None:
         return
@@ -76,7 +79,7 @@ def _uncordon(outside: Outside, instance: Instance) -> None:
     elif outside.web:
         try:
             outside.web.uncordon(worker.curio_id)
-            Worker.objects.filter(pk=worker.pk).update(cordoned=False)  # So that a new drain cordons it again.
+            Worker.objects.filter(pk=worker.pk).update(cordoned=False)  # A new drain must cordon it again.
         except CurioError as error:
             logger.warning("%s", error)
 

@@ -13,7 +13,7 @@ from fleet.rules.lifecycle import CURIO_RESTARTED, LEAVING, RUNNING, Kind, Phase
 from fleet.rules.steps import Step
 from fleet.sync import vast_listing
 
-# A start or reboot that got no answer is repeated, but not while its first call may be on its way, nor for ever.
+# An unanswered start or reboot is repeated once its first call can no longer be in flight, and for an hour at most.
 IN_FLIGHT, REPEAT_FOR = timedelta(seconds=45), timedelta(hours=1)
 
 
@@ -40,7 +40,8 @@ def intend(instance: Instance, step: Step, now: datetime, *, drain_first: bool) 
 def carry_out(outside: Outside, instance: Instance, kind: Kind) -> None:
     if instance.phase == Phase.DRAINING:
         drains.cordon(outside, instance)
-    elif not Status.get().other_account_id:  # That account has no such instance, which would pass for a destroy.
+    # Another account's key would find no such instance, which would look like a successful destroy.
+    elif not Status.get().other_account_id:
         {Kind.STOP: _stop, Kind.START: _start, Kind.RESTART: _restart, Kind.DESTROY: _destroy}[kind](outside, instance)
 
 

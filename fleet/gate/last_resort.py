@@ -22,11 +22,12 @@ from fleet.rules.state import FleetState, HaltState
 from fleet.rules.words import counted
 from fleet.stages import describe
 
-PROTECTED_FOR = timedelta(minutes=30)  # WindowPoSt's deadline is this long, and what we stored grows no newer.
+# WindowPoSt's deadline is this long. Our record of a worker cannot be refreshed, so it is trusted for as long.
+PROTECTED_FOR = timedelta(minutes=30)
 
 
 def take_over(outside: Outside, error: DatabaseError) -> None:
-    """In place of a monitor pass."""
+    """Runs in place of a monitor pass: stops what must be stopped, and tells the operator."""
     text = f"Our database cannot be written ({describe(error)}), so nothing is rented or destroyed. {stop(outside)}"
     notices.tell_directly(text, outside.clock.now())
 
@@ -75,6 +76,6 @@ def _over_limit(state: FleetState, halted: set[int]) -> list[int]:
     stopped = Life(Phase.STOPPED, state.now)
     state = replace(state, instances=tuple(replace(i, life=stopped) if i.id in halted else i for i in state.instances))
     shed = {step.instance for step in shedding(state, assess(state), state.instances) if step.kind == Kind.STOP}
-    # Those that were on their way out are counted as stopped already.
+    # Shedding counts the instances that are already leaving as stopped, so they must be stopped here too.
     going = (i for i in state.instances if i in shed or not (i.life.running or i.phase == Phase.STOPPED))
     return [instance.id for instance in going if instance.id and not instance.protected]

@@ -27,7 +27,7 @@ from fleet.rules.state import FleetState
 from fleet.sync import vast_listing, worker_reports
 from worker.delivery import ONSTART
 
-# A host's own Curio may hold 12300 on every address.
+# A dedicated node avoids port 12300, which its host's own Curio may hold on every address.
 CURIO_PORTS = {COLOCATED: 12300, DEDICATED: 12377}
 REFUSED_FOR = timedelta(hours=1)
 ERROR_LIMIT = 1000
@@ -44,7 +44,7 @@ class Order:
 
 
 def reserve(offer: vast.Offer, state: FleetState, *, cause: Cause, min_rate: float, pinned: bool) -> Order:
-    """Call inside `locked()`."""
+    """Store the new instance and book its download, before Vast.ai is called. Call inside `locked()`."""
     policy, now, host = state.policy, state.now, hindrances.place(state)[0]
     token, record = f"phw_{secrets.token_urlsafe(32)}", Record.of(config_of(offer))
     record.belief = replace(record.belief, hardware=Hardware.of(offer))
@@ -85,7 +85,7 @@ def reserve(offer: vast.Offer, state: FleetState, *, cause: Cause, min_rate: flo
 
 
 def _env(instance: Instance, state: FleetState) -> dict[str, str]:
-    if instance.layout == DEDICATED:  # Nothing of the cluster's, and nothing of the operator's.
+    if instance.layout == DEDICATED:  # A dedicated rental gets none of the cluster's or the operator's settings.
         return {
             "PROOFHERD_LAYOUT": DEDICATED,
             "PROOFHERD_URL": f"http://127.0.0.1:{instance.report_port}",
@@ -96,7 +96,7 @@ def _env(instance: Instance, state: FleetState) -> dict[str, str]:
         "PROOFHERD_URL": settings.PUBLIC_URL,
         "CURIO_LISTEN": instance.curio_address or "",
         "CURIO_NODE_NAME": instance.label,
-        # For when it cannot reach us as Curio is about to start.
+        # The supervisor uses this limit if it cannot reach us when Curio is about to start.
         "CURIO_MAX_VERSION": worker_reports.newest_allowed(state.policy),
     }
 
@@ -141,13 +141,13 @@ def _refused(outside: Outside, order: Order, error: vast.VastError) -> None:
             vast_listing.never_made(instance, _text(error) + moved, now)
             instance.save()
         if not moved and not isinstance(error, vast.AccountRefused | vast.AuthError | vast.RateLimited):
-            # Or the plan would ask for the same offer in every cycle.
+            # Avoid the machine for a while, or the plan would ask for the same offer in every cycle.
             machine = Machine.objects.filter(Q(avoid_until=None) | Q(avoid_until__lt=now), instances=instance)
             machine.update(avoid_until=now + REFUSED_FOR)
 
 
 def _moved(outside: Outside, order: Order) -> str:
-    """Says so if only the offer's id has gone, which is no reason to shun its machine."""
+    """A sentence that names the offer's new id, or "". A changed id is no reason to avoid the machine."""
     try:
         offer = look_up(outside, Choice.of(order.offer), order.disk_gb)
     except Dearer as risen:
@@ -158,12 +158,16 @@ def _moved(outside: Outside, order: Order) -> str:
 
 
 def _text(error: vast.VastError) -> str:
-    """The client hides each value that it sent, but not a part of one, such as the registry's password."""
+    """The error's text, scrubbed again. The client hides whole values, but not parts such as the registry's
+    password.
+    """
     return clean(str(error), ERROR_LIMIT)
 
 
 def _new_address(port: int) -> str:
-    """Curio names a node by its listen address. A random loopback one is new even to a cluster older than our data."""
+    """A fresh listen address, by which Curio names the node. It is random, since the cluster may recall older ones than
+    we do.
+    """
     while True:
         address = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.{1 + secrets.randbelow(254)}:{port}"
         if not (Instance.objects.filter(curio_address=address) or Worker.objects.filter(address=address)):

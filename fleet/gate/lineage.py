@@ -14,7 +14,7 @@ MEANT_TO_SHRINK = (Cause.IDLE, Cause.SURPLUS)
 
 
 def link(action: Action) -> None:
-    """The previous action on its instance, and for a launch the oldest loss that none has made up for."""
+    """Link the action to the previous one on its instance, and a launch to the oldest loss not yet replaced."""
     earlier = Action.objects.filter(pk__lt=action.pk)
     if action.instance_id and (previous := earlier.filter(instance=action.instance_id).first()):
         action.follows.add(previous)

@@ -16,7 +16,7 @@ from fleet.rules.lifecycle import Phase
 from fleet.rules.sales import SWITCHED_OFF, MarketStage
 from fleet.rules.state import FleetState
 
-ALERTS = "market"  # their source
+ALERTS = "market"  # the source of this module's alerts
 RISK = (
     "Our last worker has left the proof market, and its asks may still be open. A job that is matched to one will miss "
     "its deadline, and each miss costs a work slot, which takes 50 unpaid challenges to earn. "
@@ -25,7 +25,7 @@ RISK = (
 
 
 def keep(outside: Outside) -> None:
-    """Call before a worker is started or sent away, and on each pass."""
+    """Keep the market's switch in step with our workers. Call before one is started or sent away, and on each pass."""
     status = Status.get()
     if status.sales.selling or status.market_stage:
         state = snapshot.load(outside.clock.now())
@@ -35,7 +35,7 @@ def keep(outside: Outside) -> None:
 
 
 def _only_looking(state: FleetState) -> bool:
-    """A scout that finds no work will soon leave its asks open again, and one alert does for all such visits."""
+    """Whether only scouts are up, and find no work. The open-asks alert then stays open, and is not raised for each."""
     up = [instance.life for instance in state.instances if instance.phase != Phase.STOPPED]
     quiet = state.sales.selling and not (state.policy.switch_market or state.demand.rate_15m)
     return quiet and bool(up) and all(life.scout or not life.running for life in up)
@@ -60,8 +60,8 @@ def _move(outside: Outside, stage: MarketStage, state: FleetState) -> Iterator[C
             yield Concern("open_asks", Severity.WARNING, f"{RISK}, or set switch_market and CURIO_WEB_URL.")
         if stage == MarketStage.OFF:
             _switch(outside, on=False)
-            _store(MarketStage.OFF)  # Again, as another process may have turned it on meanwhile.
-            if not leaving:  # A live node would only replace them.
+            _store(MarketStage.OFF)  # Store it again: another process may have turned the market on meanwhile.
+            if not leaving:  # A live node would only replace the withdrawn asks.
                 _web(outside).withdraw_asks()
                 stage = _store(MarketStage.CLOSED)
         if stage == MarketStage.CLOSED and any(life.running for life in lives):
@@ -76,7 +76,7 @@ def _move(outside: Outside, stage: MarketStage, state: FleetState) -> Iterator[C
 
 
 def _switch(outside: Outside, *, on: bool) -> None:
-    """With the wallet and the price that are set now."""
+    """Turn the market on or off, keeping the wallet and the ask that are set in Curio."""
     market = outside.curio.market(outside.clock.now())
     if market.enabled != on:
         if market.ask is None:

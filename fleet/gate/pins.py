@@ -1,4 +1,4 @@
-"""An operator's word that an instance stays."""
+"""Pins, by which an operator keeps an instance from being removed."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from fleet.rules.lifecycle import Cause, Phase
 
 
 def set_pinned(instance: Instance, pinned: bool, author: str, now: datetime) -> Instance:
-    """Raises Refused. The instance's log records who did it."""
+    """Pin or unpin the instance, and log who did it. Raises Refused."""
     with locked():
         instance.refresh_from_db()
         if not instance.ours or instance.ended_at:
@@ -23,6 +23,6 @@ def set_pinned(instance: Instance, pinned: bool, author: str, now: datetime) -> 
             logs.append(None, "manager", f"{author} {'pinned' if pinned else 'unpinned'} {instance}.", now)
         if (
             pinned and instance.phase == Phase.DRAINING and instance.life.cause not in (Cause.LIMIT, Cause.HALT)
-        ):  # Those outrank a pin.
+        ):  # A limit or a halt outranks a pin.
             drains.recall(instance, f"{author} pinned it", now)
     return instance

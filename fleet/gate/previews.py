@@ -43,7 +43,7 @@ class Effect:
 
 
 def planned(state: FleetState) -> Plan:
-    """With the offers of recent searches."""
+    """The plan for this state, made with the offers that recent searches found."""
     return plan(state, offers.stored(state.policy, state.now) or None)
 
 
@@ -93,7 +93,7 @@ def once_stopped(state: FleetState, causes: dict[int, Cause]) -> FleetState:
 
 
 def of_order(kind: Kind, vast_ids: Collection[int]) -> Effect:
-    """Of an operator's stop, start, restart or destroy."""
+    """The effect that an operator's stop, start, restart or destroy would have."""
     state = snapshot.load(clock.now())
     ours = {instance.id: instance for instance in state.instances if instance.id in vast_ids}
     steps = {vast_id: Step(kind, Cause.ASKED, "", ours.get(vast_id)) for vast_id in vast_ids}
@@ -115,7 +115,7 @@ def without(state: FleetState, kind: Kind, leaving: Sequence[InstanceState]) -> 
 
 
 def smaller(state: FleetState, leaving: Sequence[InstanceState]) -> Alternative | None:
-    """The policy under which the plan wants no replacement."""
+    """The lower policy settings under which the plan would not replace the leaving instances."""
     rest, policy = [each for each in state.instances if each.life.running and each not in leaving], state.policy
     sizes = {"target_rate": floor(state.other_rate + state.rate_of(rest)), "min_instances": len(rest)}
     if not (lower := {name: size for name, size in sizes.items() if size < getattr(policy, name)}):
@@ -133,7 +133,7 @@ def of_stance(stance: Stance, machine_ids: Collection[int]) -> Effect:
 
 
 def of_rentals(chosen: Sequence[vast.Offer], state: FleetState) -> tuple[Effect, Commitment]:
-    """Also returns what we would then be paying for."""
+    """The effect of renting these offers, and what we would then be paying for."""
     paying, told = Commitment.of(state), list[str]()
     for offer in chosen:
         paying = paying.launching(offer, state)

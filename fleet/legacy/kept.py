@@ -11,7 +11,7 @@ from fleet.rules.record import Config
 
 
 def rentals(instances: Iterable[Instance]) -> dict[int | None, rows.Rental]:
-    """The Go manager's rows for those that are not adopted, by instance id."""
+    """The Go manager's rows for those of the instances that are not adopted, by instance id."""
     keys = [rows.rental_key(each.vast_id, each.uuid) for each in instances if each.vast_id and not each.ours]
     found = _typed(ImportedRow.objects.filter(table="instances", key__in=keys))
     return {row.vast_id: row for row in found if isinstance(row, rows.Rental)}

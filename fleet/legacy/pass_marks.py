@@ -1,4 +1,4 @@
-"""The Go manager's page set each min_rate to the price ÷ a most cost per proof, rounded up. This finds that cost."""
+"""Finds the cost limit behind imported pass marks. The Go manager set min_rate to price ÷ that limit, rounded up."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,11 @@ from fleet.legacy.store import Result
 from fleet.rules.policy import Policy
 from fleet.rules.words import counted
 
-LEAST_COST, MOST_COST = 1e-6, 1e3  # what the policy takes
+LEAST_COST, MOST_COST = 1e-6, 1e3  # the range that the policy accepts
 
 
 def suggestion(result: Result, listing: Sequence[vast.Instance], policy: Policy) -> Iterator[str]:
-    prices = {row.id: row.dph for row in listing}  # Old files have none.
+    prices = {row.id: row.dph for row in listing}  # Old files hold no prices.
     rentals = [entry.typed for entry in result.entries if isinstance(entry.typed, Rental)]
     marks = [
         (dph, rental.min_rate)
@@ -25,7 +25,7 @@ def suggestion(result: Result, listing: Sequence[vast.Instance], policy: Policy)
     ]
     if not marks:
         return
-    # Of costs that are as common, the latest is taken.
+    # If several costs are equally common, the latest is taken.
     [(cost, count)] = Counter(implied_cost(*mark) for mark in marks).most_common(1)
     yield f"Imported rentals keep their min_rate. {counted(len(marks), 'row')} had one above ours, {policy.min_rate:g}."
     yield f"  For {count:,} of them it means at most ${cost:g} a proof. To hold new rentals to that:"

@@ -47,7 +47,7 @@ def authors(result: Result, operators: Collection[str]) -> Iterator[str]:
 
 
 def host_ids(result: Result, listing: Sequence[vast.Instance]) -> Iterator[str]:
-    """The Go manager's upgrade renamed host_id to machine_id, and kept the values. So do we."""
+    """Warns of machine ids that may be host ids. The Go manager renamed that column but kept its values, as we do."""
     machines_of = defaultdict(set)
     rentals: list[Rental | vast.Instance] = [*_rentals(result), *listing]
     for rental in rentals:
@@ -88,7 +88,7 @@ def adoptions(result: Result, listing: Sequence[vast.Instance]) -> Iterator[str]
 
 
 def unchecked(result: Result, why: str) -> Iterator[str]:
-    """In place of `adoptions`, when Vast.ai's list cannot be had."""
+    """Stands in for `adoptions` when Vast.ai's list cannot be read."""
     alive = sorted({rental.vast_id for rental in _rentals(result) if not rental.killed} - result.ours)
     yield f"Vast.ai's list of instances was not read. {why}"
     yield "Live rentals will show on the dashboard for adoption after the first monitor pass, even those marked killed."
@@ -116,5 +116,5 @@ def _name(entry: Entry) -> str:
 
 
 def _quoted(value: object) -> str:
-    """So that no text in the file can start a line or move the cursor."""
+    """Quotes a value from the file, so that its text cannot start a line or move the cursor."""
     return repr(clean(value, EXCERPT) if isinstance(value, str) else value)

@@ -34,7 +34,7 @@ class Cells:
         return "" if (value := self.row.get(column)) is None else str(value)
 
     def whole(self, column: str, most: int = LARGEST_ID) -> int | None:
-        """Go writes 0 for a number that it does not know."""
+        """The column's whole number, or None. Go writes 0 for an unknown number, so 0 is None too."""
         if (match := WHOLE.fullmatch(self.text(column).strip())) and int(match[1]) <= most:
             return int(match[1]) or None
         self._pass_over(column)
@@ -70,7 +70,7 @@ def keyed_by_host(row: Row) -> bool:
     return "host_id" in row and "machine_id" not in row
 
 
-# Each `key` is the same in every copy of the file, in either layout, and so tells what has been imported.
+# A row's `key` is the same in every copy of the file, in either layout, so it tells whether the row was imported.
 
 
 def rental_key(vast_id: int, uuid: str) -> str:
@@ -96,7 +96,7 @@ class Rental:
     bench_done_at: datetime | None
     killed_at: datetime | None
     kill_reason: str
-    specs: dict[str, int | str]  # by the names of /api/dashboard
+    specs: dict[str, int | str]  # keyed by the field names of /api/dashboard
 
     @property
     def key(self) -> str:
@@ -115,7 +115,7 @@ class Rental:
 class Benchmark:
     config: Config
     best_rate: float
-    measured_at: datetime | None  # of its latest run, which may not be the best
+    measured_at: datetime | None  # the time of the latest run, which may not be the best one
     cpu_ram_mb: int | None
 
     @property
@@ -144,7 +144,7 @@ class Remark:
 
     @property
     def key(self) -> str:
-        """SQLite gives a deleted row's id to the next one, so the id alone will not do."""
+        """SQLite reuses a deleted row's id, so the key holds more than the id."""
         return f"{self.id} {self.machine_id} {self.created_at} {hashlib.sha256(self.text.encode()).hexdigest()[:16]}"
 
 

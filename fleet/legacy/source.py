@@ -1,4 +1,4 @@
-"""Reads the Go manager's file. SQLite writes beside any WAL database that it opens, so it only ever sees a copy."""
+"""Reads the Go manager's file. SQLite writes beside any WAL database that it opens, so we open only a copy."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ SIGNATURE = {"uuid", "label", "runner_id", "state"}  # columns of `instances` in
 
 
 class NotLegacy(Exception):
-    """The message says why, to follow the file's name."""
+    """The file cannot be imported. The message completes a sentence that begins with the file's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ def _check(path: Path) -> None:
 
 
 def _copy(path: Path, copy: Path) -> list[str]:
-    """Returns the parts that it found."""
+    """Copy the database with its WAL and journal, and return the suffixes of the files that exist."""
 
     def stamps() -> dict[str, tuple[int, int]]:
         found = {part: os.stat(f"{path}{part}") for part in PARTS if os.path.isfile(f"{path}{part}")}
@@ -83,7 +83,10 @@ def _copy(path: Path, copy: Path) -> list[str]:
 
 
 def _is_cut(wal: Path) -> bool:
-    """SQLite passes over a bad WAL, or its bad end, in silence. Only a bad end can come of the old manager's death."""
+    """Whether the WAL ends in mid-frame, as it may if the Go manager died. A damaged header raises NotLegacy.
+
+    SQLite would ignore either without a word.
+    """
     with wal.open("rb") as file:
         header = file.read(WAL_HEADER)
     if header and not header.startswith(WAL_MAGICS):

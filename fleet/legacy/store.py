@@ -1,4 +1,4 @@
-"""Keeps the Go manager's rows: all or none, each only once, and never over what Proofherd has learnt or been told."""
+"""Stores the Go manager's rows: all or none, each only once, and never over what Proofherd has learnt or been told."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ class Entry:
     table: str
     row: Row
     typed: rows.Typed | None = None
-    known: bool = False  # from an earlier import
+    known: bool = False  # an earlier import took this row
     left: str = ""
     caveats: list[str] = field(default_factory=list)
 
@@ -67,7 +67,7 @@ def store(
             elif not entry.known:
                 keeper.keep(entry, entry.typed)
                 taken |= set() if entry.left else {key}
-        # A row that is left may still have used up its runner id.
+        # A row that is not imported may still have used up its runner id.
         used = (rows.Cells(row).whole("runner_id", rows.LARGEST_RUNNER_ID) for row in source.tables["instances"])
         status.last_runner_id = max([status.last_runner_id, *filter(None, used)])
         status.save(update_fields=["last_runner_id"])
@@ -127,7 +127,7 @@ class _Keeper:
                     self._remark(typed, entry.caveats)
                 case Counter():
                     self.status.last_runner_id = max(self.status.last_runner_id, typed.last_runner_id)
-        except (Left, Invalid) as why:  # Raised before anything is written.
+        except (Left, Invalid) as why:  # Both are raised before anything is written.
             entry.left = str(why).rstrip(".")
         else:
             values = {name: clean(str(cell), ROW_TEXT_LIMIT) for name, cell in entry.row.items() if cell is not None}
@@ -140,7 +140,7 @@ class _Keeper:
         if instance.offer_id:
             raise Left("Proofherd rented it, and has its own record of it")
         others = Instance.objects.exclude(vast_id=rental.vast_id)
-        # With these, its worker can go on reporting once it is adopted.
+        # Keeping the uuid and the runner id lets the worker go on reporting once it is adopted.
         if 0 < len(rental.uuid) <= 64 and not others.filter(uuid=rental.uuid).exists():
             instance.uuid = rental.uuid
         else:
@@ -154,14 +154,17 @@ class _Keeper:
             setattr(instance, name, (moment := getattr(rental, name)) and self._past(moment))
         instance.bench_rate, instance.min_rate = rental.bench_rate, rental.min_rate
         instance.asked_rate = rental.min_rate  # for a benchmark that is still to come
-        # Never False, which would have the monitor destroy it as soon as it was adopted.
+        # This is never False, or the monitor would destroy the rental as soon as it was adopted.
         instance.bench_passed = True if rental.bench_rate and rental.bench_rate >= rental.min_rate else None
         instance.save()
         if instance.phase in ENDED and not instance.ours and rental.vast_id in self.listed:
             vast_listing.shown(instance, self.listed[rental.vast_id], self.now)
 
     def _ended(self, rental: Rental) -> Instance:
-        """Not ours, so that it is in no budget or record; and ended, until Vast.ai's list shows otherwise."""
+        """An instance for an imported rental.
+
+        It is not ours, so no budget or record counts it. It is ended until Vast.ai's list shows otherwise.
+        """
         began = self._past(min(life.registered_at or self.now for life in self.lives[rental.vast_id]))
         ended = max(began, self._past(rental.killed_at or rental.bench_done_at or rental.param_done_at or began))
         if rental.machine_id:
@@ -201,7 +204,7 @@ class _Keeper:
         stances.set_stance(host.machine_id, Stance.BLOCKED, host.reason, added, author=AUTHOR, by_operator=True)
 
     def _remark(self, remark: Remark, caveats: list[str]) -> None:
-        """Not by `notes.add`, which would ration and merge an agent's notes."""
+        """Store the note directly, because `notes.add` would ration and merge an agent's notes."""
         text = checked(remark.text, len(remark.text), "note")
         if len(text) > notes.TEXT_LIMIT:
             caveats.append(f"it is cut to {notes.TEXT_LIMIT:,} characters")

@@ -1,4 +1,4 @@
-"""Finds an offer that an operator or the model chose as it is now. Its id and its price may both have changed since."""
+"""Looks up the present state of an offer that an operator or the model chose. Its id and price may have changed."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -24,7 +24,7 @@ class Dearer(Refused):
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """An offer as the operator saw it. Zero or empty is unknown."""
+    """An offer as the operator saw it. A field that is zero or empty is unknown."""
 
     offer_id: int
     machine_id: int = 0
@@ -45,7 +45,7 @@ def look_up(outside: Outside, choice: Choice, disk_gb: int = 0) -> vast.Offer:
     """The offer to rent, from a new search. Raises Dearer, Refused if it has gone, and VastError."""
     policy = current_policy()
     choice, allowed = _completed(choice, disk_gb or policy.disk_gb), with_defaults(parse_filter(policy.offer_filter))
-    # An id can change from one search to the next, so a known slice is asked for by what it is.
+    # An id can change between searches, so a known slice is searched for by its machine and GPU count.
     text = f"machine_id={choice.machine_id} num_gpus={choice.num_gpus}" if choice.num_gpus else f"id={choice.offer_id}"
     if not (choice.vetted and set(VETTED.conditions) <= set(allowed.conditions)):
         text += " verified=any external=any"
@@ -56,7 +56,7 @@ def look_up(outside: Outside, choice: Choice, disk_gb: int = 0) -> vast.Offer:
         disk = f" with {disk_gb} GB of disk" if disk_gb else ""
         raise Refused(f"Offer {choice.offer_id} is not on the market{disk}.")
     for offer in sorted(alike, key=lambda offer: (offer.id != choice.offer_id, offer.dph)):
-        # One under another id is not what they clicked on, so it may cost no more at all.
+        # An offer under another id is not the one that was clicked, so it gets no tolerance on its price.
         most = choice.dph * (PRICE_TOLERANCE if offer.id == choice.offer_id else 1) + ROUNDING
         if not choice.dph or offer.dph <= most:
             return offer
@@ -64,7 +64,7 @@ def look_up(outside: Outside, choice: Choice, disk_gb: int = 0) -> vast.Offer:
 
 
 def to_show(outside: Outside, choice: Choice) -> vast.Offer:
-    """The offer to ask about, at whatever price. A recent search will do. Raises Refused and VastError."""
+    """The offer to show for confirmation, at any price. A recent search will do. Raises Refused and VastError."""
     recent = Offer.objects.filter(seen_at__gte=outside.clock.now() - offers.FRESH, disk_gb=current_policy().disk_gb)
     if row := recent.filter(id=choice.offer_id).first():
         return row.typed()
@@ -75,7 +75,7 @@ def to_show(outside: Outside, choice: Choice) -> vast.Offer:
 
 
 def _completed(choice: Choice, disk_gb: int) -> Choice:
-    """With what we last listed under that id. That includes the price, if the operator named none."""
+    """Fills in the choice from the offer that we last stored under its id, including the price if none was given."""
     if choice.gpu_name or not (row := Offer.objects.filter(id=choice.offer_id).first()):
         return choice
     offer = row.typed()

@@ -16,11 +16,11 @@ from vast.client import with_defaults
 
 FRESH = timedelta(minutes=4)
 USABLE = timedelta(minutes=30)
-REUSED = timedelta(minutes=20)  # The quota gains shopping.MOST_ROWS in this time.
+REUSED = timedelta(minutes=20)  # The quota gains shopping.MOST_ROWS rows in this time.
 SAMPLE_FRESH, SAMPLE_USABLE = timedelta(hours=6), timedelta(days=2)
 # Browsing stops while this much quota is left, so that it never takes the plan's next searches.
 KEPT_FOR_PLANNING = shopping.MOST_ROWS
-# These begin the stored query of a search that was not an operator's.
+# These prefixes mark the stored query of a search that no operator made.
 PLAN, SAMPLE = "plan: ", "sample: "
 
 
@@ -44,7 +44,7 @@ def search(
 
 
 def for_planning(outside: Outside) -> list[vast.Offer]:
-    """What matches offer_filter. If the quota is short it falls back on the last search; else it raises VastError."""
+    """The offers that match offer_filter. A short quota falls back on earlier searches. Raises VastError."""
     query, now = parse_filter(current_policy().offer_filter), outside.clock.now()
     # A plan that searched in every cycle would soon have quota only for the cheapest page, and leave none for browsing.
     short = _ready_at(outside, 2 * shopping.MOST_ROWS) > now
@@ -75,7 +75,7 @@ def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
 
 
 def sample(outside: Outside, query: vast.Query) -> list[vast.Offer] | None:
-    """Offers to count, which may be hours old. If no search can be made, an older sample serves, or there is none."""
+    """Offers to count, which may be hours old. If no search can be made, returns an older sample or None."""
     now = outside.clock.now()
     if (earlier := _recall(query, now, SAMPLE_FRESH, SAMPLE)) is not None:
         return earlier

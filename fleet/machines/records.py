@@ -23,12 +23,15 @@ CLOCK_DRIFT = timedelta(hours=3)
 MIX_OVER = timedelta(hours=1)
 SAME_FAILURE = timedelta(minutes=3)
 CUT_LINK = "the link to cuzk was cut"
-# Blame can change as other workers fail or not, so it is settled afresh for this long.
+# A failure's blame depends on whether other workers fail too, so it is judged again for this long.
 UNSETTLED = 2 * work.TOGETHER
 
 
 def credit(new: Iterable[curio.Attempt], misdated: Container[int], now: datetime, *, watching: bool) -> None:
-    """`watching` says that the last pass was just now, so that a new row is recent whatever its date."""
+    """Store new attempts, and credit each to its instance or worker.
+
+    `watching` means that the last pass was moments ago, so a new row is recent whatever its date says.
+    """
     by_address = defaultdict(list)
     for found in new:
         just_now = watching and (found.id in misdated or found.end > now - CLOCK_DRIFT)
@@ -60,9 +63,9 @@ def _excuse_cut_links(instance: Instance, rows: Sequence[Attempt]) -> None:
 
 
 def mean_units(now: datetime, task: str = "") -> float:
-    """In one of the proofs that were done lately."""
+    """The mean units of work in a recent proof."""
     recent = Attempt.objects.filter(ok=True, at__gt=now - MIX_OVER)
-    # Of another node's market proofs we do not know the kinds.
+    # We cannot tell the kind of a market proof that another node made, so those are left out.
     known = recent.filter(task=task) if task else recent
     return float(known.exclude(task=MARKET_TASK, instance=None).aggregate(mean=Avg("units", default=1))["mean"])
 
@@ -78,7 +81,7 @@ def credit_instance(instance: Instance, record: Record, rows: Sequence[Attempt],
 
 
 def tally(instance: Instance, record: Record, rows: Sequence[Attempt], busy: float, now: datetime) -> None:
-    """Add the rows to both, short of blame and the ledger. The caller saves all three."""
+    """Add the rows to the instance and its record, leaving out blame and the ledger. The caller saves all three."""
     proofs = [row for row in rows if row.ok]
     for row in rows:
         row.instance = instance
@@ -92,7 +95,7 @@ def tally(instance: Instance, record: Record, rows: Sequence[Attempt], busy: flo
 
 
 def _weigh(instance: Instance, proofs: Sequence[Attempt]) -> None:
-    """History does not say of what kind a market proof was, so it is a Snap if cuzk has counted one more of those."""
+    """Mark as many market proofs as Snap as cuzk has counted, since Curio's history does not give their kind."""
     instance.snaps += sum(row.units > 1 for row in proofs)
     for row in [row for row in proofs if row.task == MARKET_TASK][: max(0, instance.report.snaps - instance.snaps)]:
         row.units, instance.snaps = SNAP_UNITS, instance.snaps + 1
@@ -132,14 +135,14 @@ def note_boot(instance: Instance, now: datetime) -> None:
 
 
 def note_stay(instance: Instance, now: datetime) -> None:
-    """Its time as a worker is over, for now: those hours count towards how seldom the machine crashes."""
+    """Credit the hours that the instance has just spent working, which count towards the machine's crash rate."""
     record = Record.of(instance.config)
     record.belief = record.belief.plus(now, live_hours=max(0.0, (now - instance.phase_since) / ledger.HOUR))
     record.save()
 
 
 def note_failure(instance: Instance, fault: Fault, now: datetime) -> None:
-    """It is being given up. The caller saves the instance."""
+    """Record the fault for which the instance is being given up. The caller saves the instance."""
     if not instance.proofs and fault.fails_launch:
         instance.launch_failed_at, instance.doubts_image = now, fault.shared
     if not fault.blame:

@@ -16,10 +16,11 @@ FEW = 10  # Finding fewer offers than this calls for an explanation.
 
 
 def explain(outside: Outside, query: vast.Query, found: int) -> str:
-    """A sentence on a query that found this many offers. It is empty if they are enough, or if we cannot tell why."""
+    """A sentence on why a query found so few offers. It is empty if there are enough, or if we cannot tell why."""
     if found >= FEW:
         return ""
-    # Most of the market is too small to prove, and a sample of all of it would blame RAM whatever else was asked.
+    # Sample the machines that could prove first. Most of the market has too little RAM, so a sample of all of it would
+    # blame RAM whatever the query asked.
     able = parse_filter(DEFAULT_FILTER)
     if set(query.conditions) - set(able.conditions):
         if (sample := offers.sample(outside, able)) is None:
@@ -45,6 +46,6 @@ def _tally(failures: list[list[str]], kind: str) -> str:
 
 
 def _best_to_drop(failures: list[list[str]]) -> str:
-    """An offer can fail several conditions, so the one that removes most is not always the one to drop."""
+    """Names the condition whose removal gains most offers. Offers can fail several, so it may not be the strictest."""
     gains = Counter(sorted(failed[0] for failed in failures if len(failed) == 1)).most_common(1)
     return "".join(f" Dropping {text} would leave {failures.count([]) + gain}." for text, gain in gains)

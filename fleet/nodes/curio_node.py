@@ -16,11 +16,14 @@ from fleet.rules.policy import DEDICATED
 from fleet.sync.cluster_watch import layer_titles
 
 ASKED_TO_RESTART = 100  # Curio's exit code after a restart request
-MOST_LINES = 50  # of its output that are kept at each tick
+MOST_LINES = 50  # the most lines of the node's output that are kept at each tick
 
 
 def node_env() -> dict[str, str]:
-    """PROOFHERD_NODE_X as X. The database's address is by default ours, and its login never."""
+    """The node's environment, with each PROOFHERD_NODE_X given as X.
+
+    The database's address defaults to the one that we use. Our login is never passed on.
+    """
     given: dict[str, str] = settings.NODE_ENV
     ours = conninfo_to_dict(settings.CURIO_DSN or "")
     host, ports, name = (str(ours.get(key, "")) for key in ("host", "port", "dbname"))
@@ -33,9 +36,9 @@ class CurioNode:
     def __init__(self, folder: Path, timing: Timing, address: str, name: str) -> None:
         self._folder, self._timing, self._address, self._name = folder, timing, address, name
         self.run, self.cli = Program("curio", folder, timing, MOST_LINES), Program("curio-cli", folder, timing)
-        self.relay: Relay | None = None  # of its last run
+        self.relay: Relay | None = None  # the relay of the node's latest run
         self._asked: bool | None = None
-        self.cordoned: bool | None = None  # as our last command that worked has left it
+        self.cordoned: bool | None = None  # what our last successful cordon or uncordon set; None if unknown
         self.cordon_failed = False
 
     @property
@@ -44,7 +47,7 @@ class CurioNode:
 
     @property
     def failure(self) -> str:
-        """Why it ended by itself."""
+        """Why the node ended by itself, or "" if it did not."""
         ended = self.run.code not in (None, ASKED_TO_RESTART)
         return f"its node exited with code {self.run.code}: {self.run.last_line or 'no output'}" * ended
 
@@ -59,12 +62,12 @@ class CurioNode:
         with self._locked() as lock:
             self.close()
             self.relay = Relay(self._folder, self._timing.greeting, on_loss)
-            # It holds the relay's listener too, so that its calls wait even if we are killed.
+            # The node inherits the relay's listener, so its calls wait instead of failing even if we are killed.
             self._start(self.run, "run", *flags, keeps=[lock, self.relay.listener.fileno()])
         self.cordoned, self.cordon_failed, self._asked = None, False, None
 
     def cordon(self, wanted: bool) -> None:
-        """Call on each tick until `cordoned` says so."""
+        """Cordon or uncordon the node. Call on each tick until `cordoned` equals `wanted`."""
         if self.cli.running():
             if self.cli.age > self._timing.command:
                 self.cli.stop()
@@ -77,12 +80,12 @@ class CurioNode:
             self._asked = wanted
 
     def stop(self) -> None:
-        """It claims nothing more, and leaves its proofs without using up an attempt. Any thread may call this."""
+        """Tell the node to end. It drops its proofs without using up an attempt. Any thread may call this."""
         self.run.stop()
         self.cli.stop()
 
     def close(self) -> None:
-        """Once it has ended."""
+        """Close the relay. Call only once the node has ended."""
         if self.relay:
             self.relay.close()
 

@@ -26,7 +26,7 @@ def folder() -> Path:
 
 
 def name() -> str:
-    """Kept in the home, with its rentals' keys, since a container's host name does not last."""
+    """This host's name. It is kept in the home beside the rentals' keys, since a container's host name changes."""
     path = folder() / "host"
     if not (path.exists() and path.read_text().strip()):
         path.write_text(f"{socket.gethostname()[:60]}-{secrets.token_hex(2)}\n")
@@ -34,14 +34,14 @@ def name() -> str:
 
 
 def capacity(running: int) -> int:
-    """How many nodes it has room for, the `running` ones included."""
+    """How many nodes this host has room for, including the `running` ones."""
     free = re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
     by_free = running + int(free[1]) * 1024 // NODE_BYTES if free else settings.MAX_NODES
     return int(min(settings.MAX_NODES, by_free, memory_limit(Path("/")) // NODE_BYTES))
 
 
 def check() -> tuple[str, str]:
-    """Its Curio's version, and why it may start no node."""
+    """The version of this host's Curio, and the reason, if any, why the host may start no node."""
     env = node_env()
     paths = {"curio": env.get("PATH"), "ssh": None, "ssh-keygen": None}  # The nodes may be given a PATH of their own.
     if missing := [program for program, path in paths.items() if not shutil.which(program, path=path)]:

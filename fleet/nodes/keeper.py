@@ -35,7 +35,10 @@ CHECK_EVERY_BEATS = 6
 
 
 class Keeper:
-    """One that `yields` serves only while the layout is in use, and `nodes` runs on no other host."""
+    """Keeps this host's links and nodes running.
+
+    With `yields`, it works only while the dedicated layout is in use and `nodes` runs on no other host.
+    """
 
     def __init__(
         self,
@@ -65,7 +68,7 @@ class Keeper:
         self._complained_at: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
-        """Links and nodes go on through an outage of our database."""
+        """Tick until `stop` is set. Errors are only logged, so links and nodes outlast an outage of our database."""
         try:
             while not stop.is_set():
                 try:
@@ -123,7 +126,7 @@ class Keeper:
         return True
 
     def _step_down(self) -> None:
-        """Or a moment's absence of `nodes` elsewhere would bring rentals to this host for good."""
+        """Stop acting as a host, or a brief absence of `nodes` elsewhere would bring rentals here for good."""
         assert self._lock
         NodeHost.objects.filter(name=host.name()).update(seen_at=None)
         self._lock.close()
@@ -175,7 +178,7 @@ class Keeper:
                 shutil.rmtree(folders[instance.label], ignore_errors=True)
 
     def _complain(self, text: str) -> None:
-        """Once, for as long as it keeps coming."""
+        """Log the warning once, however long it keeps recurring."""
         now = time.monotonic()
         self._complained_at = {said: at for said, at in self._complained_at.items() if now - at < self._timing.steady}
         if text not in self._complained_at:

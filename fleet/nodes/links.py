@@ -13,16 +13,18 @@ from fleet.rules.state import Link
 
 KEY, PINNED = "id_ed25519", "known_hosts"
 OTHER_HOST_KEY = "Host key verification failed"
-# The rental decides how many connections ssh opens, each with megabytes of buffer, and what it complains of.
+# Caps on ssh's files and memory. The rental controls how many connections ssh opens, each with megabytes of buffer, and
+# how much ssh writes to its log.
 LIMITS = f"ulimit -n 64; ulimit -v {512 * 1024}; ulimit -c 0; ulimit -f {2 * MOST_FILE_BYTES // 512}"
 OPTIONS = {
-    "LogLevel": "ERROR",  # Or it prints the rental's banner, and a line for each look at a cuzk that is not up yet.
+    # At a higher level, ssh prints the rental's banner, and a line for each try at a cuzk that is not up yet.
+    "LogLevel": "ERROR",
     "BatchMode": "yes",
     "IdentitiesOnly": "yes",
     "IdentityAgent": "none",
     "ForwardAgent": "no",
     "ForwardX11": "no",
-    # Its host key is pinned at first sight, under a name that outlasts a change of address.
+    # The rental's host key is pinned at first sight, under a name that outlasts a change of address.
     "UserKnownHostsFile": f"./{PINNED}",
     "GlobalKnownHostsFile": "/dev/null",
     "HostKeyAlias": "rental",
@@ -32,13 +34,15 @@ OPTIONS = {
     "ConnectTimeout": "20",
     "ServerAliveInterval": "10",
     "ServerAliveCountMax": "3",
-    "Compression": "no",  # It makes a proof's request ten times slower.
+    "Compression": "no",  # Compression makes a proof's request ten times slower.
     "Ciphers": "^aes128-gcm@openssh.com",  # the cheapest, where the CPU has AES
 }
 
 
 class SshLink:
-    """Paths are relative to its folder, since a socket's may have only about 100 characters."""
+    """Runs ssh for one rental. Paths are relative to its folder, since a socket's path may have only about 100
+    characters.
+    """
 
     def __init__(
         self, folder: Path, timing: Timing, login: str, *, cuzk_port: int, report_port: int, our_port: int
@@ -51,7 +55,7 @@ class SshLink:
         self.state = Link.DOWN
 
     def public_key(self) -> str:
-        """Made on first use. Raises OSError and SubprocessError."""
+        """This rental's public key, which is made on first use. Raises OSError and SubprocessError."""
         public = self._folder / f"{KEY}.pub"
         if not public.exists():
             (self._folder / KEY).unlink(missing_ok=True)
@@ -60,7 +64,10 @@ class SshLink:
         return public.read_text().strip()
 
     def look(self) -> None:
-        """ssh makes the socket once it is logged in, and ends at once if the rental refuses the other forward."""
+        """Update `state`. The link is up once two looks in a row find the socket that ssh makes when it has logged in.
+
+        One look is not enough, since ssh ends just afterwards if the rental refuses the other forward.
+        """
         logged_in = self.ssh.running() and not self.ssh.stopping and (self._folder / LINK_SOCKET).exists()
         if logged_in and self._logged_in:
             self.state, self._down_since = Link.UP, None
@@ -69,13 +76,13 @@ class SshLink:
         self._logged_in = logged_in
 
     def dial(self, routes: Sequence[tuple[str, int]]) -> None:
-        """Unless it is up, or waits out a failure. The first route is the best."""
+        """Start ssh, unless it is running or waiting after a failure. The first route is the preferred one."""
         if not self.ssh.may_start:
             return
         self._down_since, self._logged_in = self._down_since or time.monotonic(), False
         patient = time.monotonic() - self._down_since < self._timing.direct_first
         host, port = routes[0 if patient else next(self._turns) % len(routes)]
-        # An older ssh takes a key of another type for a new one.
+        # Once a key is pinned, checking is strict: an older ssh would accept a key of another type as a new host's.
         checking = {"StrictHostKeyChecking": "yes" if self._is_pinned() else "accept-new"}
         options = [word for name, value in (OPTIONS | checking).items() for word in ("-o", f"{name}={value}")]
         (self._folder / LINK_SOCKET).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The programs that `nodes` runs. None outlives it, however it ends."""
+"""Runs the child programs of `nodes`. None of them outlives `nodes`, however it ends."""
 
 import os
 import shlex
@@ -11,7 +11,8 @@ from pathlib import Path
 from fleet.nodes.timing import Timing
 from fleet.scrub import SECRET_NAME
 
-# Only we hold the other end of its stdin, which closes when we stop it or die. The program then gets a SIGTERM.
+# This shell script ties a program's life to ours. Only we hold the other end of the script's stdin, which closes when
+# we stop the program or die. The script then sends the program a SIGTERM.
 TIE = """
 exec 3<&0
 command=$TIED_COMMAND; unset TIED_COMMAND
@@ -31,7 +32,7 @@ def plain_env() -> dict[str, str]:
 
 
 class Program:
-    """One that is run again and again in a folder. Its output goes to a file, since a broken pipe would kill it."""
+    """A program that is run repeatedly in a folder. Its output goes to a file, since a broken pipe would kill it."""
 
     def __init__(self, name: str, folder: Path, timing: Timing, most_lines: int = 3) -> None:
         self.name, self._folder, self._timing, self._most_lines = name, folder, timing, most_lines
@@ -39,7 +40,7 @@ class Program:
         self._process: subprocess.Popen[bytes] | None = None
         self._read_to = self._log.stat().st_size if self._log.exists() else 0
         self._delay = self._not_before = self.started_at = 0.0
-        self.code: int | None = None  # of the last run, if it ended by itself
+        self.code: int | None = None  # the last run's exit code, if it ended by itself
         self.last_line = ""
 
     @property
@@ -65,7 +66,7 @@ class Program:
         return self._process is not None
 
     def outlasts(self, since: float, seconds: float) -> bool:
-        """Whether a run that began before `since` goes on for so much longer. Any thread may call it."""
+        """Whether a run that began before `since` is still going after `seconds` more. Any thread may call this."""
         if (process := self._process) and self.started_at < since:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)
@@ -75,7 +76,7 @@ class Program:
     def start(
         self, command: Sequence[str], env: Mapping[str, str], keeps: Sequence[int] = (), limits: str = ""
     ) -> None:
-        """`keeps` are open files that it holds for as long as it lives. `limits` are the shell's `ulimit` commands."""
+        """Start the program. It inherits the open files in `keeps`, and `limits` are the shell's `ulimit` commands."""
         self.started_at, self.code, self.last_line = time.monotonic(), None, ""
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
@@ -90,12 +91,14 @@ class Program:
             )
 
     def stop(self) -> None:
-        """It does not wait. Any thread may call it."""
+        """Ask the program to end, without waiting for it. Any thread may call this."""
         if (process := self._process) and process.stdin:
             process.stdin.close()
 
     def output(self) -> str:
-        """What it has written since the last call, or the end of that, as a stranger can make it talk."""
+        """The program's output since the last call. Only the end is returned, since a rental can make it
+        write a lot.
+        """
         size = self._log.stat().st_size if self._log.exists() else 0
         if size <= self._read_to:
             return ""
@@ -104,7 +107,7 @@ class Program:
             if log.tell() > self._read_to:
                 log.readline()
             raw = log.read(MOST_READ_BYTES)
-            # Half a line may hold half a secret, which would not be hidden.
+            # An unfinished line waits for the next call: it may hold half a secret, which would not be hidden.
             whole = raw[: raw.rfind(b"\n") + 1] if self._process and len(raw) < MOST_READ_BYTES else raw
             self._read_to = log.tell() - len(raw) + len(whole)
             if size > MOST_FILE_BYTES:

@@ -1,7 +1,7 @@
 """Stands between one run of a node and the link, so that the node never finds out that cuzk is gone.
 
-A node claims work whether or not cuzk answers, and fails it within milliseconds, faster than a signal can stop it.
-Here a loss leaves its calls waiting, old and new alike. Stopped meanwhile, it uses up no attempt.
+A node claims work whether or not cuzk answers, and fails it within milliseconds, faster than a signal can stop it. When
+cuzk is lost, the relay leaves the node's calls waiting. We then stop the node, and it uses up no attempt.
 """
 
 import select
@@ -16,30 +16,33 @@ from fleet.nodes.sockets import LINK_SOCKET, SETTINGS_FRAME, address
 from fleet.rules.cluster import CUZK_SOCKET
 
 CHUNK_BYTES = 256 * 1024
-# Replies are tiny, so a stranger's flood can be read at a pace that costs neither us nor the node anything.
+# Real replies are tiny, so reading slowly costs nothing, and keeps a hostile rental from flooding us or the node.
 REPLY_BYTES_A_SECOND, REPLY_PAUSE = 1e6, 0.002
 
 
 class Relay:
-    """`on_loss` gets the time at which the lost connection was made, or 0 if nothing shows that cuzk ended it."""
+    """Carries a node's connections to the link.
+
+    `on_loss` gets the time at which the lost connection was made, or 0 if nothing shows that cuzk ended it.
+    """
 
     def __init__(self, folder: Path, greeting_seconds: float, on_loss: Callable[[float], None]) -> None:
         self._folder, self._greeting_seconds, self._on_loss = folder, greeting_seconds, on_loss
         self._greeted: set[socket.socket] = set()
         self._far_ends: set[socket.socket] = set()
-        self.lost = False  # From then on, new connections are left waiting.
+        self.lost = False  # Once this is set, new connections are left waiting.
         (folder / CUZK_SOCKET).unlink(missing_ok=True)
         with address(folder, CUZK_SOCKET) as path:
             self.listener = socket.create_server(path, family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def fail_calls(self) -> None:
-        """Those that cuzk had taken. The node's next ones wait."""
+        """Fail the calls that cuzk had already taken. The node's later calls are left waiting."""
         self.lost = True
         _shut(*self._greeted)
 
     def close(self) -> None:
-        """Only once the node has ended."""
+        """Close every socket. Call only once the node has ended."""
         self.lost = True
         _shut(self.listener, *self._far_ends)
         self.listener.close()
@@ -72,7 +75,9 @@ class Relay:
             else:
                 since = 0
             if node not in self._greeted:
-                with suppress(OSError):  # gRPC waits 20 seconds for a greeting, but half an hour for a proof.
+                # Greet the node in cuzk's place: gRPC waits only 20 seconds for a greeting, but half an hour for a
+                # proof.
+                with suppress(OSError):
                     node.sendall(SETTINGS_FRAME)
             if not left.is_set():
                 self._lose(since)
@@ -93,7 +98,7 @@ class Relay:
 
 
 def _send_requests(node: socket.socket, far: socket.socket, left: threading.Event) -> None:
-    """Until the node hangs up, even if they can go nowhere."""
+    """Pass on the node's requests until it hangs up. Any that cannot be delivered are read and dropped."""
     buffer = memoryview(bytearray(CHUNK_BYTES))
     with suppress(OSError):
         while size := node.recv_into(buffer):

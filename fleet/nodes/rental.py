@@ -24,7 +24,8 @@ from fleet.sync import worker_reports
 
 TROUBLE_LIMIT = 300
 ROW_LOST_AFTER = timedelta(minutes=10)
-FETCH_LIMIT = timedelta(minutes=90)  # for parameters that a changed layer asks for: twice Snap's time at 100 Mbit/s
+# The time allowed to fetch the parameters that a changed layer needs: twice what Snap's take at 100 Mbit/s.
+FETCH_LIMIT = timedelta(minutes=90)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Shared:
     login: str
     cuzk_port: int
     errands: Executor  # for calls to Vast.ai, which must hold up no other rental
-    turn: Callable[[Instance], str]  # Why its node may not start now. An empty answer takes the turn.
+    turn: Callable[[Instance], str]  # Returns why a node may not start now. An empty answer uses up the turn to start.
 
 
 class Rental:
@@ -81,7 +82,9 @@ class Rental:
         node.save()
 
     def close(self) -> bool:
-        """Call until it is true. The node goes first, or the link's end would fail its proofs."""
+        """Shut down, and return whether that is complete. The node ends first, since losing the link would fail its
+        proofs.
+        """
         self.curio.stop()
         if not self.curio.run.running():
             self.link.hang_up()
@@ -93,21 +96,26 @@ class Rental:
         return True
 
     def _lose_cuzk(self, since: float) -> None:
-        """In the thread that saw it, since ours may be waiting for the database."""
+        """Stop the node, since cuzk is lost. This runs in the thread that saw the loss: ours may be waiting for the
+        database.
+        """
         relay, settle = self.curio.relay, self._shared.timing.settle
         if relay:
             relay.lost = True
-        # A cut ends ssh a moment after its connections, so one that is still there shows that cuzk went.
+        # A cut link ends ssh a moment after its connections. So if ssh is still running, cuzk itself failed.
         if self.link.ssh.outlasts(since, settle):
             self._cuzk_failed = True
-            if relay:  # These attempts should count: against the machine, or a task that kills every cuzk.
+            # Let these attempts fail, so that they count against the machine, or against a task that kills every cuzk.
+            if relay:
                 relay.fail_calls()
                 time.sleep(settle)
         if relay is self.curio.relay:
             self.curio.stop()
 
     def _reach(self, instance: Instance) -> None:
-        """It dials without waiting for Vast.ai, since the key may be there from before."""
+        """Attach our key and dial. The dial does not wait for Vast.ai's answer, since the key may already
+        be attached.
+        """
         try:
             key = self.link.public_key()
         except (OSError, subprocess.SubprocessError) as error:
@@ -157,7 +165,7 @@ class Rental:
         instance, curio = node.instance, self.curio
         wanted = instance.takes_no_task
         if wanted and not node.cordoned:
-            node.cordoned = True  # Noted first: a cordon may take effect though its command fails.
+            node.cordoned = True  # Store this first: a cordon may take effect though its command fails.
             node.save()
         if not node.cordoned:
             return

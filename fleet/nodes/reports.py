@@ -14,7 +14,8 @@ from fleet.api import worker
 from fleet.models.access import digest
 
 IDLE_SECONDS = 10
-# Of one core. A true supervisor takes a twentieth of this, but the first request of all loads the site.
+# The share of one core that a rental's requests may use. A real supervisor needs a twentieth of that, and the burst
+# allows for the first request, which loads the site.
 CPU_SHARE, CPU_BURST_SECONDS = 0.04, 5
 
 
@@ -25,22 +26,22 @@ class _Handler(WSGIRequestHandler):
         return io.StringIO()
 
     def log_message(self, *_: Any) -> None:
-        """A stranger must not fill our log."""
+        """Log nothing, so that a rental cannot fill our log."""
 
 
 class _Server(WSGIServer):
     def server_bind(self) -> None:
-        """Without the look-up of our own name."""
+        """Bind without the base class's look-up of our own host name."""
         self.socket.bind(self.server_address)
         self.server_name, self.server_port = self.socket.getsockname()
         self.setup_environ()
 
     def handle_error(self, *_: Any) -> None:
-        """The site logs its own errors, so this one is the caller's."""
+        """Ignore the error. The site logs its own, so any error that reaches here was caused by the rental."""
 
 
 class Reports:
-    """One thread that takes one request at a time, so a rental can hold up only itself, and at a bounded cost."""
+    """Serves one rental's reports in one thread, at a bounded cost in CPU, so a rental can hold up only itself."""
 
     def __init__(self, site: WSGIApplication, token_hash: str) -> None:
         self._site, self._token_hash, self._closed = site, token_hash, threading.Event()
@@ -73,4 +74,5 @@ class Reports:
         if digest(environ.get("HTTP_AUTHORIZATION", "").removeprefix("Bearer ").strip()) != self._token_hash:
             return worker.refuse("401 Unauthorized", environ, start_response)
         environ.pop("HTTP_COOKIE", None)
-        return self._site(environ | {"HTTP_HOST": "127.0.0.1"}, start_response)  # Another would be logged as an error.
+        # The host is replaced, because Django would log an unknown one as an error.
+        return self._site(environ | {"HTTP_HOST": "127.0.0.1"}, start_response)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from fleet.nodes.sockets import LINK_SOCKET, SETTINGS_FRAME, address
 
-# A server answers this at once, and then keeps the connection open.
+# HTTP/2's opening bytes. A server answers them at once, and then keeps the connection open.
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SETTINGS_FRAME
 ACKNOWLEDGEMENT = bytes.fromhex("000000040100000000")
 ANSWER_SECONDS = 30
 
 
 class Sentinel:
-    """`on_loss` gets the time at which cuzk last answered. `answers` stays true until it returns."""
+    """Watches cuzk. `on_loss` gets the time at which cuzk last answered, and `answers` stays true until it returns."""
 
     def __init__(self, folder: Path, pause: float, on_loss: Callable[[float], None]) -> None:
         self._folder, self._pause, self._on_loss = folder, pause, on_loss
@@ -39,7 +39,7 @@ class Sentinel:
                 self._answered_at = 0
 
     def _hold(self) -> bool:
-        """Whether cuzk answered. It returns once the connection has ended."""
+        """Hold one connection until it ends, and return whether cuzk answered."""
         answered = False
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(ANSWER_SECONDS)
@@ -50,7 +50,7 @@ class Sentinel:
                 self._answered_at = time.monotonic()
                 connection.sendall(ACKNOWLEDGEMENT)
                 connection.settimeout(None)
-                # A stranger's endless chatter is read at a pace that costs nothing.
+                # Read slowly, so that a rental that never stops sending costs us nothing.
                 while connection.recv(4096) and not self._closed.wait(0.01):
                     pass
         return answered

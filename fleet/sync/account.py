@@ -1,4 +1,4 @@
-"""Whose instances Vast.ai lists. Another account's key gets no error, only a list that lacks all of ours."""
+"""Checks whose instances Vast.ai lists. Another account's key gets no error, only a list that lacks all of ours."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -17,7 +17,7 @@ def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Coll
     try:
         found = outside.vast.account_id()
     except vast.VastError as error:
-        # A key need not have the scope for this. Any instance of ours in the listing shows whose it is.
+        # The key may lack the scope to read its account. Any instance of ours in the listing proves the account too.
         if known and (lacks_all or not (expected or isinstance(error, vast.AuthError))):
             raise
         logger.info("%s", error)
@@ -26,22 +26,24 @@ def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Coll
     if known and found != known:
         Status.set(other_account_id=found)
         raise vast.VastError(f"VAST_API_KEY is a key of account {found}, and this fleet is on account {known}")
-    if not known and lacks_all:  # As just after an upgrade, when no account is on record yet.
+    if not known and lacks_all:  # No account is on record yet just after an upgrade.
         Status.set(other_account_id=found)
         raise vast.VastError(f"VAST_API_KEY is a key of account {found}, which has none of this fleet's instances")
     Status.set(account_id=found, other_account_id=None)
 
 
 def has_changed(outside: Outside) -> bool:
-    """A restart with another key can come between a listing and a launch or destroy that rests on it."""
+    """Whether the key is now another account's. A restart can swap it between a listing and the action
+    based on that.
+    """
     try:
         return Status.get().account_id not in (None, outside.vast.account_id())
     except vast.VastError:
-        return False  # Then the listing has vouched for it as well as anything can.
+        return False  # The last listing's check is then the best evidence that we have.
 
 
 def left_behind() -> list[Instance]:
-    """What a move would lose sight of."""
+    """The instances that a move to another account would lose sight of."""
     return list(Instance.objects.ours().present())
 
 

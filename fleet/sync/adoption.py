@@ -16,11 +16,11 @@ FARTHEST_BACK = timedelta(days=90)
 
 
 class BadAddress(ValueError):
-    """The message says why."""
+    """The Curio address cannot be used. The message says why."""
 
 
 class NotAdoptable(Exception):
-    """The message says why."""
+    """The rental cannot be adopted. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Adopted:
 
 
 def adopt(outside: Outside, vast_id: int, address: str = "", *, pin: bool = False) -> Adopted:
-    """Adopt it, map it, or both: wholly or not at all, and safe to repeat.
+    """Adopt the rental, map it to its Curio address, or both. This is all or nothing, and safe to repeat.
 
     Raises BadAddress, NotAdoptable, Instance.DoesNotExist, VastError and CurioError.
     """
@@ -50,7 +50,7 @@ def adopt(outside: Outside, vast_id: int, address: str = "", *, pin: bool = Fals
         if address and not instance.curio_address:
             seen = Worker.objects.filter(address=address).values_list("last_contact", flat=True)
             if not (heard := [*seen, *(attempt.at for attempt in found)]):
-                # Mapped to a mistyped address, it would look dead and be replaced.
+                # An instance that was mapped to a mistyped address would look dead and be replaced.
                 raise BadAddress(f"Curio knows no worker at {address}. Check it, or adopt now and map it later.")
             instance.curio_address, instance.heartbeat_at = address, min(max(heard), now)
             instance.pinned = instance.pinned and not instance.pinned_until_mapped
@@ -101,6 +101,9 @@ def _take(instance: Instance, now: datetime) -> None:
 
 
 def _add_past_rent(instance: Instance, since: datetime) -> None:
-    """Its past proofs were not free. The estimate is in its totals and its machine's, but in no budget or statement."""
+    """Estimate the rent behind the instance's past proofs.
+
+    The estimate goes into its totals and its machine's, but into no budget or statement.
+    """
     hours = max(0.0, ((instance.live_at or since) - since) / ledger.HOUR)
     ledger.add_to_totals(instance, instance.dph * hours, 0)

@@ -9,13 +9,13 @@ from fleet.models import Action, Instance, Outcome, Status, locked
 from fleet.rules.drain import DEADLINE
 from fleet.rules.lifecycle import Phase
 
-SET_BACK = timedelta(minutes=2)  # Less may be the difference between two of our hosts.
+SET_BACK = timedelta(minutes=2)  # A smaller step may only be the difference between two of our hosts' clocks.
 TIMERS = ("phase_since", "status_since", "message_since", "progress_at", "fed_since", "cordoned_at", "remedied_at")
-HEARD = ("heartbeat_at", "report_at")  # or a dead worker would seem alive
+HEARD = ("heartbeat_at", "report_at")  # These are capped too, or a dead worker would seem alive.
 
 
 def restart_timers(now: datetime) -> None:
-    """What happened, and when, is left as it was written."""
+    """Pull back the timers that now lie in the future. The record of what happened, and when, is left as written."""
     if not Status.objects.filter(monitored_at__gt=now + SET_BACK).exists():
         return
     with locked():

@@ -20,20 +20,21 @@ from fleet.rules.demand import is_live
 from fleet.rules.policy import DEDICATED, Policy
 from fleet.sync import worker_reports
 
-ALERTS = "cluster"  # their source
+ALERTS = "cluster"  # the source of this module's alerts
 URL_LIMIT = 200
 LATELY = timedelta(hours=1)
-# UpdateProve has three attempts. Where own sectors have been proved, one sector's files may be at fault.
+# Failures that cut a layout off from own sectors. If it never proved one, two are enough, since UpdateProve has only
+# three attempts. If it has, three different sectors must fail, since one sector's files may be at fault.
 FIRST_FAILURES, FAILING_SECTORS = 2, 3
 
 
 @dataclass(frozen=True, slots=True)
 class Look:
     layers: Mapping[str, layers.Layers]  # by layout
-    tasks: tuple[str, ...]  # those of the policy's that our nodes take
+    tasks: tuple[str, ...]  # the policy's tasks that our nodes take
     left_out: Counter[str]  # the work of other kinds that waits
     stuck: Counter[str]  # the sectors of other kinds that have used up their attempts
-    failing: list[storage.FailingUrl] | None  # None if that cannot be read
+    failing: list[storage.FailingUrl] | None  # None if the storage table cannot be read
 
 
 def layer_titles(layout: str) -> list[str]:
@@ -42,12 +43,12 @@ def layer_titles(layout: str) -> list[str]:
 
 
 def look(reader: curio.Reader, policy: Policy, now: datetime) -> Look:
-    """Layers that cannot be read stand as they were. Raises CurioError."""
+    """Read the layers and the storage. Layers that cannot be read keep their last values. Raises CurioError."""
     known, present = (
         Status.get().cluster,
         dict(Instance.objects.ours().present().values_list("curio_address", "layout")),
     )
-    reader.database.columns(storage.TABLE)  # So that a database that is down is waited for once.
+    reader.database.columns(storage.TABLE)  # If the database is down, fail here after one wait, not one per query.
     found, failing = dict(known.layers), None
     for layout in {policy.layout, *present.values()}:
         with suppress(curio.CurioError):
@@ -55,7 +56,7 @@ def look(reader: curio.Reader, policy: Policy, now: datetime) -> Look:
     with suppress(curio.CurioError):
         failing = storage.failing_urls(reader.database)
     taken = set(replace(known, layers=found).enabled(policy.layout))
-    # An old image may bring layers of its own, and a node keeps those of its start.
+    # Add what live nodes really take: an old image may bring its own layers, and a node keeps those it started with.
     live = Worker.objects.filter(address__in=present, last_contact__gt=now - curio.HEARTBEAT_FRESH, cordoned=False)
     taken.update(*filter(None, live.values_list("tasks", flat=True)))
     others = [task for task in policy.tasks if task not in taken]
@@ -64,7 +65,9 @@ def look(reader: curio.Reader, policy: Policy, now: datetime) -> Look:
 
 
 def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) -> None:
-    """Call inside `locked()`, once the new attempts are stored. The caller saves `status`."""
+    """Update the restraints and alerts. Call inside `locked()`, after storing the new attempts. The caller saves
+    `status`.
+    """
     before, now = status.cluster, reading.at
     version = versions.newest(filter(versions.release, worker_reports.own_versions()))
     cluster = _with_storage(replace(before, layers=look.layers, version=version), look.failing, now)
@@ -74,7 +77,7 @@ def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) ->
     for key, address, layout, was in present:
         restraint = cluster.restraint(layout, taking.get(address or "")) or ""
         if restraint != was:
-            # The hold ends with its cause, or it would pass for trouble on the node's host.
+            # End the hold along with its restraint, or it would look like trouble on the node's host.
             freed = {} if restraint else {"held_since": None, "freed_at": now}
             Instance.objects.filter(pk=key).update(restraint=restraint, **freed)
     stuck = look.stuck + Counter(reading.flow.stuck)
@@ -84,7 +87,7 @@ def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) ->
 
 
 def let_sectors_in(now: datetime) -> None:
-    """The operator says that our nodes now reach the storage."""
+    """Let our nodes take own sectors again, because the operator says that they now reach the storage."""
     with locked() as status:
         status.cluster = replace(status.cluster, cut_off=(), mended_at=now)
         status.save()
@@ -108,9 +111,9 @@ def _with_storage(cluster: Cluster, failing: list[storage.FailingUrl] | None, no
 def _with_sectors(cluster: Cluster, before: Cluster, now: datetime) -> Cluster:
     for layout in cluster.cut_off:
         then, since = (bool(SECTOR_TASKS & set(each.enabled(layout))) for each in (before, cluster))
-        if since and not then:  # Whoever turns them on again means to try again.
+        if since and not then:  # The operator turned sector tasks on again, and so wants another try.
             cluster = replace(cluster, cut_off=tuple(set(cluster.cut_off) - {layout}), mended_at=now)
-        elif then and not since:  # A node reads its layers only as it starts.
+        elif then and not since:  # Restart the held nodes, since a node reads its layers only as it starts.
             held = Instance.objects.present().filter(layout=layout, restraint=Restraint.SECTORS)
             held.update(restarts=F("restarts") + 1)
     found = _cut_off(max(now - LATELY, cluster.mended_at or now - LATELY), cluster.cut_off)
@@ -121,7 +124,7 @@ def _cut_off(since: datetime, known: Collection[str]) -> Iterator[str]:
     """The layouts whose nodes have begun to fail own sectors for want of the storage."""
     failed = Attempt.objects.filter(ok=False, at__gt=since, task__in=SECTOR_TASKS, cause__in=NO_STORAGE)
     rows = list(failed.values_list("instance__layout", "task_id", "at"))
-    # One that the cluster's own nodes fail too is at fault itself.
+    # A task that the cluster's own nodes also fail is itself at fault, so it does not count.
     cursed = {task_id for layout, task_id, _ in rows if layout is None}
     for layout in {layout for layout, *_ in rows if layout and layout not in known}:
         proved = Attempt.objects.filter(ok=True, task__in=SECTOR_TASKS, instance__layout=layout).aggregate(at=Max("at"))

@@ -26,7 +26,7 @@ def read(outside: Outside) -> None:
     try:
         look = cluster_watch.look(outside.curio, asked, now)
         known, market = Status.get(), outside.curio.market(now)
-        # A market that we have turned off is still there for the next worker.
+        # A market that we turned off still counts as enabled, since we turn it on again for the next worker.
         enabled = market.enabled or known.market_stage in SWITCHED_OFF
         sales = replace(known.sales, selling=enabled and MARKET_TASK in look.tasks)
         sales = market_price.priced(sales, outside, market, asked.fil_usd, now)
@@ -73,5 +73,7 @@ def go_blind(why: str, now: datetime, *, clock_off: bool = False) -> None:
 
 
 def overtaken(stored: datetime | None, ours: datetime, now: datetime) -> bool:
-    """Another process has stored a later look. One dated after `now` only shows that the clock was set back."""
+    """Whether another process has stored a later reading. One dated after `now` only means that the clock
+    was set back.
+    """
     return stored is not None and ours < stored <= now

@@ -16,7 +16,7 @@ SEEN = ["curio_id", "name", "version", "tasks", "cordoned", "owned", "proof_ids"
 
 
 def last_heard(reading: curio.Reading) -> curio.Reading:
-    """A heartbeat whose date makes no sense says nothing, so the one before it stands."""
+    """Replaces each heartbeat whose date makes no sense with the last one that we stored."""
     doubted = [worker.address for worker in reading.workers if worker.false_contact]
     known = dict(Worker.objects.filter(address__in=doubted).values_list("address", "last_contact"))
     workers = (replace(w, last_contact=known[w.address]) if w.address in known else w for w in reading.workers)
@@ -46,14 +46,15 @@ def remember(reading: curio.Reading) -> None:
 
 
 def match(reading: curio.Reading, *, watching: bool) -> None:
-    """A fresh heartbeat at an instance's address makes it live."""
+    """Match workers to instances by address. A fresh heartbeat at an instance's address makes it live."""
     now, workers = reading.at, {worker.address: worker for worker in reading.workers}
     for instance in Instance.objects.ours().present().filter(curio_address__in=workers):
         worker = workers[instance.curio_address or ""]
         if worker.last_contact == NEVER:
             continue
         instance.heartbeat_at = min(worker.last_contact, now)
-        # A few tasks that nobody claims do not make an underused fleet a busy one.
+        # Work counts as on offer only if there is a task for each worker: a few unclaimed tasks do not make a fleet
+        # busy.
         offered = sum(count for task, count in reading.flow.waiting.items() if takes(worker, task)) >= len(workers)
         live, first_boot = is_live(worker, now), instance.offer_id and not instance.live_at
         fed = live and not worker.cordoned and (offered or bool(worker.proof_ids))

@@ -12,22 +12,22 @@ from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.sales import UNDER_COST_FOR, Price, Sales, Source, quoted
 
-ALERT = "market_price"  # its key, and its source
+ALERT = "market_price"  # the alert's key and source
 
 
 def priced(sales: Sales, outside: Outside, market: Market, fil_usd: float | None, now: datetime) -> Sales:
-    """With the price and the paid share as they are now. It may call the market, so not inside `locked()`."""
+    """`sales` with the present price and paid share. This may call the market, so never call it inside `locked()`."""
     paid_share = 1 - market.challenges_1h / market.submitted_1h if market.submitted_1h else 1
     sales = replace(sales, ask=market.ask, paid_share=paid_share, price=None)
     if not (fil_usd and sales.selling):
         alerts.sync([], ALERT, now)
         return sales
-    # A payment is for one proof, so it is weighed by the kinds that were being proved then.
+    # A payment is for one proof, so it is divided by the mean units of the proofs that were being made then.
     public, units = _public(outside, now), records.mean_units(recent_pay.last_at(now) or now, MARKET_TASK)
     hour, quarter = (paid and paid / units for paid in (recent_pay.last_hour(now), recent_pay.for_a_quarter(now)))
     if public is not None:
         sales, highest = quoted(sales, public, now)
-        # Until it has been watched for long enough, the payments tell how long it has been so.
+        # Until the public price has been watched for 15 minutes, our payments stand in for its history.
         fil, source, quarter = public, Source.PUBLIC, quarter and max(quarter, public) if highest is None else highest
     else:
         fil, source = ((market.ask or 0) / ATTO, Source.ASK) if hour is None else (hour, Source.PAID)

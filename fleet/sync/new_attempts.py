@@ -17,7 +17,7 @@ AUDITED = timedelta(hours=24)
 KEPT = timedelta(days=3)
 ALWAYS_AUDITED = timedelta(hours=3)
 HOUR, MINUTE = timedelta(hours=1), timedelta(minutes=1)
-ROUND_MINUTES = 30  # in which every older hour has its turn
+ROUND_MINUTES = 30  # Every older hour is compared once in this many minutes.
 SMALLEST_STRETCH = timedelta(minutes=30)
 FEW_ROWS = 50_000
 ROWS_PER_PASS = 20_000
@@ -102,7 +102,7 @@ def _stretches(reader: curio.Reader, audited: list[Stretch], latest: datetime) -
 
 
 def _misdated(reader: curio.Reader, reading: curio.Reading, since: datetime) -> Iterator[curio.Attempt]:
-    """A worker whose clock is days behind writes outside every window. The tasks we saw it hold show where."""
+    """Finds attempts that a worker with a slow clock dated before every window, by the ids of tasks we saw it hold."""
     held = {task for ids in Worker.objects.exclude(curio_id=None).values_list("proof_ids", flat=True) for task in ids}
     held -= {task for worker in reading.workers for task in worker.proof_ids}
     last = {attempt.address: attempt.end for attempt in reader.attempts_of(held) if attempt.ok}

@@ -24,7 +24,7 @@ def observe(outside: Outside, *, with_curio: bool = True) -> None:
     list_instances(outside)
     if with_curio:
         _read_curio(outside)
-    with stage("checking the clock"):  # Again, as the next lines erase the sign of a step made meanwhile.
+    with stage("checking the clock"):  # Check again: the lines below would hide a clock change made meanwhile.
         clock_rewind.restart_timers(outside.clock.now())
     with locked() as status:
         now = outside.clock.now()
@@ -36,7 +36,7 @@ def observe(outside: Outside, *, with_curio: bool = True) -> None:
 
 def _read_curio(outside: Outside) -> None:
     trouble = ""
-    with stage("reading the payments"):  # First, as the price may decide what counts as demand.
+    with stage("reading the payments"):  # Payments come first, since the price may decide what counts as demand.
         trouble = payments.read(outside)
     with stage("reading Curio"):
         try:
@@ -50,7 +50,7 @@ def _read_curio(outside: Outside) -> None:
 
 
 def refresh(outside: Outside) -> None:
-    """Look again, unless someone just has."""
+    """Observe again, unless some process did so in the last minute."""
     last = Status.get().monitored_at
     if not last or abs(outside.clock.now() - last) > FRESH:
         observe(outside)

@@ -13,7 +13,7 @@ WINDOW = timedelta(days=1)
 
 
 def read(reader: curio.Reader, address: str, since: datetime, now: datetime) -> list[Attempt]:
-    """Unsaved rows, with their blame settled. Raises CurioError."""
+    """The attempts at this address, as unsaved rows with their blame settled. Raises CurioError."""
     rows: dict[int, Attempt] = {}
     while since <= now:
         found = reader.attempts(since, since + WINDOW, address=address)
@@ -26,15 +26,18 @@ def read(reader: curio.Reader, address: str, since: datetime, now: datetime) -> 
 
 
 def credit(instance: Instance, found: Sequence[Attempt], since: datetime, floor: datetime | None, now: datetime) -> int:
-    """Call once, in the `locked()` that maps the instance, and save it. Returns how many attempts it counted."""
+    """Credit the past attempts to the instance, and return how many there were.
+
+    Call this once, inside the `locked()` that maps the instance, and then save the instance.
+    """
     rows = {row.id: row for row in found}
-    # The monitor has these too, and may have added some since `found` was read.
+    # The monitor stores attempts at this address too, and may have added some since `found` was read.
     known = list(Attempt.objects.filter(address=instance.curio_address or "", instance=None, at__gte=since))
     for row in known:
         row.fault = row.id in rows and rows[row.id].fault
         rows[row.id] = row
     record = Record.objects.get(instances=instance)
-    # A day at a time, oldest first, so that old evidence fades as it would have.
+    # Add a day at a time, oldest first, so that old evidence fades as it would have.
     for _, group in groupby(sorted(rows.values(), key=lambda row: row.at), key=lambda row: row.at.date()):
         day = list(group)
         at = max(day[-1].at, record.belief.as_of or since)
@@ -46,7 +49,8 @@ def credit(instance: Instance, found: Sequence[Attempt], since: datetime, floor:
         record.belief = record.belief.plus(at, errors=sum(row.fault for row in day))
     record.save()
     instance.save()
-    # A stored row is never counted again, and the monitor does not look below the floor.
+    # Store the rows so that the monitor does not count them again. It never reads below the floor, so older ones are
+    # left out.
     stored = [row for row in rows.values() if not floor or max(row.end, row.at) >= floor]
     Attempt.objects.bulk_create(
         stored, batch_size=500, update_conflicts=True, unique_fields=["id"], update_fields=["instance", "fault"]

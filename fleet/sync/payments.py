@@ -25,15 +25,15 @@ from fleet.rules.words import counted
 
 logger = logging.getLogger(__name__)
 
-UNREAD, BAD_PAYMENT = "payments-unread", "bad-payment"  # each is an alert's key, and its source
-ROWS_AT_ONCE, OLD_BATCHES = 500, 40  # in one transaction; and such batches of older rows in one pass
-GAPS_PER_PASS = 10  # of the newest, and as many of the rest in turn
+UNREAD, BAD_PAYMENT = "payments-unread", "bad-payment"  # each is an alert's key and source
+ROWS_AT_ONCE, OLD_BATCHES = 500, 40  # rows in one transaction, and batches of older rows in one pass
+GAPS_PER_PASS = 10  # Each pass rechecks this many of the newest gaps, and as many of the others in turn.
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 QUEUE_KEPT = timedelta(days=2)
 
 
 def read(outside: Outside) -> str:
-    """Returns why they could not be read, if so."""
+    """Read what is new. Returns the error's text, or "" if all went well."""
     database, now = outside.curio.database, outside.clock.now()
     fil_usd, last = current_policy().fil_usd, Status.get().payments_read_at
     if fil_usd:
@@ -57,7 +57,7 @@ def read(outside: Outside) -> str:
 
 
 def keep_alerts(trouble: str, status: Status, now: datetime) -> None:
-    """Call once Curio has been read, since an outage of all of it has an alert of its own."""
+    """Update the payments' alerts. Call after reading Curio, since an outage of all of Curio has its own alert."""
     unread = trouble and not status.blind_since and status.sales.selling
     text = f"The market's payments cannot be read, so earnings are out of date. {trouble}."
     alerts.sync([Concern(UNREAD, Severity.WARNING, text)] if unread else [], UNREAD, now)
@@ -116,7 +116,7 @@ def _concern(bad: Sequence[Payment]) -> Concern:
 
 
 def _count_challenges(database: Database, since: datetime, fil_usd: float | None, now: datetime) -> None:
-    """An hour's count only grows, so Curio's purge takes nothing from it."""
+    """Store the challenges of each hour. A stored count never falls, so it survives Curio's purge of old rows."""
     if not (found := payments.challenges(database, since, now + DAY)):
         return
     with locked():

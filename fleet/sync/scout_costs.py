@@ -12,7 +12,9 @@ from fleet.rules.steps import REMOVES
 
 
 def with_scouts(sales: Sales, now: datetime) -> Sales:
-    """Each counts its rent until it was stopped, and a launch its download too."""
+    """`sales` with the scouts' count and cost: the rent of each until it was stopped, and the download of a
+    new rental.
+    """
     out: set[int] = set()
     scouts, usd = 0, 0.0
     since = sales.under_cost_since

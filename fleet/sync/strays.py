@@ -6,13 +6,13 @@ from fleet.models import Instance, Worker
 from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
 
-ALERT = "strays"  # its key, and its source
+ALERT = "strays"  # the alert's key and source
 OUR_LABEL = r"^proofherd-[0-9a-f]{12}$"
 MOST_NAMED = 20
 
 
 def keep_alert(now: datetime) -> None:
-    """They are never touched unasked, since another Proofherd on the same account may be using them."""
+    """Alert on strays. They are never touched unasked, since another Proofherd on the account may be using them."""
     strays = list(Instance.objects.present().filter(ours=False, label__regex=OUR_LABEL).order_by("vast_id"))
     alerts.sync([_concern(strays)] if strays else [], ALERT, now)
 

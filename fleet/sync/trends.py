@@ -12,7 +12,7 @@ from fleet.rules.plan.outlook import SLOT, past_hours
 from fleet.rules.state import FleetState
 
 KEPT = timedelta(days=31)
-# A line breaks where the monitor was silent for longer than this.
+# A chart's line breaks where the monitor was silent for longer than this.
 LONGEST_BRIDGED = timedelta(hours=1)
 FIGURES = ("arriving", "done", "live", "booting", "wanted", "dph")
 
@@ -34,7 +34,7 @@ def hourly_arrivals(now: datetime) -> Iterator[float]:
 
 
 def averages(start: datetime, end: datetime, step: timedelta) -> dict[str, Points]:
-    """Each figure, one point a step."""
+    """The points of each figure, each the average over one `step`."""
     slots = step // SLOT
     rows = Trend.objects.filter(slot__range=(slot_of(start), slot_of(end))).annotate(part=F("slot") / slots)
     found: dict[str, Points] = {name: [] for name in FIGURES}

@@ -11,13 +11,14 @@ from fleet.rules.concerns import Concern, Severity
 from fleet.rules.policy import Policy
 from fleet.rules.words import counted, span
 
-ALERT = "untaken"  # its key, and its source
-LONGEST_GAP = timedelta(minutes=30)  # Of a longer time between two readings, we cannot say what the workers did.
+ALERT = "untaken"  # the alert's key and source
+# A gap between readings counts for at most this long, since we cannot say what the workers did during it.
+LONGEST_GAP = timedelta(minutes=30)
 NAMED, BATCH = 5, 500
 
 
 def write_off(reading: curio.Reading, policy: Policy, ours: Container[str], last: datetime | None) -> curio.Reading:
-    """The reading without that work. `last` is when the one before was taken."""
+    """The reading without the work that is written off. `last` is the time of the previous reading."""
     now, queue = reading.at, {work.name: work for work in reading.queue}
     limit = max(policy.hold_hours * demand.HOUR, demand.STALLED_AFTER)
     passed_over = demand.passed_over(reading, policy, ours)

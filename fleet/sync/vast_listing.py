@@ -19,8 +19,8 @@ from fleet.rules.policy import PRICE_TOLERANCE
 from fleet.rules.state import SECOND_THOUGHTS
 from fleet.sync import prices
 
-LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # 10 Gbit/s, and a counter that catches up
-MOST_BEHIND = timedelta(days=2)  # A start that is dated later still is Vast.ai's mistake, and not our clock's.
+LINK_GB_PER_HOUR, TRAFFIC_SLACK_GB = 4500, 500  # what 10 Gbit/s can carry, and room for a counter that catches up
+MOST_BEHIND = timedelta(days=2)  # A start dated more than this after our launch is Vast.ai's mistake, not our clock's.
 
 
 def reconcile(listing: Sequence[vast.Instance], gone: Collection[int], now: datetime) -> None:
@@ -51,7 +51,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
     else:
         _describe(instance, row)
     last, first_sight = instance.shown, instance.offer_id and not instance.shown_at
-    # A later row that is whole can take a mismatch back.
+    # A later, complete row can withdraw a mismatch.
     judged = first_sight or (last.mismatch and instance.offer_id and row.dph and row.gpu_name and row.num_gpus)
     mismatch = _mismatch(instance, row, now) if judged else last.mismatch
     weighed = prices.weigh(instance, row)
@@ -61,7 +61,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
         weighed,
         status=storable(row.status, 40),
         intended=storable(row.intended, 40),
-        message=clean(row.message, 500),  # The host writes it, and knows the registry's login.
+        message=clean(row.message, 500),  # The host writes this text, and it may hold the registry's login.
         ssh_command=storable(row.ssh_command, 300),
         ssh_routes=row.ssh_routes,
         specs=row.specs._asdict() | {"host_id": row.host_id or 0, "geolocation": storable(row.location, 100)},
@@ -78,7 +78,7 @@ def shown(instance: Instance, row: vast.Instance, now: datetime) -> None:
 
 
 def absent(instance: Instance, now: datetime, *, confirmed: bool) -> None:
-    """A whole listing lacks it. It is `confirmed` once Vast.ai, asked for that id, has said that there is none."""
+    """Note that a whole listing lacks the instance. `confirmed` means that a look-up by its id found nothing either."""
     before = instance.life
     if instance.ours and after(before, Absent(confirmed), now).phase == Phase.GONE:
         ledger.accrue(instance, now)
@@ -127,7 +127,7 @@ def _claim(row: vast.Instance, namesake: Instance | None, now: datetime) -> Inst
 
 
 def _describe(instance: Instance, row: vast.Instance) -> None:
-    """For a rental that we did not make. Its first rows can be nearly empty."""
+    """Copy the details of a rental that we did not make. Its first rows can be nearly empty, so blanks are skipped."""
     if row.machine_id and row.machine_id != instance.machine_id:
         instance.machine = Machine.objects.get_or_create(id=row.machine_id)[0]
     instance.gpu_name = storable(row.gpu_name, 100) or instance.gpu_name
@@ -146,12 +146,14 @@ def _advance(instance: Instance, now: datetime) -> None:
         launch = instance.actions.filter(kind=Kind.LAUNCH, outcome__in=(Outcome.UNCONFIRMED, Outcome.FAILED))
         launch.update(outcome=Outcome.DONE, result=result, vast_id=instance.vast_id, updated_at=now)
     elif instance.ours and instance.phase == Phase.STOPPED:
-        # Also if it had stopped already when we asked, since that call may have failed.
+        # Settle the stop even if the instance had stopped before we asked, since our call may have failed.
         instance.settle(Kind.STOP, Outcome.DONE, "Vast.ai shows it stopped.", now)
 
 
 def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
-    """A host can extend a contract but not shorten it, so an earlier end is believed only once it has stood."""
+    """Update the contract's end. A host cannot shorten a contract, so an earlier end is believed only if it
+    persists.
+    """
     sooner = end and not (instance.ends_at and end >= instance.ends_at)
     instance.ends_sooner_since = (instance.ends_sooner_since or now) if sooner and instance.ours else None
     if not instance.ends_sooner_since or now - instance.ends_sooner_since > SECOND_THOUGHTS:
@@ -160,7 +162,8 @@ def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
 
 def _mismatch(instance: Instance, row: vast.Instance, now: datetime) -> str:
     agreed = instance.shown.risen_from or instance.dph
-    # One that we first see late may be working by now, so its price is doubted like any other's.
+    # Only a new rental's price can be a mismatch. One that we first see late may be working, so `prices.weigh` judges
+    # it.
     new = instance.shown.mismatch or now - instance.created_at < LOST_AFTER
     if new and row.dph and row.dph > agreed * PRICE_TOLERANCE:
         return f"it costs ${row.dph:.3f}/h, not ${agreed:.3f}/h"
@@ -176,6 +179,6 @@ def _book_traffic(instance: Instance, row: vast.Instance, now: datetime) -> None
     gigabytes = (row.downloaded_gb or 0) + (row.uploaded_gb or 0)
     hours = abs(now - (instance.shown_at or instance.created_at)) / ledger.HOUR
     new_gb = gigabytes * (1 - instance.bandwidth_dollars / traffic) if traffic else 0
-    # More than a link can carry is a broken counter. Booked, it would pass the budget and shed the fleet.
+    # More traffic than a link can carry means a broken counter. Booking it would break the budget and shed the fleet.
     if new_gb <= TRAFFIC_SLACK_GB + LINK_GB_PER_HOUR * min(hours, 1):
         ledger.meter(instance, row.id, traffic, now)

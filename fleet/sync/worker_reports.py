@@ -25,7 +25,7 @@ PROGRAMS = ("python3", "cuzk", "cuzk-bench", "curio")
 
 
 class BadReport(ValueError):
-    """The message says why."""
+    """The worker's report cannot be accepted. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +67,10 @@ def params_done(key: int, now: datetime) -> None:
 
 
 def bench_done(key: int, rate: float, now: datetime) -> bool:
-    """Whether it passed. The first result stands, so a worker cannot try until it is lucky. Raises BadReport."""
+    """Store the benchmark, and return whether it passed. Raises BadReport.
+
+    The first result stands, so a worker cannot try again until it is lucky.
+    """
     with _reporting(key) as (instance, _):
         most = MOST_RATE_PER_GPU * instance.num_gpus
         if not 0 <= rate <= most:
@@ -75,7 +78,7 @@ def bench_done(key: int, rate: float, now: datetime) -> bool:
         if instance.bench_rate is None and not is_killed(instance):
             instance.bench_rate = rate
             instance.min_rate = max(instance.asked_rate, current_policy().pass_mark(instance.dph))
-            # One that is proving already is judged by its output.
+            # An instance that is already proving is judged by its output instead.
             instance.bench_passed = bool(rate and rate >= instance.min_rate) or instance.proofs > 0
             instance.bench_done_at = now
             _reach(instance, Stage.BENCH_DONE, now)
@@ -85,14 +88,14 @@ def bench_done(key: int, rate: float, now: datetime) -> bool:
 
 
 def running(key: int, now: datetime) -> bool:
-    """False if it has been given up."""
+    """Note that the worker runs. Returns False if the instance has been given up."""
     with _reporting(key) as (instance, _):
         _reach(instance, Stage.RUNNING, now)
     return not is_killed(instance)
 
 
 def heartbeat(key: int, beat: Heartbeat, now: datetime) -> Orders:
-    # It changes only its own row. Waiting for the fleet's lock, heartbeats would take up all the web server's threads.
+    # Lock only this instance's row. If heartbeats waited for the fleet's lock, they would take up every web thread.
     with transaction.atomic():
         instance = Instance.objects.select_for_update(no_key=True).get(pk=key)
         if instance.phase not in ENDED:
@@ -125,7 +128,7 @@ def newest_allowed(policy: Policy) -> str:
 
 
 def own_versions() -> list[str]:
-    """Of the cluster's own nodes. Those before v1.28.1 publish none."""
+    """The Curio versions of the cluster's own nodes. Nodes before v1.28.1 publish none."""
     rented = Instance.objects.exclude(offer_id=None).exclude(curio_address=None).values("curio_address")
     own = Worker.objects.exclude(address__in=rented).filter(tasks__isnull=False)
     return list(own.values_list("version", flat=True))
@@ -151,16 +154,16 @@ def _reach(instance: Instance, stage: Stage, now: datetime) -> None:
 
 
 def _of_our_node(instance: Instance, beat: Heartbeat) -> Heartbeat:
-    """A dedicated rental has no say in what its node does."""
+    """Replaces what the heartbeat says of Curio with what we know, since a dedicated node runs on our host."""
     running = Node.objects.filter(instance=instance, running=True).exists()
     return replace(beat, curio_running=running, curio_version="", round_trip_ms=None)
 
 
 def _hear(instance: Instance, beat: Heartbeat, now: datetime) -> None:
     if _completed(beat.cuzk) > _completed(instance.cuzk) and beat.curio_running:
-        instance.proved_at = now  # A sign of proving that needs no word from Curio.
+        instance.proved_at = now  # This shows that it proves even when Curio cannot be read.
     report = replace(instance.report, curio_running=beat.curio_running, problem=storable(beat.problem, 500))
-    # Once it has benchmarked, its image has shown that it holds what it needs.
+    # A finished benchmark shows that the image has what it needs, so later claims of missing programs are ignored.
     lacks = [name for name in PROGRAMS if name in beat.lacks and instance.bench_rate is None]
     report = replace(report, lacks=lacks, params=beat.params and [name for name in PARAMS_GB if name in beat.params])
     if beat.cuzk:
@@ -171,7 +174,7 @@ def _hear(instance: Instance, beat: Heartbeat, now: datetime) -> None:
     if beat.round_trip_ms is not None and _note_round_trip(instance, beat.round_trip_ms, now):
         report = replace(report, round_trips=[*report.round_trips, beat.round_trip_ms][-ROUND_TRIPS:])
     if version := storable(beat.curio_version, 100):
-        # Once it runs, its migrations are applied, and there is nothing left to prevent.
+        # Once Curio runs, its migrations have been applied, so there is nothing left to refuse.
         allowed = "" if beat.curio_running else newest_allowed(current_policy())
         report = replace(report, curio_version=version, refusal=versions.refusal(version, allowed))
     instance.report, instance.report_at, instance.cuzk = report, now, beat.cuzk
