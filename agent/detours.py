@@ -22,16 +22,20 @@ from fleet.rules.state import FleetState, InstanceState
 from fleet.rules.steps import ADDS, REMOVES
 from fleet.snapshot import TAKEN
 
-ALERT = "detours"  # its key, and its source
+ALERT = "detours"  # the alert's key and source
 UNDONE, UNASKED, DEARER = "leaving releases undone", "rentals beyond the plan", "dearer offers than the plan's"
 HELD = "holds on your word"
-# Of what the rules alone would have spent. It is half of the quarter that we promise, since the count is an estimate.
+# The alert needs both this share of what the rules alone would have spent, and this many dollars. The share is half of
+# the quarter that we promise, since the count is an estimate.
 MOST_SHARE, LEAST_DOLLARS = 0.125, 0.5
 LONGEST_GAP, KEPT = timedelta(minutes=30), timedelta(days=31)
 
 
 def count(turn: Turn) -> None:
-    """Call as a cycle begins. What the plan still wants then was left undone since the last."""
+    """Book the cost of the model's choices since the last cycle. Call as a cycle begins.
+
+    Whatever the plan still wants at that point has been left undone since the last cycle.
+    """
     state, last = turn.state, Status.get().cycled_at
     hours = max(timedelta(), min(state.now - (last or state.now), LONGEST_GAP)) / HOUR
     savings, waiting = _savings(turn), bool(state.demand.waiting or state.demand.market_unseen)
@@ -55,7 +59,7 @@ def price_holds(turn: Turn) -> None:
 
 
 def note_launches(turn: Turn, before: FleetState, actions: Sequence[Action]) -> None:
-    """What each new rental costs beyond the offer that the rules alone would have taken."""
+    """Record how much more each new rental costs than the offer that the rules alone would have taken."""
     made = {action.instance_id: action for action in actions if action.kind == Kind.LAUNCH and action.outcome in TAKEN}
     if not (settings.MODEL and made):
         return
@@ -76,7 +80,7 @@ def note_launches(turn: Turn, before: FleetState, actions: Sequence[Action]) -> 
 
 
 def _savings(turn: Turn) -> dict[str, float]:
-    """By need, what taking its step would save an hour."""
+    """For each need, the dollars an hour that taking its step would save."""
     return {
         need_of(step): step.instance.billing - step.instance.disk_dph * (step.kind == Kind.STOP)
         for step in turn.steps
@@ -85,9 +89,10 @@ def _savings(turn: Turn) -> dict[str, float]:
 
 
 def _extras(state: FleetState, kept: list[InstanceState], releases: list[float]) -> float:
-    """Dollars an hour for what the model added beyond the plan. `releases` are those that the plan now first wants.
+    """Dollars an hour for the instances that the model added beyond the plan.
 
-    Once an extra works, it or another is released, so for each, one instance on its way out counts as the model's.
+    Once an extra instance works, the plan releases it or another. So for each extra that has finished booting, one
+    leaving instance counts as the model's. `releases` holds the hourly savings of the plan's new releases.
     """
     adds = Action.objects.filter(kind__in=ADDS, outcome__in=TAKEN, created_at__gt=state.now - 24 * HOUR).order_by("id")
     latest = {key: tuple(rest) for key, *rest in adds.values_list("instance", "actor", "cause", "decided_by")}

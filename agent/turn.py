@@ -23,12 +23,12 @@ logger = logging.getLogger(__name__)
 GROW = "grow"
 RULES = Asker(Actor.RULES)
 REPLANS = 2
-# Money, an unreadable listing and backoff: the next launch would fare no better.
+# The gate's rules on money, an unreadable listing and backoff. After such a refusal, the next launch would fail too.
 BARRING_RULES = (1, 3, 7)
 
 
 def need_of(step: Step) -> str:
-    """What a step is for. Offers come and go while the need stays."""
+    """The need that a step serves. A need keeps its name from cycle to cycle, while offers come and go."""
     return GROW if step.kind in ADDS or not step.instance else f"remove instance {step.instance.id}"
 
 
@@ -36,7 +36,8 @@ class Turn:
     def __init__(self, outside: Outside, held: Held, actions: list[Action]) -> None:
         self.outside, self.held, self.actions = outside, held, actions
         self.summary: Summary | None = None
-        self.client = model_client.Client(held.renew, outside.clock.sleep)  # Whatever it uses is counted to the cycle.
+        # The cycle is charged with all that this client uses.
+        self.client = model_client.Client(held.renew, outside.clock.sleep)
         self.search_error = ""
         self._offers: list[vast.Offer] | None = None
         self._browsed = False
@@ -47,7 +48,8 @@ class Turn:
         self.state = snapshot.load(self.outside.clock.now())
         self.plan = plan(self.state)
         wanted = self.plan.needs_offers or self.plan.browsing or self._browsed
-        self._browsed = self._browsed or self.plan.browsing  # A challenger that was shown stays for the whole turn.
+        # Keep browsing for the whole turn, so that a challenger that the model was shown stays in the plan.
+        self._browsed = self._browsed or self.plan.browsing
         if wanted and not self.state.policy.paused:
             self.plan = plan(self.state, self.offers())
             if self.search_error and self.plan.needs_offers:
@@ -65,7 +67,7 @@ class Turn:
 
     @property
     def steps(self) -> list[Step]:
-        """The plan, less what the monitor takes."""
+        """The plan's steps, without the urgent ones that the monitor takes."""
         return [step for step in self.plan.steps if not step.urgent]
 
     @property
@@ -100,7 +102,7 @@ class Turn:
         return self.actions[first:]
 
     def _take(self, steps: list[Step], asker: Asker, preface: str) -> bool:
-        """Whether other offers are worth a try."""
+        """Take the steps, and return whether one failed in a way that makes other offers worth a try."""
         barred = gone = False
         for step in steps:
             if barred and step.kind in ADDS:
@@ -111,7 +113,8 @@ class Turn:
             elif step.kind == Kind.START and action.outcome == Outcome.FAILED:
                 gone = True
             elif step.kind == Kind.LAUNCH and action.outcome == Outcome.FAILED:
-                # A machine that refuses is avoided for a while. If it is not, the trouble is our account's.
+                # A machine that refuses a launch gets avoided for a while. If this one was not, the trouble is our
+                # account's.
                 gone = True
                 state = snapshot.load(self.outside.clock.now())
                 barred = state.avoided.get(action.machine_id or 0, state.now) <= state.now

@@ -30,7 +30,7 @@ REMEDIES = {
     "42P01": "check that CURIO_DB_URL names Curio's database and schema",
     "42703": "this Curio release has a layout that Proofherd does not know; check both versions",
 }
-# A refused login carries no code, only text.
+# A refused login carries no error code, so it is recognised by its text.
 LOGIN_REFUSALS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf", "permission denied")
 
 
@@ -52,7 +52,7 @@ class Database(Protocol):
 
 
 class AnyTime(Loader):
-    """psycopg fails a whole query for one date that Python cannot hold, such as infinity."""
+    """Loads dates that Python cannot hold, such as infinity, for which psycopg would fail the whole query."""
 
     def load(self, data: Buffer) -> datetime:
         text = bytes(data).decode()
@@ -93,7 +93,7 @@ class Postgres:
         return self._run(lambda connection: connection.execute(sql, params or None).fetchall())
 
     def columns(self, table: str) -> frozenset[str]:
-        # Not information_schema, which hides a table that we lack the grant for.
+        # information_schema would hide a table that we lack the grant for, so ask the catalog.
         sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped"
         return frozenset(name for (name,) in self.query(sql, [table]))
 
@@ -124,7 +124,7 @@ class Postgres:
 
     def _connect(self) -> psycopg.Connection[Row]:
         if self._connection is None:
-            # No prepared statements: a migration would break them.
+            # Statements are not prepared, since a migration of Curio would break them.
             self._connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
             for kind in ("timestamp", "timestamptz"):
                 self._connection.adapters.register_loader(kind, AnyTime)

@@ -24,7 +24,7 @@ DRIVER_ONLY = re.compile(
     r"|pool_.*|(statement|description)_cache_.*|default_query_exec_mode"
 )
 HOST = re.compile(r"(?P<host>[\w.%-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]+))?")
-# The shortest login that leaves a sound remainder, so that a password may hold an unescaped @ or /.
+# The pattern takes the shortest login that leaves a valid remainder, so a password may hold an unescaped @ or /.
 URL = re.compile(
     r"postgres(?:ql)?://(?:(?P<login>.*?)@)??(?P<hosts>[^@/?]*)"
     r"(?:/(?P<name>[^@/?]*)/?)?(?:\?(?P<query>[\w-]+=.*|))?",
@@ -62,7 +62,7 @@ def clean_url(url: str) -> str:
         params["options"] = f"{params.get('options', '')} -csearch_path={schema}".strip()
     hosts = "" if params.get("host") and not parts["hosts"] else _hosts(parts["hosts"], "CURIO_DB_URL")
     user, _, password = (parts["login"] or "").partition(":")
-    if "\N{REPLACEMENT CHARACTER}" not in unquote(password):  # A % that cannot be an escape is part of it.
+    if "\N{REPLACEMENT CHARACTER}" not in unquote(password):  # A % that cannot be an escape is part of the password.
         password = unquote(password)
     cleaned = _url(unquote(user), password, hosts, unquote(parts["name"] or ""), params)
     try:

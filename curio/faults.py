@@ -76,7 +76,7 @@ PHRASES: tuple[tuple[Blame, tuple[str, ...]], ...] = (
 # Any gRPC peer can give these codes; they blame the machine only on a call to its own cuzk daemon.
 CUZK_CALL = "cuzk Prove RPC"
 CUZK_DOWN = ("code = Unavailable", "code = DeadlineExceeded")
-OUT_OF_REACH = (NO_DIAL, f"{CUZK_CALL}: {CUZK_DOWN[0]}")  # A dead cuzk and a cut link to it read alike.
+OUT_OF_REACH = (NO_DIAL, f"{CUZK_CALL}: {CUZK_DOWN[0]}")  # A dead cuzk and a cut link to it give the same errors.
 
 
 def blame(error_text: str) -> tuple[Blame | None, str]:

@@ -12,12 +12,12 @@ POST_SWITCHES = ("EnableWindowPost", "EnableWinningPost")
 
 @dataclass(frozen=True, slots=True)
 class Layers:
-    """Stacked on `base`. The layers hold secrets, and this does not."""
+    """The result of stacking a node's layers on `base`. The layers hold secrets, but this object holds none."""
 
     tasks: tuple[str, ...] = ()  # the proofs that they enable
-    post: tuple[str, ...] = ()  # the switches of PoSt that are on
-    cuzk: str = ""  # its address
-    missing: tuple[str, ...] = ()  # the titles that Curio lacks; with any, the rest says nothing
+    post: tuple[str, ...] = ()  # the PoSt switches that are on
+    cuzk: str = ""  # cuzk's address
+    missing: tuple[str, ...] = ()  # the layers that Curio lacks; if there are any, the other fields mean nothing
 
 
 def read(database: Database, titles: Sequence[str]) -> Layers:

@@ -22,7 +22,7 @@ def exist(database: Database) -> bool:
 
 
 def wallets(database: Database, paid_since: datetime | None = None) -> set[int]:
-    """The actor id of each that has been paid. With `paid_since`, it may leave out those not paid for a later job."""
+    """The actor ids of the wallets that have been paid. With `paid_since`, those with no later job may be left out."""
     if paid_since and database.columns("pg_yb_catalog_version"):
         # YugabyteDB hashes provider_id, so there the search below reads every row.
         payee = f"SELECT provider_id FROM {TABLE} p WHERE p.request_cid = q.request_cid AND provider_id >= 0 LIMIT 1"
@@ -35,7 +35,7 @@ def wallets(database: Database, paid_since: datetime | None = None) -> set[int]:
 
 
 def latest(database: Database, wallet: int, low: int, high: int, most: int) -> list[Row]:
-    """The last rows among these nonces, both included, in rising order."""
+    """The last `most` rows with nonces from `low` to `high` inclusive, in rising order."""
     rows = database.query(
         f"SELECT payment_nonce, payment_cumulative_amount, created_at FROM {TABLE} "
         "WHERE provider_id = %s AND payment_nonce BETWEEN %s AND %s ORDER BY payment_nonce DESC LIMIT %s",
@@ -45,7 +45,7 @@ def latest(database: Database, wallet: int, low: int, high: int, most: int) -> l
 
 
 def settlement(database: Database, wallet: int) -> tuple[int, datetime] | None:
-    """The latest: the nonce that it was for, and when."""
+    """The nonce and the time of the wallet's latest settlement."""
     rows = database.query(
         f"SELECT payment_nonce, settled_at FROM {SETTLEMENTS} "
         "WHERE provider_id = %s AND payment_nonce >= 0 ORDER BY payment_nonce DESC LIMIT 1",

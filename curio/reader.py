@@ -24,16 +24,16 @@ from curio.types import (
 )
 
 CORE_TABLES = ("harmony_machines", "harmony_task", "harmony_task_history")
-FUTURE_SLACK = timedelta(minutes=2)  # rows dated further ahead count when their time comes
+FUTURE_SLACK = timedelta(minutes=2)  # Rows dated further ahead than this count only when their time comes.
 SLOW_CLOCK_SLACK = timedelta(minutes=15)  # a worker's slow clock can end a task before it was posted
-MOST_SKEW = timedelta(minutes=90)  # past this, busy workers and steady demand could look idle
-# Dates are held between these, so that no sum overflows. A worker's clock may well say 1970.
+MOST_SKEW = timedelta(minutes=90)  # With clocks further apart, busy workers and steady demand could look idle.
+# Dates are clamped to this range, so that no sum overflows. A worker's clock may well say 1970.
 EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
-MOST_AHEAD = timedelta(minutes=10)  # for a date that the database itself wrote
+MOST_AHEAD = timedelta(minutes=10)  # how far ahead a date that the database itself wrote may lie
 DAY = timedelta(days=1)
 MAX_ERROR_LENGTH = 500
 IDS_PER_QUERY = 500
-# Filecoin mainnet. Test networks began later, so there every sector counts as due.
+# The start of Filecoin's mainnet. Test networks began later, so on them every sector counts as due.
 GENESIS = datetime(2020, 8, 24, 22, tzinfo=UTC)
 EPOCH = timedelta(seconds=30)
 SEED_CONFIDENCE_EPOCHS = 3
@@ -117,7 +117,7 @@ class Reader:
         return Counter(dict(self.database.query(sql, tasks))) + Counter(work.task for work in taskless)
 
     def stuck(self, now: datetime, tasks: Sequence[str]) -> Counter[str]:
-        """How many own sectors have used up their attempts at each of these."""
+        """How many own sectors have used up their attempts at each of these tasks."""
         return self._sectors(now, tasks)[1]
 
     def attempts(self, since: datetime, until: datetime | None = None, *, address: str | None = None) -> list[Attempt]:
@@ -148,7 +148,9 @@ class Reader:
         return [_attempt(row) for row in rows]
 
     def _tasks(self, names: Sequence[str], now: datetime, skew: timedelta) -> list[Task]:
-        """Owned tasks of any kind, and pending ones of the kinds named. One query, as tasks move between the two."""
+        """Owned tasks of any kind, and pending ones of the named kinds. One query reads both, since tasks
+        change state.
+        """
         retries = "retries" if "retries" in self.database.columns("harmony_task") else "0"
         rows = self.database.query(
             f"SELECT id, name, owner_id, posted_time, update_time, {retries} FROM harmony_task "
@@ -173,7 +175,9 @@ class Reader:
         return [_node(row, now, skew) for row in rows]
 
     def _arrivals(self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta) -> tuple[int, ...]:
-        """Each task once, finished or not. The database counts them, since a busy cluster has many thousands."""
+        """How many tasks arrived in each bucket, each counted once. The database counts, since there may be
+        thousands.
+        """
         since, buckets = now - lookback, range(lookback // BUCKET)
         if not buckets:
             return ()
@@ -212,7 +216,7 @@ class Reader:
             if task in names and (present := self.database.columns(table)):
                 due += " AND NOT failed" * ("failed" in present)
                 link = link if link in present else "CAST(NULL AS bigint)"
-                # One whose task has used up its attempts still names that task, and never gets another.
+                # A sector whose task has used up its attempts still names that deleted task, and never gets another.
                 rows = self.database.query(
                     f"SELECT sp_id, sector_number, {link}, {link} NOT IN (SELECT id FROM harmony_task) "
                     f"FROM {table} WHERE {due}"
@@ -246,7 +250,7 @@ def _workers(nodes: list[Worker], tasks: list[Task]) -> tuple[Worker, ...]:
     for task in tasks:
         if task.owner in address_of:
             owned[address_of[task.owner]].append(task)
-    # Of those that share an address, the last heard from stays.
+    # Of the nodes that share an address, keep the one that was heard from last.
     latest = {node.address: node for node in sorted(nodes, key=lambda node: (node.last_contact, node.id))}
     return tuple(
         replace(
@@ -263,7 +267,7 @@ def _attempt(row: Row) -> Attempt:
     party, cause = (None, "") if ok else blame(error or "unspecified error")
     text = (error or "")[:MAX_ERROR_LENGTH]
     start, end = utc(start), utc(end)
-    # If one date is nonsense its length is unknown. The end stays, since rows are found and forgotten by it.
+    # If either date is nonsense, the attempt gets no length. The end is kept, since rows are found and forgotten by it.
     start = start if abs(end - start) <= DAY else end
     return Attempt(id_, task_id, task, address, start, end, bool(ok), text, party, cause)
 
@@ -286,7 +290,7 @@ def _sensible(moment: datetime, latest: datetime, skew: timedelta = timedelta())
 
 
 def atto(text: object) -> int | None:
-    """Curio writes money as decimal text, which passes 64 bits."""
+    """Parses an amount of attoFIL. Curio writes it as decimal text, since it can exceed 64 bits."""
     return int(text) if isinstance(text, str) and re.fullmatch(r"\s*[0-9]{1,40}\s*", text) else None
 
 

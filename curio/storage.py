@@ -9,7 +9,7 @@ from curio.reader import utc
 TASK = "StorageMetaGC"
 TABLE = "sector_path_url_liveness"
 DELETED_AFTER = timedelta(minutes=126)
-# A run's row is dated by the node's clock, and the failure that it found by the database's.
+# Slack between two clocks: a run is dated by the node's, and the failure that it found by the database's.
 RUN_SLACK = timedelta(minutes=10)
 LONGEST_SEARCH = timedelta(days=30)
 
@@ -21,7 +21,7 @@ class FailingUrl(NamedTuple):
 
 
 def failing_urls(database: Database) -> list[FailingUrl]:
-    """The longest failing first. Raises CurioError."""
+    """The storage URLs that are failing, the longest failing first. Raises CurioError."""
     if not database.columns(TABLE):
         return []
     rows = database.query(

@@ -9,7 +9,7 @@ from curio.reader import CORE_TABLES
 
 
 def writable_tables(database: Postgres) -> list[str]:
-    """Those beside Curio's history that this login may change."""
+    """The tables in Curio's schema that this login may change."""
     rows = database.query(
         "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') "
         "AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('harmony_task_history')) "
@@ -37,7 +37,7 @@ def has_history_before(database: Database, moment: datetime) -> bool:
 
 
 def task_names(database: Database, since: datetime) -> set[str]:
-    """Of any kind: those that are queued, and those that ended since then."""
+    """The names of all tasks that are queued or have ended since then, whether or not they are proofs."""
     sql = "SELECT name FROM harmony_task UNION SELECT name FROM harmony_task_history WHERE work_end >= %s"
     return {name for (name,) in database.query(sql, [since])}
 

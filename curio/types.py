@@ -8,19 +8,19 @@ from enum import StrEnum
 PROOF_TASKS = ("PSProve", "PoRep", "UpdateProve")
 MARKET_TASK = "PSProve"
 SNAP_UNITS = 1.6  # The market's weight of a Snap proof. A PoRep is one unit.
-ATTO = 10**18  # in a FIL
+ATTO = 10**18  # attoFIL in one FIL
 # Deadline-bound work, which is never interrupted.
 PROTECTED_TASKS = ("WdPost", "WinPost", "WdPostSubmit", "WdPostRecover", "SendMessage")
 # Nodes beat every 60 s; two missed beats and some slack.
 HEARTBEAT_FRESH = timedelta(minutes=3)
 BUCKET = timedelta(minutes=5)
-NEVER = datetime(2000, 1, 1, tzinfo=UTC)  # stands for a date of the database's that makes no sense
+NEVER = datetime(2000, 1, 1, tzinfo=UTC)  # stands in for a date in Curio's database that makes no sense
 
 
 class Blame(StrEnum):
     MACHINE = "machine"
-    BAD_PROOF = "bad_proof"  # the machine's, unless the task fails elsewhere too
-    NETWORK = "network"  # the market's, unless only one worker sees it
+    BAD_PROOF = "bad_proof"  # the machine's fault, unless the task fails elsewhere too
+    NETWORK = "network"  # the market's fault, unless only one worker sees it
     INPUT = "input"
     CLUSTER = "cluster"
     UNKNOWN = "unknown"
@@ -28,7 +28,7 @@ class Blame(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Worker:
-    """A Curio node. Of several rows with one address, the one heard from last, owning the tasks of all."""
+    """A Curio node. Rows that share an address are merged: the one heard from last gets the tasks of all."""
 
     id: int
     address: str
@@ -40,7 +40,7 @@ class Worker:
     cordoned: bool = False
     owned: Mapping[str, int] = field(default_factory=dict)  # task name: count, for every kind of task
     proof_ids: tuple[int, ...] = ()  # the proof tasks that it owns
-    false_contact: datetime | None = None  # its row's date, if that makes no sense
+    false_contact: datetime | None = None  # the heartbeat's date in the row, kept only if it makes no sense
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +66,8 @@ class Market:
     unsubmitted: int = 0  # queue rows not yet submitted, computed or not
     wallet: str = field(default="", compare=False)
     ask: int | None = field(default=None, compare=False)  # attoFIL per unit; None if it is not a number
-    submitted_1h: int = field(default=0, compare=False)  # of the jobs obtained in the last hour
-    challenges_1h: int = field(default=0, compare=False)  # those of them that were unpaid
+    submitted_1h: int = field(default=0, compare=False)  # how many of the jobs obtained in the last hour were submitted
+    challenges_1h: int = field(default=0, compare=False)  # how many of those were unpaid challenges
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ class Queued:
     name: str  # unique, and fit to show
     task: str
     posted: datetime | None = None  # None for a sector
-    mark: str = ""  # changes whenever it is claimed or tried
+    mark: str = ""  # changes whenever the task is claimed or tried
 
 
 @dataclass(frozen=True, slots=True)

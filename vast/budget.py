@@ -9,9 +9,9 @@ from typing import Protocol
 from vast.errors import QuotaExceeded
 
 DAILY_ROWS = 20_000
-BURST_ROWS = 1_000  # free from midnight on
+BURST_ROWS = 1_000  # available from midnight on
 RESERVE_ROWS = 500  # only for urgent searches
-# The rest comes free evenly. 64 rows every 5 minutes make 18,432.
+# The rest becomes available evenly through the day. That covers 64 rows every 5 minutes, which make 18,432.
 SPREAD_ROWS = DAILY_ROWS - BURST_ROWS - RESERVE_ROWS
 DAY = timedelta(days=1)
 

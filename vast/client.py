@@ -73,7 +73,7 @@ class Client:
             raise VastError(f"A search can ask for 1 to {MAX_SEARCH_ROWS:,} offers, not {limit}.")
         controls = {"type": "on-demand", "order": _order(order), "limit": limit, "allocated_storage": disk_gb}
         body = {**with_defaults(query).filters, **controls}
-        if "id" in body:  # A filter on `id` finds nothing.
+        if "id" in body:  # Vast.ai finds nothing for a filter on `id`.
             body["ask_contract_id"] = body.pop("id")
         self._session.check_settings()
         self.budget.take(limit, self._clock.now(), urgent=urgent)
@@ -120,9 +120,9 @@ class Client:
         raise Unclear(f"Offer {offer_id} may have been rented: Vast.ai gave no clear answer ({detail}).", instance_id)
 
     def instances(self, *, page_rows: int = PAGE_ROWS) -> list[Instance]:
-        """Every instance on the account. A listing that may lack one raises."""
+        """Every instance on the account. Raises VastError if the listing may be incomplete."""
         params = {"limit": page_rows, "order_by": json.dumps([{"col": "id", "dir": "asc"}])}
-        for _ in range(2):  # an instance that leaves between two pages upsets the count once
+        for _ in range(2):  # Try twice, since an instance that leaves between two pages upsets the count.
             found, total = self._pages("list instances", "list", LIST_PATH, params, "instances", "total_instances")
             by_id = {instance.id: instance for instance in _parsed("list instances", self._instance, found)}
             if len(by_id) >= total:
@@ -133,13 +133,13 @@ class Client:
         return rows.parse_instance(row, self._clock.now())
 
     def count_instances(self) -> int | None:
-        """The total that a page of one row claims, if any."""
+        """The number of instances that Vast.ai states on a page of one row, or None if it states none."""
         reply = self._session.call("count instances", "list", "GET", LIST_PATH, params={"limit": 1})
         total = rows.number(reply.get("total_instances"))
         return None if total is None else int(total)
 
     def show(self, instance_id: int) -> Instance | None:
-        """None only when Vast.ai says that the instance does not exist."""
+        """The instance, or None only when Vast.ai says that it does not exist."""
         doing = f"read instance {instance_id}"
         reply = self._session.call(doing, "show", "GET", f"/api/v0/instances/{instance_id:d}/")
         row = (reply.body or {}).get("instances", {})
@@ -192,18 +192,18 @@ class Client:
         return credit or min(balance or 0.0, 0.0)
 
     def account_id(self) -> int:
-        """Whose key this is."""
+        """The id of the account that the key belongs to."""
         reply = self._session.call("read the account's id", "account", "GET", "/api/v0/users/current/")
         if not isinstance(found := reply.get("id"), int) or not 0 < found < 2**63:
             raise VastError("Could not read the account's id: the reply has none.")
         return found
 
     def charges(self, since: datetime, until: datetime) -> list[Charge]:
-        """One running total per instance: replace earlier figures, do not add to them."""
+        """One running total per instance. These replace earlier figures, and must not be added to them."""
         filters = {"day": _span(midnight(since), until), "type": {"in": ["instance"]}}
         charges = self._billing("read the charges", "charges", "/api/v0/charges/", filters, 500, rows.parse_charge)
         totals: dict[int, Charge] = {}
-        # An instance has one row, or one for each day. A row that comes twice has grown in between.
+        # An instance has one row, or one for each day. If a row comes twice, the later copy has the newer total.
         for row in {(row.instance_id, row.start): row for row in charges}.values():
             totals[row.instance_id] = _added(totals[row.instance_id], row) if row.instance_id in totals else row
         return list(totals.values())
@@ -270,7 +270,7 @@ def _check_create(doing: str, sized: Mapping[str, str], disk_gb: float) -> None:
 
 
 def with_defaults(query: Query) -> Query:
-    """Add each default on which the query is silent."""
+    """The query with the default filter added for each field that it does not mention."""
     named = query.wildcards | {condition.name for condition in query.conditions}
     if "verification" in named:
         named |= {"verified"}
@@ -288,7 +288,7 @@ def _order(order: str) -> list[tuple[str, str]]:
 
 
 def _sorted(offers: Iterable[Offer], keys: list[tuple[str, str]]) -> list[Offer]:
-    """Offers that lack a field come last, whichever its direction."""
+    """Sorts offers by the keys. Those that lack a field come last, in either direction."""
     result = sorted(offers, key=lambda offer: offer.id)
     for name, direction in reversed(keys):
         pairs = [(fields.read(offer, name), offer) for offer in result]

@@ -24,7 +24,7 @@ class GpuTaken(VastError):
 
 
 class InstanceGone(VastError):
-    """Vast.ai says in so many words that there is no such instance."""
+    """Vast.ai says explicitly that there is no such instance."""
 
 
 class RateLimited(VastError):

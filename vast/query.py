@@ -70,12 +70,12 @@ class Query:
     """Conditions that must all hold. `Query()` matches every offer."""
 
     conditions: tuple[Condition, ...] = ()
-    wildcards: frozenset[str] = frozenset()  # fields set to `any`, which lifts a search's default for them
-    conflict: str = ""  # why the conditions of its text cannot all hold
+    wildcards: frozenset[str] = frozenset()  # fields set to `any`, which turns off a search's default filter on them
+    conflict: str = ""  # why the typed conditions cannot all hold
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises QueryError, also for text longer than MAX_LENGTH.
+        """Parse a query. Raises QueryError, also for text longer than MAX_LENGTH.
 
         Text with a `conflict` is read as Vast.ai's CLI reads it: the last of each field and operator counts.
         """
@@ -107,7 +107,9 @@ class Query:
 
     @property
     def filters(self) -> dict[str, dict[str, Any]]:
-        """The wire form. It has room for one value per field and operator, so it carries the tighter of two."""
+        """The filters as Vast.ai takes them. Each field and operator has room for one value, so the tighter one is
+        sent.
+        """
         wire: dict[str, dict[str, Any]] = {}
         unequal = Counter(c.name for c in self.conditions if c.op == "neq")
         for c in self.conditions:
@@ -138,7 +140,7 @@ class Query:
 
 
 def _can_hold(same: list[Condition]) -> bool:
-    """Whether some value meets all these conditions on one field. If one does, so does one at or beside a bound."""
+    """Whether some value meets all these conditions on one field. Only values at or beside a bound need trying."""
     listed = next((c.values for c in same if c.op in ("eq", "in")), None)
     tried = listed or (near for c in same for value in set(c.values) for near in _around(c.name, value))
     return len(same) == 1 or any(all(c.holds(value) for c in same) for value in tried)

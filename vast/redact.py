@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 HIDDEN = "[hidden]"
-SHORT = 8  # a shorter value is hidden only where it stands alone, or "1" would eat every number
+SHORT = 8  # A shorter secret is hidden only where it stands alone, or "1" would be hidden in every number.
 FRAGMENT = re.compile(rf"[\w+/-]{{{SHORT},}}")
 MAX_LINE = 300
 

@@ -27,7 +27,7 @@ MAX_QUOTED = 100_000  # more than any request that an error could echo
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    status: int = 0  # 0: none came
+    status: int = 0  # 0 if no reply came
     body: Mapping[str, Any] | None = field(default=None, repr=False)  # None unless it was a JSON object
     text: str = field(default="", repr=False)  # the error's own words, not yet redacted
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -43,7 +43,7 @@ class Reply:
             words = (body.get(key) for key in ("error", "msg", "message", "detail"))
             text = ": ".join(word for word in words if isinstance(word, str) and word)
             return cls(response.status_code, body, text, response.headers)
-        # Broken JSON may hold secrets that we have never seen, and HTML says nothing.
+        # Only plain text is quoted: broken JSON may hold secrets that we have never seen, and HTML says nothing.
         quotable = not response.is_success and not any(mark in response.text for mark in "{<")
         return cls(response.status_code, None, response.text if quotable else "", response.headers)
 

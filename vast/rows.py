@@ -52,7 +52,7 @@ def _amount(value: object, most: float, divisor: float = 1) -> float | None:
 
 
 def _price(value: object, most: float = MOST_DOLLARS) -> float | None:
-    """However high, it stays high. Taken for unknown, it would look free and raise no alert."""
+    """A price, capped at `most`. An absurd one is not taken for unknown, or it would look free and raise no alert."""
     found = _amount(value, math.inf)
     return found and min(found, most)
 
@@ -67,7 +67,9 @@ def _text(value: object) -> str:
 
 
 def _storable(value: Any, depth: int) -> Any:
-    """An offer's whole row is kept, and a host writes parts of it. What no database would take becomes null."""
+    """Replaces what no database would store with null. An offer's whole row is kept, and its host writes
+    parts of it.
+    """
     match value:
         case dict():
             return {_text(key): _storable(item, depth - 1) for key, item in value.items()} if depth else None
@@ -107,7 +109,8 @@ def parse_offer(row: object) -> Offer:
     row = _mapping(row)
     offer_id, machine_id, num_gpus = identifier(row.get("id")), identifier(row.get("machine_id")), _gpus(row)
     gpu_name, dph = _text(row.get("gpu_name")), _price(row.get("dph_total"))
-    dph = dph if dph and dph >= LEAST_DPH else None  # A price by the second would win every ranking.
+    # A price this low is probably per second, and would win every ranking.
+    dph = dph if dph and dph >= LEAST_DPH else None
     if not (offer_id and machine_id and num_gpus and gpu_name and dph):
         needed = {"id": offer_id, "machine_id": machine_id, "num_gpus": num_gpus, "gpu_name": gpu_name}
         missing = [key for key, value in {**needed, "dph_total": dph}.items() if not value]
@@ -135,7 +138,9 @@ def parse_offer(row: object) -> Offer:
 
 
 def _ssh_routes(row: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
-    """Direct if port 22 is mapped, then by proxy. They go into command lines, so both parts are checked."""
+    """The direct route if port 22 is mapped, then the proxy's. They go into command lines, so host and port are
+    checked.
+    """
     bindings = _list(_mapping(row.get("ports")).get("22/tcp"))
     if bindings and (port := identifier(_mapping(bindings[0]).get("HostPort"))):
         with suppress(ValueError):
@@ -146,14 +151,16 @@ def _ssh_routes(row: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
 
 
 def _status_message(row: Mapping[str, Any]) -> str:
-    """Docker's errors can quote the container's environment."""
+    """Vast.ai's status message without secrets. Docker's errors can quote the container's environment."""
     values = [pair[-1] for pair in _list(row.get("extra_env")) if _list(pair)]
     text = _text(row.get("status_msg"))
     return redact(text, [v for v in values if isinstance(v, str) and len(v) >= SHORT] + NAMED_SECRET.findall(text))
 
 
 def _specs(row: Mapping[str, Any]) -> Specs:
-    """Its two texts are taken only in their proper forms, so neither can carry a secret."""
+    """The rental's hardware. The driver's version and the IP address must be well formed, so neither can
+    hold a secret.
+    """
 
     def figure(key: str, most: float) -> float:
         return _amount(row.get(key), most) or 0.0
@@ -187,7 +194,7 @@ def parse_instance(row: object, now: datetime | None = None) -> Instance:
         raise ValueError("an instance has no id")
     started_at, routes = _time(row.get("start_date")), tuple(_ssh_routes(row))
     if now and started_at and started_at - now > timedelta(days=1):
-        started_at = None  # No rent would be booked until then.
+        started_at = None  # With a start in the future, no rent would be booked until then.
     return Instance(
         id=instance_id,
         label=_text(row.get("label")),

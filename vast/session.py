@@ -29,7 +29,7 @@ GAPS = {
 }
 ATTEMPTS = 3
 FIRST_BACKOFF = 1.0
-LONGEST_WAIT = 30.0  # asked to wait longer, we leave it to the next pass
+LONGEST_WAIT = 30.0  # If Vast.ai asks us to wait longer, the call is left to the next pass.
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
 
 DOWNLOAD_ATTEMPTS = 30
@@ -69,7 +69,7 @@ class Session:
             raise VastError("VAST_URL must be an address that starts with https:// or http://.")
 
     def send(self, endpoint: str, method: str, path: str, **request: Any) -> Reply:
-        """Exactly one attempt. The gap counts from the last reply, so network delay cannot shorten it."""
+        """Make one attempt. The gap between calls counts from the last reply, so network delay cannot shorten it."""
         self.check_settings()
         try:
             headers = {"Authorization": f"Bearer {self._key}"}
@@ -90,7 +90,9 @@ class Session:
                 self._last[endpoint] = self._clock.now()
 
     def retrying(self, endpoint: str, method: str, path: str, *, idempotent: bool = True, **request: Any) -> Reply:
-        """The last of a few attempts. A call that is not idempotent is repeated only if it surely did nothing."""
+        """Try a few times, and return the last reply. A call that is not idempotent is repeated only if it
+        did nothing.
+        """
         reply = self.send(endpoint, method, path, **request)
         for attempt in range(ATTEMPTS - 1):
             passing = reply.too_frequent or not reply.status or reply.status >= 500

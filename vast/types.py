@@ -26,7 +26,7 @@ class Offer:
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     cpu_cores: float | None = None  # this offer's share of the host's vCPUs
     compute_cap: float | None = None  # times 100
-    direct: bool = False  # it has an open port, so SSH need not pass through Vast.ai's proxy
+    direct: bool = False  # The offer has an open port, so SSH need not pass through Vast.ai's proxy.
 
 
 class Specs(NamedTuple):

@@ -21,13 +21,15 @@ BENCH_PROOFS, BENCH_AT_ONCE, BENCH_TRIES = 12, 4, 3
 
 
 def progress_of(size: int) -> float:
-    """The full size is an estimate, so near it this still grows with each byte, and never reaches 1."""
+    """The share of the download that is done. The full size is an estimate, so the share approaches 1 but never gets
+    there.
+    """
     share = size / PARAMS_BYTES
     return share if share <= NEARLY else 1 - (1 - NEARLY) * NEARLY / share
 
 
 def hourly_rate(lines: Iterable[str]) -> float | None:
-    """None unless every proof succeeded: cuzk-bench exits with 0 either way. Its own figure is per minute."""
+    """Proofs per hour from cuzk-bench's output, or None unless every proof succeeded. It exits with 0 either way."""
     summary = "\n".join(lines).partition("=== Batch Summary ===")[2]
     failed = re.search(r"^failed:\s+(\d{1,9})\b", summary, re.MULTILINE)
     rate = re.search(r"^throughput:\s+(\d{1,9}\.\d+) proofs/min", summary, re.MULTILINE)
@@ -90,7 +92,9 @@ class Boot:
             yield
 
     def _benchmark(self) -> Generator[None, None, float]:
-        """One bad proof should not cost a host its rental, so 0 comes only after several tries."""
+        """Run the benchmark and return its rate. It is tried several times, so one bad proof does not cost
+        the rental.
+        """
         for _ in range(BENCH_TRIES):
             # The first proof loads the parameters, and is not timed.
             if (yield from self._batch(1, 1)) and (rate := (yield from self._batch(BENCH_PROOFS, BENCH_AT_ONCE))):
@@ -110,7 +114,7 @@ class Boot:
 
 
 def _usage(folder: Path) -> tuple[int, float]:
-    """Bytes on disk, and the last write. A parallel download makes sparse files, whose length says nothing."""
+    """The folder's bytes on disk and its last write. Blocks are counted, since parallel downloads make sparse files."""
     size, written = 0, 0.0
     for path in folder.rglob("*"):
         with suppress(OSError):

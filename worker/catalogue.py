@@ -23,7 +23,7 @@ class File:
     name: str
     source: str  # a cid at the gateway, or a whole URL
     digest: str  # the first 16 bytes of BLAKE2b-512; with none, the file need only be JSON
-    size: int = MIB  # roughly: it weighs the file's part in the progress
+    size: int = MIB  # a rough size, used only to weigh the file's part in the progress
 
 
 SETS = {
@@ -50,7 +50,7 @@ SETS = {
 
 
 def sets(other: str) -> dict[str, list[File]]:
-    """`other` may name a JSON file of the same shape, which replaces them all. Tests use it."""
+    """The sets of files. `other` may name a JSON file of the same shape that replaces them, as tests do."""
     if not other:
         return SETS
     return {name: [File(**file) for file in files] for name, files in json.loads(Path(other).read_text()).items()}

@@ -32,7 +32,7 @@ class Child:
 
     @property
     def started(self) -> bool:
-        """As of the last look. Any thread may ask."""
+        """Whether the program was running when last checked. Any thread may ask."""
         return self._process is not None
 
     def running(self) -> bool:
@@ -44,7 +44,7 @@ class Child:
         return self.started
 
     def start(self, *command: str) -> bool:
-        """Whether this call started it. It does not while it runs, or while it waits out a failure."""
+        """Start the program, unless it is running or waiting after a failure. Returns whether this call started it."""
         if self.running() or time.monotonic() < self._not_before:
             return False
         self.started_at, self.code, self.tail = time.monotonic(), None, deque(maxlen=TAIL_LINES)
@@ -83,7 +83,7 @@ class Child:
         self._log.write(failure)
 
     def _clear(self, process: "subprocess.Popen[bytes]") -> None:
-        _signal(process.pid, signal.SIGKILL)  # Its own children too, such as aria2c.
+        _signal(process.pid, signal.SIGKILL)  # Kill its children too, such as aria2c.
         process.wait()
         if self._reader:
             self._reader.join(self._settings.timing.stop)
@@ -99,7 +99,7 @@ class Child:
 
 
 def end_leftovers(home: Path) -> None:
-    """End what a killed supervisor left running. Birth times tell a reused id, and a restarted container."""
+    """End what a killed supervisor left running. Start times reveal a reused process id, or a restarted container."""
     for note in sorted(home.glob("*.child")):
         with suppress(ValueError):
             pid, birth, container = note.read_text().split(",")

@@ -16,7 +16,7 @@ class Colocated(Supervisor):
         super().__init__(settings, log)
         self.tunnel = Tunnel(settings, log, self.manager)
         self.node = Node(settings, log, self.state, self.cuzk)
-        # Curio needs cuzk and the tunnel to the end.
+        # Curio is stopped first, since it needs cuzk and the tunnel to the end.
         self.children = [self.node.command, self.node.child, *self.children, self.tunnel.child]
         self._errand = self.node.learn_version()
         self._began, self._order, self._refusal, self._said_running = time.monotonic(), "", "", False

@@ -21,9 +21,9 @@ AFRESH = "The conversation began again here, since the provider's content filter
 
 
 def cut_point(messages: Sequence[Message], keep: int, most: int) -> int:
-    """How many to fold so that about `keep` tokens stay. A call stays with its results.
+    """How many messages to fold so that about `keep` tokens remain. A call is never parted from its results.
 
-    The last exchange stays even if it is longer, so long as it can be squeezed into `most`.
+    The last exchange remains even if it is longer, so long as it can be squeezed into `most`.
     """
     point, total = len(messages), 0
     for index in reversed(range(len(messages))):
@@ -38,7 +38,7 @@ def cut_point(messages: Sequence[Message], keep: int, most: int) -> int:
 
 
 def fold(model: Model, earlier: Compaction | None, rows: Sequence[Row], room: int, now: datetime) -> Compaction:
-    """`room` is the tokens that a request has for the whole conversation."""
+    """Fold these rows into the running summary. `room` is the tokens that a request has for the whole conversation."""
     through = (rows[-1].place if rows else earlier and earlier.through) or 0
     most, kept, error = min(RUNNING_SUMMARY, room // 6), earlier.text if earlier else "", ""
     part = most // PARTS
@@ -50,7 +50,7 @@ def fold(model: Model, earlier: Compaction | None, rows: Sequence[Row], room: in
             text = f"{kept}\n{_summarise(model, '', rows, part, room)}" if rows else kept
     except ModelError as failure:
         error = str(failure)
-        # This may run one part over, until the next fold tries the model again.
+        # The summary may now be one part too long, until the next fold tries the model again.
         text = f"{tokens.cut(kept, most)}\n{_digest(rows, part)}"
     since = Compaction.objects.filter(text=AFRESH).values_list("through", flat=True).first() or 0
     said = Row.objects.filter(voice=Voice.OPERATOR, place__gt=since, place__lte=through).order_by("place")
@@ -64,7 +64,7 @@ def _summarise(model: Model, earlier: str, rows: Sequence[Row], most: int, room:
     earlier = tokens.cut(earlier, room // 3)
     lines, left = [_line(row) for row in rows], room - tokens.count(earlier)
     if len(lines) * 2 * tokens.SHORTEST > left:
-        # The oldest lines would go. Routine news goes before anything that the model or an operator said.
+        # Not every line fits, so drop routine news first, and keep what the model and operators said.
         lines = [_line(row) for row in rows if row.voice in (Voice.MODEL, Voice.OPERATOR)] or lines
     transcript = tokens.fit(lines, left)
     reply = model(prompt.folding(earlier, transcript, most // TOKENS_PER_WORD), [])
@@ -79,6 +79,6 @@ def _line(row: Row) -> str:
 
 
 def _digest(rows: Sequence[Row], most: int) -> str:
-    """What the model said and asked for, or failing that, what it was told."""
+    """A summary made by code: what the model said and asked for, or failing that, what it was told."""
     chosen = [row for row in rows if row.voice == Voice.MODEL] or rows
     return f"{DIGEST}\n{tokens.fit([_line(row) for row in chosen], most - tokens.count(DIGEST))}"

@@ -1,4 +1,4 @@
-"""Each cycle's short account, in code's words, of what changed and how earlier actions turned out."""
+"""Each cycle's short account, written by code, of what changed and how earlier actions turned out."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -17,7 +17,7 @@ LATELY = timedelta(hours=3)
 
 
 def give(turn: Turn, facts: dict[str, str], cycle: Cycle | None = None, remarks: Sequence[str] = ()) -> None:
-    """Adds nothing if there is nothing to tell. What does not fit is told in the next."""
+    """Add the account to the conversation, if there is anything to tell. What does not fit waits for the next one."""
     now, told = turn.state.now, set(Memory.get().told)
     known = facts | _outcomes(turn)
     new = [key for key in known if key not in told]
@@ -30,7 +30,7 @@ def give(turn: Turn, facts: dict[str, str], cycle: Cycle | None = None, remarks:
 
 
 def _outcomes(turn: Turn) -> dict[str, str]:
-    """Worth knowing, but not worth a call."""
+    """Outcomes that the model should know of, but that do not justify calling it."""
     since, known = turn.state.now - LATELY, {}
     for action in Action.objects.filter(updated_at__gt=since).order_by("id"):
         known[f"action {action.pk} {action.outcome}"] = f"Action {action.pk}, {action_line(action)}"

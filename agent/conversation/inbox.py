@@ -20,8 +20,8 @@ from fleet.models import Action, Alert
 logger = logging.getLogger(__name__)
 
 TEXT_LIMIT = 4000  # characters
-MOST_SILENCES = 3  # Then a message no longer calls the model by itself.
-WAKE_LASTS_SECONDS = 300  # By then the regular tick has come.
+MOST_SILENCES = 3  # After this many turns with no answer, a message no longer calls the model by itself.
+WAKE_LASTS_SECONDS = 300  # A wake-up expires after this long, since the regular tick has come by then.
 NO_MODEL = (
     "No model is set, and the rules cannot read messages, so this changes nothing. "
     "Use the policy or a stance, or set PROOFHERD_MODEL."
@@ -35,7 +35,7 @@ SET_ASIDE = (
 
 
 class BadMessage(ValueError):
-    """The text says why it was refused."""
+    """The message was refused. The error's text says why."""
 
 
 def say(text: str, author: str, now: datetime, *, subject: str = "", about: str = "") -> Message:
@@ -86,7 +86,7 @@ def wants_answer() -> bool:
 
 
 def next_place() -> int:
-    """Only the holder of the cycle's lease gives out places."""
+    """The next place in the conversation. Only the holder of the cycle's lease gives out places."""
     return int(Message.objects.aggregate(last=Max("place", default=0))["last"]) + 1
 
 
@@ -95,7 +95,9 @@ def append(voice: Voice, text: str, now: datetime, **fields: Any) -> Message:
 
 
 def take_in(cycle: Cycle) -> list[int]:
-    """Put unread messages before the model, as many as one turn can hold. Returns all that it should answer."""
+    """Put unread messages before the model, as many as one turn can hold. Returns the ids of all that it
+    should answer.
+    """
     room = tokens.Limits.of_model().scaled(tokens.KEEP) // 2
     for index, message in enumerate(unread()):
         room -= tokens.count(prompt.from_operator(message))
@@ -106,7 +108,7 @@ def take_in(cycle: Cycle) -> list[int]:
 
 
 def settle(asked: list[int], answer: Message | None, cycle: Cycle, now: datetime) -> None:
-    """After the model's turn. A notice tells the operator why there is no answer, and is not one."""
+    """After the model's turn, link the messages to its answer, or post a notice of why there is none."""
     messages = waiting().filter(pk__in=asked)
     if cycle.error:
         _notify(MODEL_DOWN, waiting(), cycle, now)
@@ -124,13 +126,13 @@ def _notify(text: str, messages: QuerySet[Message], cycle: Cycle, now: datetime)
 
 
 def set_aside(start: int, cycle: Cycle, now: datetime) -> None:
-    """The model will not read what lies before the place `start`, so no answer to it will come."""
+    """Close the waiting messages before the place `start`, with a notice: the model will never read them."""
     notice = Message.objects.create(created_at=now, voice=Voice.NOTICE, text=SET_ASIDE, cycle=cycle)
     waiting().filter(place__lt=start).update(answer=notice)
 
 
 def warn_of(deadlines: Mapping[str, datetime], cycle: Cycle, now: datetime) -> None:
-    """The model may have promised to wait, which does not hold the rules back."""
+    """Tell the operator when the rules will act. The model may have promised to wait, which does not bind them."""
     if deadlines:
         text = (
             f"The plan would still {one_line(', '.join(sorted(deadlines)))}, and the rules will do so from "
@@ -141,7 +143,10 @@ def warn_of(deadlines: Mapping[str, datetime], cycle: Cycle, now: datetime) -> N
 
 
 def answer_without_model(now: datetime) -> None:
-    """These messages get no place: told that they change nothing, the operator would not expect it later."""
+    """Answer the waiting messages with a notice that no model is set.
+
+    They get no place in the conversation, so a model that is set later cannot act on them unexpectedly.
+    """
     if asked := list(waiting().values_list("pk", flat=True)):
         notice = Message.objects.create(created_at=now, voice=Voice.NOTICE, text=NO_MODEL)
         Message.objects.filter(pk__in=asked).update(answer=notice)

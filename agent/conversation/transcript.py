@@ -24,7 +24,7 @@ VOICES = {"assistant": Voice.MODEL, "tool": Voice.TOOL, "user": Voice.ACCOUNT}
 
 
 class History:
-    """For one turn of the model. Its own messages are those from the place `start` on."""
+    """The conversation for one turn of the model. This turn's messages are those from the place `start` on."""
 
     def __init__(self, turn: Turn, cycle: Cycle, start: int, tools: Sequence[Tool]) -> None:
         self.turn, self.cycle, self.start = turn, cycle, start
@@ -37,8 +37,9 @@ class History:
             text = summary.render(turn.state, turn.plan, compact=True, fits=lambda text: tokens.count(text) <= most)
         self.summary = Message("user", text)
         self.answer: Row | None = None
-        self.halved = False  # The last request was cut shorter than the next will be.
-        self.thoughts: dict[int, Thought] = {}  # by row; never stored, since only this model wants them, and only now
+        self.halved = False  # The last request was halved to fit, so the next one will differ from it.
+        # The model's thoughts, by row. They are never stored, since only this model needs them, and only in this turn.
+        self.thoughts: dict[int, Thought] = {}
 
     @property
     def messages(self) -> list[Message]:
@@ -47,11 +48,11 @@ class History:
 
     @property
     def concluded(self) -> bool:
-        """Words that come with a call, like "Let me check", are an answer only for want of a better one."""
+        """Whether the model gave a final answer. Words that come with a call, like "Let me check", do not count."""
         return bool(self.answer and not self.answer.calls)
 
     def add(self, message: Message) -> None:
-        """Stored at once, so that a crash loses nothing that was said."""
+        """Store the message at once, so that a crash loses nothing that was said."""
         self.turn.held.renew()
         row = inbox.append(
             VOICES[message.role],
@@ -69,7 +70,7 @@ class History:
             self.answer = row
 
     def ask(self, _: Sequence[Message], tools: Sequence[Tool]) -> Message:
-        """A `Model` for the loop, whose messages have all come through `add`."""
+        """Call the model for the loop. Its messages are ignored, since they have all come through `add` already."""
         fixed = model_client.size([self.system, self.summary], tools)
         room = self.limits.request - fixed
         if room < LEAST_ROOM:
@@ -97,9 +98,10 @@ class History:
 
     @contextmanager
     def _rewriting(self) -> Iterator[None]:
-        """A signed thought cannot be cut, and holds only while all before it stays as it was. So the thoughts go.
+        """Drops the model's thoughts while the history is rewritten.
 
-        Providers ask only for those since the user last spoke, so the user then speaks.
+        A signed thought cannot be cut, and is valid only while everything before it is unchanged. Providers require the
+        thoughts since the user last spoke, so a user's message is added afterwards.
         """
         had_thoughts, self.thoughts = bool(self.thoughts), {}
         yield
@@ -107,9 +109,9 @@ class History:
             self.add(Message("user", GO_ON))
 
     def _afresh(self, room: int, tools: Sequence[Tool]) -> Message:
-        """One sentence that a provider's filter dislikes would fail every request from now on.
+        """Retry without the earlier conversation, which is set aside for good only if the retry passes.
 
-        The past is set aside only if the request passes without it.
+        Otherwise one sentence that a provider's filter dislikes would fail every later request.
         """
         with self._rewriting():
             self.folded, self.rows = None, self.rows[self._earlier() :]
@@ -136,7 +138,9 @@ class History:
             self.rows = self.rows[point:]
 
     def _request(self, room: int) -> list[Message]:
-        """The summary changes every time, so it comes as late as it can: just before this turn's messages."""
+        """Build the request. The summary changes every time, so it comes late, which lets providers cache what precedes
+        it.
+        """
         messages, earlier = self.messages, self._earlier()
         before, after = mended(messages[:earlier]), mended(messages[earlier:])
         running = self._running()
@@ -156,7 +160,7 @@ class History:
 
 
 def mended(messages: Sequence[Message]) -> list[Message]:
-    """Every call gets one result, and every result has its call, wherever a crash fell."""
+    """Repairs a history that a crash cut short, so that every call has one result and every result has its call."""
     whole: list[Message] = []
     owed: list[str] = []
     for message in messages:

@@ -30,7 +30,7 @@ class Filtered(ModelError):
 
 
 class Passing(ModelError):
-    """The same request may do well later."""
+    """A temporary failure: the same request may succeed later."""
 
 
 def explained(error: Exception) -> ModelError:

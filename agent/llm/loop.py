@@ -22,7 +22,7 @@ IN_TEXT = (
     "its server left thoughts or a tool call in the reply's text, so the reply was not used. Turn on the server's "
     "parsers for this model (llama.cpp: --jinja; vLLM: --tool-call-parser and --reasoning-parser)"
 )
-WASTED = (EMPTY, CUT, IN_TEXT)  # Unlike an outage, these are paid for, and last.
+WASTED = (EMPTY, CUT, IN_TEXT)  # Unlike an outage, these failures cost money and tend to recur.
 NUDGE = "Your reply was empty. Call a tool, or say why nothing should be done."
 
 
@@ -31,11 +31,11 @@ class ModelError(Exception):
 
 
 class ToolError(Exception):
-    """A tool declines. The model gets the text."""
+    """A tool declines the call. The model gets the error's text."""
 
 
 class Repeatable(str):
-    """A changing tool's result, when the same call may rightly be made again: it was refused, or has more to do."""
+    """Marks the result of a tool with effects as one whose call may be repeated: it was refused, or has more to do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class Tool:
     description: str
     arguments: type[BaseModel]
     run: Callable[[Any], str]
-    changes: bool = False  # so a repeat, even for another `reason`, is not run
+    changes: bool = False  # The tool has effects, so a repeated call is not run, even with another `reason`.
 
 
 Model = Callable[[Sequence[Message], Sequence[Tool]], Message]
@@ -82,14 +82,14 @@ class Loop:
     model: Model
     tools: Sequence[Tool]
     messages: list[Message]
-    on_reply: Callable[[Message], object] = lambda reply: None  # before its calls are run
-    on_message: Callable[[Message], object] = lambda message: None  # each one that is added
+    on_reply: Callable[[Message], object] = lambda reply: None  # called before the reply's tool calls are run
+    on_message: Callable[[Message], object] = lambda message: None  # called for each message that is added
     fatal: tuple[type[Exception], ...] = ()  # these end the loop; a tool's other exceptions become results
     tool_calls: int = 0
     _results: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def run(self, most: int = MOST_MODEL_CALLS) -> None:
-        """Until the model calls no tool, or a cap is reached. Raises ModelError."""
+        """Call the model and its tools until it calls no tool, or a cap is reached. Raises ModelError."""
         for turn in range(most):
             reply = self.model(self.messages, self.tools)
             if not reply.calls and not reply.text.strip():
@@ -146,7 +146,7 @@ class Loop:
         key = (tool.name, repr(arguments.model_dump(exclude={"reason"})))
         if key in self._results:
             return f"You have already made this call, so it was not run again. {self._results[key]}"
-        self._results[key] = "It failed."  # Even so, it may have changed something.
+        self._results[key] = "It failed."  # Set first, since a call that fails may still have changed something.
         try:
             result = self._results[key] = tool.run(arguments)
         except ToolError:
@@ -162,7 +162,8 @@ def _parse(arguments: str) -> dict[str, Any]:
         raise ToolError(f"The arguments are over {ARGUMENTS_LIMIT:,} characters long.")
     try:
         parsed = json.loads(arguments.strip() or "{}")
-        json.dumps(parsed, allow_nan=False, ensure_ascii=False).encode()  # Python reads more than providers do.
+        # Python's parser accepts JSON that providers refuse, so check that it can be written strictly.
+        json.dumps(parsed, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         parsed = None
     if not isinstance(parsed, dict):
@@ -171,7 +172,9 @@ def _parse(arguments: str) -> dict[str, Any]:
 
 
 def _well_formed(call: Call) -> Call:
-    """Providers refuse a history that holds a malformed call, even one of their own model's."""
+    """The call with a valid name and arguments. Providers refuse a history with a malformed call, even
+    their model's.
+    """
     try:
         arguments = json.dumps(_parse(call.arguments), ensure_ascii=False)
     except ToolError:

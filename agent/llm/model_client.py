@@ -18,7 +18,7 @@ from agent.text import scrub
 RETRY_SECONDS = 2
 PER_REQUEST = 200  # tokens that a provider adds, to explain tools
 LOCAL = ("ollama", "lm_studio", "llamafile", "hosted_vllm")
-WINDOWS = tuple(2**power for power in range(11, 16))  # that local servers have by default
+WINDOWS = tuple(2**power for power in range(11, 16))  # the default window sizes of local servers
 REPLY_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens", re.I)
 WANTED = re.compile(r"passed back|missing|required", re.I)
 
@@ -41,7 +41,7 @@ class Client:
     _long_replies: bool = True
 
     def __call__(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Message:
-        """Raises ModelError, and whatever `before_call` does."""
+        """Call the model. Raises ModelError, and whatever `before_call` raises."""
         limits = tokens.Limits.of_model()
         fitted = _fitted(messages, tools, limits)
         self.calls += 1
@@ -50,7 +50,7 @@ class Client:
             self.before_call()
             try:
                 return self._ask(fitted, tools, limits)
-            except Exception as error:  # Providers and their adapters fail in every way there is.
+            except Exception as error:  # Providers and their adapters raise errors of every type.
                 if self._adapt(error):
                     continue
                 failure = explained(error)
@@ -79,7 +79,10 @@ class Client:
         return replies.read(response, tools)
 
     def _adapt(self, error: Exception) -> bool:
-        """A server that litellm does not know tells its rules by refusing. Each change is made at most once."""
+        """Adjust the request to a server's refusal, and return whether to retry. Each adjustment is made at most once.
+
+        Refusals are the only way to learn the rules of a server that litellm does not know.
+        """
         if getattr(error, "status_code", None) not in (400, 422):
             return False
         if "reasoning_content" in str(error):
@@ -94,7 +97,7 @@ class Client:
 
 
 def _fitted(messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.Limits) -> list[Message]:
-    """Without secrets, and within the limit. The system prompt is never cut."""
+    """The messages with secrets removed, and cut to the limit. The system prompt is never cut."""
     system: list[Message] = []
     rest: list[Message] = []
     for message in messages:
@@ -108,9 +111,10 @@ def _fitted(messages: Sequence[Message], tools: Sequence[Tool], limits: tokens.L
 
 
 def _was_cut(messages: Sequence[Message], tools: Sequence[Tool], read: int) -> bool:
-    """By the server's own count: it is less than any tokenizer would give, or it stops just at a usual window.
+    """Whether the server dropped part of the prompt, judged by the number of tokens that it says it `read`.
 
-    A count below the smallest window is not of the whole prompt: some servers leave out what they had cached.
+    It did if that is less than any tokenizer would give, or stops just at a usual window. A count below the smallest
+    window proves nothing, since some servers leave out what they had cached.
     """
     if not (settings.MODEL_URL or settings.MODEL.startswith(LOCAL)) or read < 0.95 * WINDOWS[0]:
         return False

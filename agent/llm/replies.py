@@ -12,8 +12,10 @@ from agent.text import clean
 
 TEXT_LIMIT = 8000
 SIGNED_ID = "__thought__"  # litellm adds Gemini's signature to the id, besides giving it as a field.
-PASSED_THROUGH = ("reasoning", "reasoning_details", "extra_content")  # A server's own names, which it wants back.
-THOUGHTS = re.compile(r"\A.*(?:</(?:think|thinking|thought)>|\[/THINK\])", re.S)  # The opening may be in the prompt.
+# fields that servers add to a reply, and want back
+PASSED_THROUGH = ("reasoning", "reasoning_details", "extra_content")
+# The opening tag may be in the prompt, so only the closing one is matched.
+THOUGHTS = re.compile(r"\A.*(?:</(?:think|thinking|thought)>|\[/THINK\])", re.S)
 OPEN_THOUGHT = re.compile(r"\s*(?:<(?:think|thinking|thought)>|\[THINK\])")
 CALL_MARKS = re.compile(
     r"<\W{0,3}tool[_▁ ]?call|\[TOOL_(?:CALLS|REQUEST)\]|<function[=_ ]|invoke name=|<\|python_tag\|>"
@@ -38,7 +40,7 @@ def read(response: Any, tools: Sequence[Tool]) -> Message:
             for c in made
         )
         return Message("assistant", "" if unfinished else clean(text, TEXT_LIMIT), calls, thought=_thought(response))
-    # With no answer, the call may have been taken for part of the thoughts.
+    # If the reply has no text, the server may have filed the call among the thoughts.
     if unfinished or _holds_call(text or f"{whole}{getattr(message, 'reasoning_content', None) or ''}", tools):
         raise ModelError(IN_TEXT)
     return Message("assistant", clean(text, TEXT_LIMIT))
@@ -56,7 +58,8 @@ def _thought(response: Any) -> Thought | None:
     own = message.get("provider_specific_fields") or {}
     fields = {name: own[name] for name in PASSED_THROUGH if own.get(name)}
     fields |= {name: message[name] for name in ("thinking_blocks", "reasoning_items") if message.get(name)}
-    if message.get("reasoning_content") and fields.keys() <= {"extra_content"}:  # Else it is litellm's copy of those.
+    # With any other field present, `reasoning_content` is only litellm's copy of it.
+    if message.get("reasoning_content") and fields.keys() <= {"extra_content"}:
         fields["reasoning_content"] = message["reasoning_content"]
     extras = (
         {name: value for name, value in call.items() if value and name not in ("id", "type", "function", "index")}

@@ -14,19 +14,19 @@ from agent.llm.provider import litellm
 MOST_REQUEST, MOST_REPLY, MOST_WITH_THOUGHT = 30_000, 4096, 16_384
 FOLD_AT, KEEP, RESULT = 24_000, 8000, 3000
 FULL_SUMMARY_FROM = 20_000  # a smaller request gets the compact summary
-MARGIN = 1.1  # for tokenizers less thrifty than the one that litellm bundles
-THRIFTIEST = 0.85  # and for those that are more so
+MARGIN = 1.1  # allows for tokenizers that use more tokens than the one that litellm bundles
+THRIFTIEST = 0.85  # allows for those that use fewer
 PER_MESSAGE, PER_CALL = 8, 20  # roles, ids and a chat template's marks
-SHORTEST = 40  # Cut further, a text says nothing.
+SHORTEST = 40  # A text that is cut to fewer tokens says nothing.
 GAP, LEFT_OUT = " […cut to fit…] ", "(Left out: {} older.)"
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     request: int
-    reply: int  # always left for it
+    reply: int  # the tokens that are always left for the reply
     longest_reply: int
-    window: int  # as much of it as we can use
+    window: int  # as much of the model's window as we can use
 
     @classmethod
     def of_model(cls) -> "Limits":
@@ -59,7 +59,7 @@ def count(text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def least(text: str) -> int:
-    """On the low side. Tokenizers differ most on other scripts and on padding, so those are left out."""
+    """Counts tokens on the low side. Non-ASCII text and padding are left out, since tokenizers differ most on them."""
     return int(THRIFTIEST * len(litellm().encoding.encode_ordinary(" ".join(re.findall(r"[!-~]+", text)))))
 
 
@@ -70,7 +70,7 @@ def size(messages: Sequence[Message]) -> int:
 
 
 def cut(text: str, most: int) -> str:
-    """Keeps the start and the end, and says that it cut."""
+    """Shortens the text to `most` tokens, keeping its start and its end, and marks the cut."""
     shown, length = text, len(text)
     while (tokens := count(shown)) > most:
         length = min(length - 1, int(0.97 * length * most / tokens))
@@ -106,7 +106,7 @@ def squeeze(messages: Sequence[Message], most: int) -> list[Message]:
 
 
 def fit(lines: Sequence[str], most: int) -> str:
-    """Shortens the longest lines first. Only when all are short do the oldest go."""
+    """Joins the lines within `most` tokens. The longest are shortened first, and only then are the oldest dropped."""
     room, kept = most - count(LEFT_OUT.format(len(lines))), 0
     spare = room
     for line in reversed(lines):

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from agent.llm.loop import Message, Thought, Tool
 
 SCHEMA_WORDS = ("type", "description", "enum")  # what every provider understands
-FILLER = "…"  # It fits in the tokens counted for each message.
+FILLER = "…"  # This is short enough to fit in the tokens that are counted for each message.
 
 
 class Reasoning(Enum):
@@ -26,7 +26,7 @@ class Reasoning(Enum):
 
     @classmethod
     def expected(cls) -> "Reasoning":
-        # litellm fills it in only if thinking was asked for, but DeepSeek thinks unasked.
+        # litellm adds the field only if thinking was asked for, but DeepSeek thinks unasked.
         return cls.ALWAYS if "deepseek" in f"{settings.MODEL} {settings.MODEL_URL}".lower() else cls.AS_GIVEN
 
 
@@ -45,12 +45,14 @@ def carried(messages: Sequence[Message]) -> list[Message]:
 
 
 def _id(name: str, number: int) -> str:
-    """Mistral takes only nine letters and digits, which suit all but Kimi: it reads the tool's name from the id."""
+    """An id for a call. Kimi reads the tool's name from it. The others get nine letters and digits, as Mistral
+    requires.
+    """
     return f"functions.{name}:{number}" if "kimi" in settings.MODEL.lower() else f"call{number:05}"
 
 
 def conversation(messages: Sequence[Message], reasoning: Reasoning) -> list[dict[str, Any]]:
-    """Some providers and chat templates insist that the user begins, and that the two take turns."""
+    """The messages as sent. Fillers make the user speak first and the roles alternate, as some providers insist."""
     sent: list[dict[str, Any]] = []
     for message in messages:
         roles = (sent[-1]["role"] if sent else "system", message.role)
@@ -102,7 +104,9 @@ def _parameters(arguments: type[BaseModel]) -> str:
 
 
 def _plain(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Gemini and local servers' grammars refuse references, unions, a field with no type and a list with no items."""
+    """Simplifies a field's schema. Gemini and local servers refuse references, unions, and fields or lists with no
+    type.
+    """
     field = next((one for one in field.get("anyOf", ()) if one.get("type") != "null"), {}) | field
     field = definitions.get(field.get("$ref", "").rpartition("/")[2], {}) | field
     plain = {word: field[word] for word in SCHEMA_WORDS if word in field}

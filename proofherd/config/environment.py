@@ -21,7 +21,8 @@ OUR_PREFIXES = ("PROOFHERD_", "CURIO_", "VAST_", "CELERY_", "DATABASE_URL", "RED
 BLANKS = string.whitespace + "\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 QUOTES = ('""', "''", "“”", "‘’")
 MODEL_VARIABLES = tuple(f"PROOFHERD_MODEL{end}" for end in ("", "_KEY", "_URL", "_WINDOW", "_TIMEOUT"))
-_asked = {"PROOFHERD_HOME", "PROOFHERD_ENV_FILE", "PROOFHERD_DEMO"}  # These are read before the settings, or beside.
+# The variables that we read. These three are read outside the settings, and `Variables.get` adds the rest.
+_asked = {"PROOFHERD_HOME", "PROOFHERD_ENV_FILE", "PROOFHERD_DEMO"}
 
 
 class Variables(dict[str, str]):
@@ -39,7 +40,7 @@ def clean(value: str) -> str:
 
 
 def _quotes_two_words(value: str) -> bool:
-    """As in a command: "/opt/my tunnel" --to "gateway"."""
+    """Whether the outer quotes belong to two different words, as in: "/opt/my tunnel" --to "gateway"."""
     return f"{value[-1]} " in value[1:-1] and f" {value[0]}" in value[1:-1]
 
 
@@ -53,12 +54,13 @@ def home() -> Path:
 
 
 def load() -> dict[str, str]:
-    """Every variable, cleaned. The file's go into os.environ too, where litellm looks for a provider's own."""
+    """Every variable, cleaned. The file's are also put in os.environ, where litellm looks for a provider's settings."""
     named = clean(os.environ.get("PROOFHERD_ENV_FILE", ""))
     path = Path(os.path.expanduser(named)) if named else home() / ".env"
     if named or os.path.exists(path):
         for name, value in read_file(path).items():
-            if name == "PROOFHERD_HOME" and clean(value):  # Or each working folder would get a database of its own.
+            # A relative home is resolved against the file, or each working folder would get a database of its own.
+            if name == "PROOFHERD_HOME" and clean(value):
                 value = str(path.absolute().parent / os.path.expanduser(clean(value)))
             try:
                 os.environ.setdefault(name, value)
@@ -104,4 +106,5 @@ def isolate(keep: tuple[str, ...] = ()) -> None:
     scratch = tempfile.mkdtemp(prefix="proofherd-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     os.environ["PROOFHERD_HOME"] = scratch
-    os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # Or litellm loads whichever .env it finds above its own folder.
+    # Without this, litellm loads whichever .env it finds above its own folder.
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"

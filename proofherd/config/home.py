@@ -15,8 +15,10 @@ def prepare(home: Path) -> str:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if set(os.listdir(home)) <= {".env"} and home.stat().st_uid == os.getuid():
-            home.chmod(0o700)  # Made by hand for us. A folder with other uses keeps its permissions.
-        with tempfile.NamedTemporaryFile("w", dir=home) as draft:  # Also proves that the home is writable.
+            # Only a folder that was made for us is made private. One with other uses keeps its permissions.
+            home.chmod(0o700)
+        # Making the draft also proves that the home is writable.
+        with tempfile.NamedTemporaryFile("w", dir=home) as draft:
             if not path.exists():
                 draft.write(secrets.token_urlsafe(50))
                 draft.flush()

@@ -24,14 +24,15 @@ class ScrubbingFormatter(logging.Formatter):
 
 
 class DatabaseHandler(logging.Handler):
-    """Stores our own lines, and anyone's errors. A line never joins its caller's transaction, or fails the caller."""
+    """Stores our own log lines, and any library's errors. A line never joins its caller's transaction, or fails it."""
 
     def __init__(self) -> None:
         super().__init__()
         self.waiting: deque[logging.LogRecord] = deque(maxlen=MOST_WAITING)
 
     def handle(self, record: logging.LogRecord) -> bool:
-        # Without the handler's lock: its holder would wait for the database, whose holder may be about to log.
+        # Skip the handler's lock, which could deadlock with a thread that holds the database's lock and is about to
+        # log.
         wanted = record.levelno >= logging.ERROR or record.name.partition(".")[0] in OUR_LOGGERS
         if wanted:
             self.emit(record)
@@ -42,7 +43,7 @@ class DatabaseHandler(logging.Handler):
 
         self.waiting.append(record)
         if connection.in_atomic_block:
-            transaction.on_commit(self._store)  # After a rollback, it goes with the next line.
+            transaction.on_commit(self._store)  # After a rollback, this line is stored with the next one.
         else:
             self._store()
 

@@ -38,7 +38,8 @@ def redis_url(env: Mapping[str, str]) -> str:
     parts = urlsplit(url({"REDIS_URL": typed}, "REDIS_URL", ("redis", "rediss")))
     if not re.fullmatch(r"/?[0-9]*/?", parts.path):
         raise ImproperlyConfigured("REDIS_URL must end in a database number, as in redis://host:6379/0.")
-    if not all(option.startswith("ssl_") for option in parts.query.split("&") if option):  # Celery would crash.
+    # Celery would crash on any other option.
+    if not all(option.startswith("ssl_") for option in parts.query.split("&") if option):
         raise ImproperlyConfigured("REDIS_URL may have only ssl_ options after its ?. Remove the others.")
     return parts._replace(path=parts.path.rstrip("/")).geturl()
 
@@ -120,7 +121,7 @@ def _postgres(address: str) -> dict[str, Any]:
 
 def curio_dsn(env: Mapping[str, str]) -> str | None:
     if not any(name.startswith("CURIO_") for name in env):
-        return None  # Spares every other command the import of psycopg.
+        return None  # This spares commands that need no Curio the import of psycopg.
     from curio import dsn_from_env
 
     try:

@@ -84,7 +84,7 @@ def restore(path: Path) -> Contents:
     except OSError as error:
         raise BackupError(f"Cannot read {path}: {error.strerror or error}.") from None
     call_command("migrate", interactive=False, verbosity=0)
-    Lease.objects.update(holder="")  # Their holders ran on the other database.
+    Lease.objects.update(holder="")  # The leases' holders ran on the other database.
     return contents
 
 
@@ -95,16 +95,18 @@ def _require_unused(path: Path) -> None:
 
 def _publish(draft: Path, path: Path) -> None:
     try:
-        os.link(draft, path)  # Unlike a rename, it fails if the name has been taken meanwhile.
-    except OSError:  # Or the disk has no links, as on a USB stick.
+        os.link(draft, path)  # Unlike a rename, a link fails if the name has been taken meanwhile.
+    except OSError:  # The name is taken, or the disk has no links, as on a USB stick.
         _require_unused(path)
         draft.rename(path)
-        draft.touch()  # Its context manager expects to delete it.
+        draft.touch()  # The temporary file's context manager expects a file to delete.
 
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """One view of every table, which holds up no writer. On SQLite, `atomic` would take the write lock."""
+    """A consistent view of every table that blocks no writer. `atomic` will not do: on SQLite it takes the
+    write lock.
+    """
     begin = "BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     with connection.cursor() as cursor:
         cursor.execute(begin)

@@ -23,7 +23,7 @@ def name() -> str:
 
 
 def switch_to_wal(path: Path, sleep: Callable[[float], object] = time.sleep) -> None:
-    """Each connection asks for WAL. But while a file is being switched, SQLite refuses that without waiting."""
+    """Switch the file to WAL, with retries. SQLite does not wait for a file that another process is switching."""
     with suppress(OSError):
         path.touch(0o600, exist_ok=False)  # The home may be a folder that others can read.
     for _ in range(int(SQLITE_BUSY_SECONDS / RETRY_SECONDS)):
@@ -55,7 +55,7 @@ def problem() -> str | None:
 
 
 def explain(error: Error) -> str | None:
-    """Why a command met this error, if the database itself is the cause. It may have been the migration that failed."""
+    """Explains a command's error if the database itself is the cause, as when a migration has failed."""
     found = problem()
     if found == UNMIGRATED:
         return _refusal(error, "It is not up to date: `proofherd migrate` needs a login that owns the database.")

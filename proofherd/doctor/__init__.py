@@ -31,7 +31,8 @@ from vast import VastError
 
 __all__ = ["Finding", "Status", "examine"]
 
-Check = tuple[str, Callable[[], Result], tuple[str, ...]]  # subject, check, the subjects that it needs
+# the subject, its check, and the subjects that must pass first
+Check = tuple[str, Callable[[], Result], tuple[str, ...]]
 READY = ("Settings", "Database")
 OF_THIS_HOST = ("Programs", "Parameters", "Node login", "Cassandra", "Lotus")
 ONLY_FOR = {
@@ -94,7 +95,7 @@ def checks() -> list[Check]:
 def examine() -> list[Finding]:
     findings: list[Finding] = []
     blockers: dict[str, set[str]] = {}  # by subject: what must be mended before the checks that need it
-    policy, in_use, away = Policy(), {COLOCATED}, ""  # until our database is known to be readable
+    policy, in_use, away = Policy(), {COLOCATED}, ""  # These defaults serve until our database is known to be readable.
     for subject, check, needs in checks():
         unmet = {blocker for need in needs for blocker in blockers[need]}
         if (layout := ONLY_FOR.get(subject)) and layout not in in_use:
@@ -105,9 +106,9 @@ def examine() -> list[Finding]:
             status, text = (Status.SKIPPED, f"Mend {' and '.join(sorted(unmet))} first.") if unmet else _run(check)
         blockers[subject] = unmet or (set() if status == Status.OK else {subject})
         if subject == "Database" and status == Status.OK:
-            with suppress(ImproperlyConfigured):  # The check of the policy says why.
+            with suppress(ImproperlyConfigured):  # The Policy check reports the error.
                 policy, in_use, away = current_policy(), layouts.in_use(), layouts.elsewhere()
-        # Even for one that had to wait: Curio cannot be read until its login has been made.
+        # A skipped check gets its script too: Curio cannot be read until its login has been made.
         wanted = subject in SCRIPTS and (unmet or status in (Status.WARNING, Status.FAILED))
         script = SCRIPTS[subject](policy.model_copy(update={"layout": layout or policy.layout})) if wanted else ""
         findings.append(Finding(subject, status, _shown(text), script))
@@ -119,10 +120,10 @@ def _run(check: Callable[[], Result]) -> Result:
         return check()
     except ImproperlyConfigured as error:
         return Status.BAD_SETTING, str(error)
-    except (VastError, CurioError) as error:  # The checks that the fleet cannot do without catch their own.
+    except (VastError, CurioError) as error:  # Essential checks catch these errors themselves, and fail.
         return Status.WARNING, f"It could not be checked. {str(error).rstrip('.')}. Run doctor again."
 
 
 def _shown(text: str) -> str:
-    """One line with no secret, and nothing of an outside system's that a terminal would obey."""
+    """The text as one line, with no secret and no control character that a terminal would obey."""
     return " ".join("".join(c if c.isprintable() else " " for c in scrub(text, settings.SECRETS)).split())

@@ -42,7 +42,7 @@ def _paging(client: vast.Client, found: list[vast.Instance]) -> Iterator[str]:
     if (total := client.count_instances()) != len(found):
         stated = "no total" if total is None else f"a total of {total}"
         yield f"The listing states {stated} for {len(found)} instances, so a partial one may pass for whole. {risk}"
-    if 1 < len(found) <= PAGE_ROWS:  # A longer one has been paged already.
+    if 1 < len(found) <= PAGE_ROWS:  # A longer listing has been paged already.
         try:
             paged = client.instances(page_rows=math.ceil(len(found) / 2))
         except vast.VastError as error:

@@ -161,7 +161,8 @@ def version() -> Result:
 
 def web() -> Result:
     status, text = _web()
-    if status != Status.FAILED and COLOCATED not in layouts.in_use():  # If it is set, it is used, so it can do harm.
+    # A failure is shown in any layout, since CURIO_WEB_URL is used whenever it is set, and a wrong one can do harm.
+    if status != Status.FAILED and COLOCATED not in layouts.in_use():
         return Status.OK, "Only the colocated layout needs it."
     return status, text
 

@@ -10,7 +10,7 @@ from fleet.rules.state import HostState
 
 
 def in_use() -> set[str]:
-    """Both, while a fleet moves."""
+    """The layouts in use. There are two while a fleet moves from one to the other."""
     return {current_policy().layout, *Instance.objects.ours().present().values_list("layout", flat=True)}
 
 
@@ -19,7 +19,7 @@ def live_hosts() -> list[HostState]:
 
 
 def other_hosts() -> list[str]:
-    """The live ones but this. `host.name()` would write a name to a home that has none."""
+    """The live hosts other than this one. `host.name()` is avoided, since it would write a name to a new home."""
     ours = ""
     with suppress(OSError):
         ours = (settings.HOME / "nodes" / "host").read_text().strip()[:100]

@@ -47,7 +47,8 @@ def reader() -> Result:
 
 
 def node() -> Result:
-    env = {name: value for name, value in node_env().items() if name != "CURIO_DB_URL"}  # Curio does not read that.
+    # Curio itself does not read CURIO_DB_URL.
+    env = {name: value for name, value in node_env().items() if name != "CURIO_DB_URL"}
     if not (given(env, "user") and given(env, "password")):
         return Status.WARNING, (
             f"The nodes would try Curio's default login. Apply the printed grants, and set {NODE_DB}USER and "
@@ -79,7 +80,7 @@ def _lacks(database: curio.Postgres) -> list[str]:
     [(schema, *held)] = found
     rights = ("CREATE on the database", "USAGE on the schema", "CREATE on the schema")
     lacks = [right for right, has in zip(rights, held, strict=True) if not has]
-    # Given a list, has_table_privilege is content with any one of them.
+    # Given a list of rights, has_table_privilege accepts any one of them, so each is asked for alone.
     writes = " AND ".join(f"has_table_privilege(oid, '{right}')" for right in WRITES)
     rows = database.query(
         "SELECT relname, relkind = 'S' FROM pg_class WHERE relnamespace = %s AND NOT CASE WHEN relkind = 'S' THEN "

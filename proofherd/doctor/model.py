@@ -19,7 +19,7 @@ class Name(BaseModel):
 
 
 def tool_call() -> Result:
-    """Two steps, since many providers take a first request and refuse the one that carries a tool's result."""
+    """Try a tool call and its result. Many providers take the first request, and refuse the one with the result."""
     if not settings.MODEL:
         return Status.OK, "There is no model to try."
     client, code = Client(lambda: None, time.sleep), str(1000 + secrets.randbelow(9000))

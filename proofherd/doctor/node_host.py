@@ -16,7 +16,8 @@ from worker.catalogue import GIB
 
 CACHE, DEFAULT_CACHE = "FIL_PROOFS_PARAMETER_CACHE", "/var/tmp/filecoin-proof-parameters"
 ALL_GIB = 134
-ENOUGH_GIB = 125  # Curio's figure is rounded, and the least of its three large files has 33.
+# Curio's figure is rounded. The smallest of its three large files has 33 GiB, so a missing one still shows.
+ENOUGH_GIB = 125
 
 
 def programs() -> Result:

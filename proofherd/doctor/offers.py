@@ -40,7 +40,7 @@ UNITS = {
 
 
 class Sample:
-    """`search` takes it, and the other checks judge it."""
+    """One sample of offers. `search` fetches it, and the other checks judge it."""
 
     def __init__(self) -> None:
         self.query, self.disk_gb, self.sent = vast.Query(), 0, 0
@@ -119,7 +119,7 @@ class Sample:
     def _lapses(self, fit: int) -> Iterator[str]:
         broken: Counter[str] = Counter()
         for offer in self.found:
-            # It is known that a price filter may leave the disk out.
+            # Vast.ai's price filter may leave the disk out, so an offer passes with either price.
             views = offer, replace(offer, dph=offer.dph - offer.disk_dph)
             for condition in with_defaults(self.query).conditions:
                 broken[condition.text] += not any(vast.Query((condition,)).matches(view) for view in views)

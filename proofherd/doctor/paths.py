@@ -65,7 +65,7 @@ def _urls(database: Database) -> set[str]:
 
 
 def _knock(client: httpx.Client, origin: str) -> str:
-    """With no token, so a refusal is an answer too."""
+    """What is wrong with this storage address, or "". We send no token, so a refusal counts as an answer."""
     if origin == UNREADABLE:
         return origin
     try:

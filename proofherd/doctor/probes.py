@@ -14,12 +14,12 @@ BAD_REQUEST = (httpx.HTTPError, httpx.InvalidURL, ValueError, OverflowError)
 
 
 def client() -> httpx.Client:
-    """It uses no proxy, and follows no redirect."""
+    """A client that uses no proxy, and follows no redirect."""
     return httpx.Client(timeout=EACH_SECONDS, trust_env=False, follow_redirects=False)
 
 
 def each(probe: Callable[[Target], str], targets: Iterable[Target]) -> dict[Target, str]:
-    """What is wrong with each target, or nothing. One that was not tried in time is left out."""
+    """What is wrong with each target, or "". A target that did not finish in time is left out."""
     pool = ThreadPoolExecutor(AT_ONCE)
     futures = {target: pool.submit(probe, target) for target in dict.fromkeys(targets)}
     done, _ = wait(futures.values(), ALL_SECONDS)
@@ -28,7 +28,7 @@ def each(probe: Callable[[Target], str], targets: Iterable[Target]) -> dict[Targ
 
 
 def origin(url: str) -> str:
-    """Without the login, path and query, any of which may hold a secret. Empty if it is no web address."""
+    """The URL without its login, path and query, any of which may hold a secret. Empty if it is no web address."""
     try:
         parsed = httpx.URL(url)
         sound = parsed.scheme in ("http", "https") and parsed.host

@@ -12,7 +12,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from fleet.views.access import View
 from proofherd.doctor.findings import Result, Status
 
-# A worker's route, since a proxy may expose no other. The knock is no worker's token, so it gets 401.
+# The check uses a worker's route, since a proxy may expose no other. It sends no worker's token, so it gets 401.
 PATH = "/runner-id"
 ANSWER = "X-Proofherd-Doctor"
 TIMEOUT = 10.0
@@ -21,7 +21,7 @@ MEND = "Set PROOFHERD_PUBLIC_URL to an https address of this server that rented 
 
 
 def knock() -> str:
-    """An Authorization header that opens nothing. Only a server with our secret key knows it, and adds ANSWER."""
+    """An Authorization header that grants nothing. Only a server with our secret key recognises it, and adds ANSWER."""
     return f"Bearer doctor-{salted_hmac(__name__, 'knock', algorithm='sha256').hexdigest()}"
 
 
@@ -56,7 +56,7 @@ def reports() -> Result:
         return Status.WARNING, f"{host} is a name for examples, so it was not tried. {MEND}"
     cost = "A rental that cannot report is given up after 10 minutes."
     try:
-        # As a worker calls: with no proxy and no redirect.
+        # Call as a worker does, with no proxy and no redirect.
         with httpx.stream(
             "GET", settings.PUBLIC_URL + PATH, headers={"Authorization": knock()}, timeout=TIMEOUT, trust_env=False
         ) as reply:

@@ -19,7 +19,7 @@ PREFIXES = {COLOCATED: WORKER_PREFIX, DEDICATED: NODE_PREFIX}
 PLACEHOLDER = "PASSWORD_HERE"
 READER, WRITERS = "proofherd", {COLOCATED: "proofherd_worker", DEDICATED: "proofherd_node"}
 ADMINISTRATORS = ("yugabyte", "postgres", "curio")
-# The cluster's own nodes probably load these, so ours must not replace one.
+# The cluster's own nodes probably load these layers, so ours must not replace one.
 OTHERS_LAYERS = ("base", DEFAULT_LAYERS[COLOCATED], "gui", "post", "seal", "seal-snark")
 WRITES = ("SELECT", "INSERT", "UPDATE", "DELETE")
 
@@ -34,7 +34,7 @@ def cuzk_address(layout: str) -> str:
 
 
 def layer(policy: Policy) -> str:
-    """Each switch is stated, since one that is left out keeps the value that `base` gives it."""
+    """The command that sets our layer. It states every switch, since one left out keeps its value from `base`."""
     title, layout = layer_titles(policy.layout)[-1], policy.layout
     lines = ["# Run this where curio reaches its database. It replaces any layer of that name."]
     if title in OTHERS_LAYERS:
@@ -79,7 +79,7 @@ def _login(role: str, purpose: str, grants: list[str]) -> str:
 
 
 def _on_all(kind: str, rights: str, role: str) -> list[str]:
-    """And on those that an upgrade of Curio adds."""
+    """Grants on all tables or sequences, including those that an upgrade of Curio adds later."""
     return [
         f"GRANT {rights} ON ALL {kind} IN SCHEMA {SCHEMA} TO {role};",
         f"ALTER DEFAULT PRIVILEGES IN SCHEMA {SCHEMA} GRANT {rights} ON {kind} TO {role};",
@@ -95,5 +95,5 @@ def _ours(key: str) -> str:
 
 
 def _quoted(name: str) -> str:
-    """Always, since a plain word may be one of SQL's own."""
+    """Quotes a name for SQL. Every name is quoted, since a plain word may be a keyword."""
     return '"' + name.replace('"', '""') + '"'

@@ -65,14 +65,14 @@ def lotus() -> Result:
 
 
 def _in_layers() -> list[str]:
-    """`curio.layers` leaves this out, since it holds a token."""
+    """Lotus's addresses in the nodes' layers. `curio.layers` leaves them out, since they hold tokens."""
     stack = survey.layers(connect().curio.database, ["base", *layer_titles(DEDICATED)]).values()
     infos = {key: value for layer in stack for key, value in layer.items()}.get("apis.chainapiinfo")
     return [str(info) for info in infos] if isinstance(infos, list) else []
 
 
 def _api(info: str) -> tuple[str, str]:
-    """Its origin, which is empty if it cannot be read, and its token."""
+    """The origin and the token of one Lotus address. The origin is empty if it cannot be read."""
     if not (parts := API_INFO.fullmatch(info)):
         return "", ""
     address = re.sub("^ws", "http", parts["address"])
@@ -84,7 +84,7 @@ def _api(info: str) -> tuple[str, str]:
 
 
 def _ask(client: httpx.Client, api: tuple[str, str]) -> str:
-    """Nothing of the reply is shown, since it may repeat the token."""
+    """What is wrong with this Lotus API, or "". Its reply is never quoted, since it may repeat the token."""
     address, token = api
     call = {"jsonrpc": "2.0", "id": 1, "method": "Filecoin.AuthVerify", "params": [token]}
     try:

@@ -12,13 +12,13 @@ from proofherd.doctor.scripts import given as setting
 from vast.client import SIZE_LIMITS
 from worker.settings import Settings
 
-OUR_SHARE = 1000  # bytes of the env, for what a launch adds
-LONGEST_SURE_VALUE = 256  # Vast.ai states this limit without saying of what
+OUR_SHARE = 1000  # the bytes of the env that are kept for what a launch adds
+LONGEST_SURE_VALUE = 256  # Vast.ai states this limit, but not what it applies to.
 LOOPBACK = ("127.", "localhost", "::1")
 
 
 def _as_the_worker_reads_it() -> Settings:
-    # These two exist only on the machine.
+    # These two settings exist only on a rental, so they get stand-ins.
     return Settings({**settings.WORKER_ENV, "CURIO_LISTEN": "127.0.0.1:12300", "BENCH_C1": __file__})
 
 

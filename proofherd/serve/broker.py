@@ -1,4 +1,4 @@
-"""The broker: Redis if it is set, else kombu's filesystem transport, each mended so that ticks do not pile up."""
+"""The broker: Redis if it is set, else kombu's filesystem transport. Both are adapted so that ticks do not pile up."""
 
 import hashlib
 import ssl
@@ -17,7 +17,7 @@ REPLY_SECONDS = 15
 
 
 def kind_of(message: Any) -> str | None:
-    """A message that expires replaces any of its kind that still waits. Others have no kind."""
+    """A key for a message that expires, by which it replaces a waiting one with the same key. Others get None."""
     headers = message.get("headers", {})
     call = f"{headers.get('task')}{headers.get('argsrepr')}{headers.get('kwargsrepr')}"
     return hashlib.sha256(call.encode()).hexdigest()[:16] if headers.get("expires") else None
@@ -46,7 +46,7 @@ def celery_options() -> dict[str, Any]:
             "broker_transport": "proofherd.serve.redis_broker:Transport",
             # kombu infers TLS only for its own transport, and then checks no certificate.
             "broker_use_ssl": settings.REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
-            # Or beat would wait for ever on a server that vanished without closing the connection.
+            # Without timeouts, beat would wait for ever on a server that vanished without closing the connection.
             "broker_transport_options": {"socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": REPLY_SECONDS},
         }
     folder = settings.HOME / "broker"

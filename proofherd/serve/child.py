@@ -23,7 +23,8 @@ def web(parts: list[str], ready_fd: str, listener_fd: str, worker_listener_fd: s
     from django.conf import settings
     from django.core.wsgi import get_wsgi_application
 
-    settings.CYCLE_WORKER_RUNS = "worker" in parts  # Of workers elsewhere we know nothing, so we do not wait for them.
+    # Pages wait for the agent only if its worker runs here, since we know nothing of workers elsewhere.
+    settings.CYCLE_WORKER_RUNS = "worker" in parts
     site = get_wsgi_application()
     server = _server(site, listener_fd, MAX_REQUEST_BYTES)
     for_workers = None
@@ -31,10 +32,10 @@ def web(parts: list[str], ready_fd: str, listener_fd: str, worker_listener_fd: s
         from fleet.api import worker as routes
         from proofherd.web import worker_port
 
-        # With threads and connections of its own, so that strangers cannot crowd out the operator.
+        # The worker port has its own threads and connections, so that rentals cannot crowd out the operator.
         for_workers = _server(worker_port.narrowed(site), worker_listener_fd, routes.MAX_REQUEST_BYTES)
         threading.Thread(target=_vital, args=(for_workers.run, "The worker port"), daemon=True).start()
-    gc.freeze()  # Or the collector walks all of Django now and then, in the middle of a request.
+    gc.freeze()  # Without this, the collector now and then walks all of Django in the middle of a request.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # On SystemExit, waitress lets running requests finish.
     os.write(int(ready_fd), b"!")
     with _keeping_nodes(site) if "nodes" in parts else nullcontext():
@@ -69,7 +70,8 @@ def _server(application: WSGIApplication, listener_fd: str, most_bytes: int) -> 
         sockets=[listener],
         threads=WEB_THREADS,
         max_request_body_size=most_bytes,
-        clear_untrusted_proxy_headers=False,  # The site weighs them itself. The caller's address stays the socket's.
+        # The site judges proxy headers itself, and the caller's address stays the socket's.
+        clear_untrusted_proxy_headers=False,
     )
 
 
@@ -79,13 +81,14 @@ def worker(queue: str, with_beat: bool) -> None:
     from proofherd.celery import app
     from proofherd.serve import pulse
 
-    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises a flag that we lack.
+    # Celery's warning advises a flag that we lack.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     task_success.connect(lambda **_: pulse.leave(queue), weak=False)
     if with_beat:
         thread = threading.Thread(target=_vital, args=(beat, "Beat"), daemon=True)
         worker_ready.connect(lambda **_: thread.start(), weak=False)
-    os.environ["CELERY_SKIP_CHECKS"] = "1"  # The parent ran them, and they would load the whole site.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # The parent ran Django's checks, and they would load the whole site.
     app.start(["--quiet", "worker", "--pool=solo", f"--queues={queue}", f"--hostname={queue}@%h", *alone])
 
 
@@ -101,7 +104,7 @@ def beat() -> None:
 
 
 def _vital(run: Callable[[], object], name: str) -> None:
-    """For a thread that must never end: if it does, `serve` stops and says so."""
+    """Runs a thread that must never end. If it does, this process exits, and `serve` stops and says so."""
     try:
         run()
     except BaseException:
@@ -110,7 +113,7 @@ def _vital(run: Callable[[], object], name: str) -> None:
 
 
 def _follow_parent() -> None:
-    """Only the parent holds the other end of stdin, so it closes even if the parent is killed outright."""
+    """End this process when stdin closes. Only the parent holds its other end, so it closes however the parent dies."""
     while os.read(sys.stdin.fileno(), 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
@@ -132,5 +135,5 @@ if __name__ == "__main__":
         case ["beat"]:
             import django
 
-            django.setup()  # For our logging, which hides secrets.
+            django.setup()  # This sets up our logging, which hides secrets.
             beat()

@@ -59,13 +59,13 @@ def supervise(
         try:
             if listener:
                 sockets = tuple(each.fileno() for each in (says_ready, listener, worker_listener) if each)
-                # The nodes' keeper needs the site too, so a process of its own would cost as much again.
+                # The nodes' keeper runs in the web process, since a process of its own would load the whole site again.
                 children["web server"] = _start("web", ",".join(parts), *map(str, sockets), sockets=sockets)
             elif "nodes" in parts:
                 children["nodes' keeper"] = _start("nodes")
             if "worker" in parts:
                 for queue in TICKS:
-                    # A process of its own would cost beat 85 MB.
+                    # Beat runs in the monitor's worker, since a process of its own would cost 85 MB.
                     with_beat = ["beat"] if queue == "monitor" and "beat" in parts else []
                     children[f"{queue} worker"] = _start("worker", queue, *with_beat)
             elif "beat" in parts:
@@ -81,7 +81,7 @@ def supervise(
 
 def _start(*arguments: str, sockets: tuple[int, ...] = ()) -> subprocess.Popen[bytes]:
     env = {**os.environ, "DJANGO_SETTINGS_MODULE": settings.SETTINGS_MODULE, "PYTHONPATH": os.pathsep.join(sys.path)}
-    # Its own session keeps Ctrl-C from reaching it twice. Its stdin closes when we die, however we die.
+    # A session of its own keeps Ctrl-C from reaching the child twice. Its stdin closes when we die, however we die.
     command = [sys.executable, "-P", "-m", "proofherd.serve.child", *arguments]
     return subprocess.Popen(command, env=env, stdin=subprocess.PIPE, pass_fds=sockets, start_new_session=True)
 
@@ -112,7 +112,7 @@ def _stop(children: Children, requests: list[int]) -> None:
 @contextmanager
 def on_stop(heed: Callable[[int], object]) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup means what it says.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, SIGHUP stays ignored.
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: heed(number)) for number in numbers}
     try:

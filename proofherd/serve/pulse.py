@@ -1,4 +1,4 @@
-"""Beat and each Celery worker touch a file in the home as they work, so that `proofherd health` can tell."""
+"""Beat and each Celery worker touch a file in the home as they work, which `proofherd health` checks."""
 
 import time
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from proofherd.celery import TICKS
 
 TICKS_MISSED = 2
 LONGEST_PASS_SECONDS = 300
-MODEL_CALLS = 12  # in a long cycle, with its diagnoses and a compaction
+MODEL_CALLS = 12  # the calls of a long cycle, with its diagnoses and a compaction
 
 
 def leave(name: str) -> None:

@@ -1,4 +1,6 @@
-"""kombu's Redis transport, mended for ticks. It stands apart so that only those who use Redis import it."""
+"""kombu's Redis transport, adapted so that ticks do not pile up. It is a module apart, imported only if
+Redis is used.
+"""
 
 from typing import Any
 
