@@ -24,7 +24,7 @@ class Hitch:
 
     status: str
     message: str
-    minutes: float = math.inf  # until the container starts after all
+    minutes: float = math.inf  # how long until the container starts after all
     stops: bool = False  # whether Vast.ai gives up on it
 
 
@@ -45,7 +45,7 @@ class Contract:
     hitch: Hitch | None = None
     log: str = ""
     ssh_keys: list[str] = field(default_factory=list)
-    ssh_at: tuple[str, int] | None = None  # where a test's own sshd stands in for it
+    ssh_at: tuple[str, int] | None = None  # the address of a test's own sshd, which stands in for the rental's
 
     @property
     def dedicated(self) -> bool:
@@ -66,9 +66,9 @@ class Account:
         self.top_ups = [(self.epoch, credit)]
         self.adjustment = 0.0
         self.hitch: Hitch | None = None
-        self.hitches = 0.0  # how many of the next creates meet it
+        self.hitches = 0.0  # how many of the next creates get that hitch
         self.reissues: Counter[int] = Counter()  # by machine
-        # To the world each slice is a machine. This gives the machine that Vast.ai shows for it, and its GPUs there.
+        # The world treats each slice as a machine. This maps its id to the machine that Vast.ai shows, and its GPUs.
         self.slices: dict[int, tuple[int, frozenset[int]]] = {}
 
     def unix(self, minutes: float) -> float:
@@ -209,7 +209,9 @@ class Account:
         }
 
     def _downloaded_gb(self, rental: Rental, per_gb: float) -> float:
-        """The world prices a boot's download alike on every host, so the counter shows what that buys on this one."""
+        """The GB for the row's counter. The world charges every boot's download alike, so this is what that sum buys
+        here.
+        """
         boot = rental.download_usd / per_gb if per_gb else DOWNLOAD_GB
         return boot + rental.proofs * self.world.settings.proof_gb
 

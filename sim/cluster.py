@@ -22,7 +22,8 @@ FAST_FAILURE_MINUTES = 0.05
 INTAKE = "bg:PShareRequest"
 SECOND = 1 / 60
 NO_STORAGE = "error: failed to compute seal proof: failed to generate vanilla proof: dial tcp: i/o timeout"
-POREP_ATTEMPTS, ATTEMPTS_IN_A_STEP = 10, 5  # The waits between ten attempts add up to eight minutes.
+# The waits between ten attempts add up to eight minutes, so five fit in one step.
+POREP_ATTEMPTS, ATTEMPTS_IN_A_STEP = 10, 5
 SWITCHES = {"PSProve": "EnableProofShare", "PoRep": "EnablePoRepProof"}
 PROVING = "[Subsystems]\nEnableProofShare = true\nEnablePoRepProof = true\nEnableUpdateProve = true"
 LAYERS = {
@@ -37,7 +38,7 @@ class ClusterSettings:
     market: bool = False  # work comes through the proof market, which hides demand; else it is our own sectors'
     late_share: float = 0.02
     late_minutes: float = 10  # at most
-    skewed_share: float = 0.2  # of workers, whose clocks are off
+    skewed_share: float = 0.2  # the share of workers whose clocks are off
     skew_minutes: float = 2  # at most, either way
     version: str = "1.28.3"
     selling: MarketSettings = MarketSettings()  # noqa: RUF009 (it is frozen)
@@ -53,7 +54,7 @@ class Node:
     last_contact: float
     live: bool = True
     cordoned: bool = False
-    proves: bool = True  # the layers of its start enable the world's kind of proof
+    proves: bool = True  # whether the layers that it started with enable the world's kind of proof
     unshown_busy: float = 0  # minutes spent on an attempt that has not finished yet
 
 
@@ -87,13 +88,14 @@ class Cluster:
         self.layers, self.storage = dict(LAYERS), Storage()
         self.titles: dict[int, Sequence[str]] = {}  # rental id: its node's layers
         self.stuck: list[int] = []  # the tasks of own sectors that have used up their attempts
-        self.nodes: dict[str, Node] = {}  # by address, as a starting node adopts the row that has its address
+        self.nodes: dict[str, Node] = {}  # keyed by address, since a starting node adopts the row that has its address
         self.proofs: list[Task] = []  # oldest first
         self.others: list[Task] = []
         self.unwritten: list[HistoryRow] = []
         self._arrived = self._lost = 0
         self._polling = False  # the intake task runs on a live node
-        # The world lets any worker do any proof. One that a dead owner holds is recorded once a task comes free.
+        # Finished proofs that have no task yet. The world lets any worker do any proof, but a dead owner may still hold
+        # the task, so such a proof is recorded once a task comes free.
         self._owed: deque[tuple[Node, float, float, int]] = deque()
         self._rng = Random(f"{world.seed}/cluster")
         self._node_ids, self._task_ids, self._id_blocks = count(1), count(1, 3), count(1, ID_BLOCK)
@@ -146,7 +148,9 @@ class Cluster:
         return rental.id in self.workers and self.world.is_live(rental)
 
     def _enabled(self, rental: Rental) -> bool:
-        """An image may bring a layer that the database lacks."""
+        """Whether the rental's layers enable the world's proof. One that the database lacks is taken to be
+        the image's.
+        """
         titles, found = ["base", *self.titles.get(rental.id, ())], dict[str, object]()
         for title in titles:
             found |= tomllib.loads(self.layers.get(title, PROVING)).get("Subsystems", {})
@@ -187,7 +191,7 @@ class Cluster:
         if willing and not intake and market.enabled:
             self.others.append(intake := self.task(INTAKE, self.world.now))
         if willing and intake and not intake.owner:
-            intake.owner = willing[0]  # and a cordon never takes it away
+            intake.owner = willing[0]  # A cordon never takes this task away.
         if self.settings.market:
             self._polling = bool(intake and intake.owner and intake.owner.live)
             waiting = sum(not task.owner for task in self.proofs)
@@ -204,7 +208,8 @@ class Cluster:
             self.market.after_step(new, lost, polled=self._polling, can_submit=bool(claiming))
         self._fail_sectors([node for rental, node in claiming if node.proves and self._lacks_storage(rental)])
         if claiming and self.storage.urls and self.world.now >= self.storage.due:
-            rental, node = min(claiming, key=lambda pair: pair[0].foreign)  # At worst, a rental's node always wins it.
+            # Assume the worst: a rental's node always gets the task.
+            rental, node = min(claiming, key=lambda pair: pair[0].foreign)
             self.storage.collect(self.world.now, reached=rental.foreign or self.storage.reachable)
             self.record(self.task("StorageMetaGC", begin), node.address, self.world.now - SECOND, self.world.now)
         if live := [node for node in self.nodes.values() if node.live]:

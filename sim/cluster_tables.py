@@ -14,7 +14,7 @@ Rows = dict[Any, tuple[Any, ...]]  # by the first column
 RPC_PATH = "/api/webrpc/v0"
 MARKET_CALLS = tuple(f"CurioWeb.PS{name}" for name in ("GetMeta", "SetMeta", "ListAsks", "AskWithdraw"))
 
-# Parents come before their children.
+# The tables are listed with parents before their children.
 MIRRORED = {
     "harmony_machines": "id last_contact host_and_port cpu ram gpu",
     "harmony_machine_details": "machine_id id tasks layers startup_time miners machine_name version",

@@ -25,7 +25,7 @@ class Call(StrEnum):
 
 
 class Fail(StrEnum):
-    # Any call. Nothing is done.
+    # Any call can fail in these ways, and is not carried out.
     TIMEOUT = auto()
     SERVER_ERROR = auto()
     NOT_JSON = auto()
@@ -41,7 +41,7 @@ class Fail(StrEnum):
     RATE_ERROR = auto()
     RATE_RETRY_AFTER = auto()
     RATE_MESSAGE = auto()
-    # Any call. It is carried out, and the reply hides that.
+    # Any call can fail in these ways. It is carried out, and the reply hides that.
     DONE_THEN_TIMEOUT = auto()
     DONE_THEN_SERVER_ERROR = auto()
     DONE_THEN_SUCCESS_FALSE = auto()
@@ -87,7 +87,7 @@ def offer_gone(offer_id: int, status: int) -> Reply:
 TOO_FREQUENT = "API requests too frequent"
 _BAD_GATEWAY = Reply("<html><body><h1>502 Bad Gateway</h1></body></html>", 502)
 
-# Sent in place of doing the call.
+# These replies are sent instead of carrying out the call.
 REPLIES = {
     Fail.SERVER_ERROR: _BAD_GATEWAY,
     Fail.NOT_JSON: Reply("<html><body>Down for maintenance</body></html>"),
@@ -111,7 +111,7 @@ REPLIES = {
     Fail.NOT_DESTROYED: Reply({"success": True}),
     Fail.NO_LOG_URL: Reply({"success": True, "msg": "Logs requested."}),
 }
-# Sent after doing it.
+# These replies are sent after carrying it out.
 REPLIES_AFTER = {Fail.DONE_THEN_SERVER_ERROR: _BAD_GATEWAY, Fail.DONE_THEN_SUCCESS_FALSE: Reply({"success": False})}
 
 ONLY_FOR = {

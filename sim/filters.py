@@ -22,7 +22,8 @@ def offer_as_filtered(row: Json) -> Json:
         "geolocation": row["geolocation"] and row["geolocation"][-2:],
         "driver_version": row["driver_vers"],
         "external": bool(row["external"]),
-        "dph_total": row["dph_base"],  # the harsher of two reports: the filter leaves the disk out
+        # Reports differ on whether the filter includes the disk. We assume the harsher case, that it does not.
+        "dph_total": row["dph_base"],
     }
 
 
@@ -57,7 +58,7 @@ def ordered(rows: Iterable[Json], order: list[tuple[str, str]]) -> list[Json]:
 
 
 def page(rows: list[Json], keys: tuple[str, ...], limit: int, token: str | None) -> tuple[list[Json], str | None]:
-    """One page, and the token for the next. A token names the rows already sent, so that a row that goes skips none."""
+    """One page, and the token for the next. A token names the rows already sent, so no row is skipped if one goes."""
     try:
         sent = set(json.loads(urlsafe_b64decode(token))) if token else set()
     except (ValueError, TypeError):

@@ -11,11 +11,12 @@ class HostedWorld(World):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.without_curio: set[int] = set()
-        self.snap_shares: defaultdict[int, float] = defaultdict(float)  # of its market jobs, by machine
-        self.most_jobs: int | None = None  # that Curio still asks for, once the market is turned off
-        self.paid_share = 1.0  # of the queue, that our slots allow. Challenges fill the rest.
+        # the share of Snap proofs in each machine's market jobs
+        self.snap_shares: defaultdict[int, float] = defaultdict(float)
+        self.most_jobs: int | None = None  # the most jobs that Curio still asks for, once the market is turned off
+        self.paid_share = 1.0  # The share of the queue that our slots allow to be paid work. Challenges fill the rest.
         self.taken = self.challenges = 0  # in the latest step
-        self._unreplaced = 0  # the jobs that cordoned workers finished in it
+        self._unreplaced = 0  # the jobs that cordoned workers finished in that step
         self._stepping = False
 
     def step(self) -> list[Output]:
@@ -58,12 +59,12 @@ class HostedWorld(World):
         return rental.id not in self.without_curio and super().is_live(rental)
 
     def can_prove(self, rental: Rental) -> bool:
-        """Its cuzk is up."""
+        """Whether the rental's cuzk is up."""
         down = rental.stopped is not None or rental.offline or rental.fault.silent
         return rental.ready_step <= self.steps and not down
 
     def withdraw(self, proofs: int) -> None:
-        """The oldest leave the queue, neither served nor expired."""
+        """Take the oldest proofs out of the queue, counting them neither as served nor as expired."""
         for _ in range(min(proofs, self.waiting)):
             self.waiting -= 1
             self.queue[0][1] -= 1

@@ -65,8 +65,8 @@ class WorldSettings:
     claims: int = 2  # the tasks that a worker holds while work waits
     prices: tuple[float, ...] = ()  # dollars per job, one of which holds for `price_hours`
     price_hours: tuple[float, float] = (24, 72)
-    restart_chance: float = 1  # that a parked machine is still free, besides what other renters do
-    noise: bool = True  # off, arrivals and output follow their rates as closely as whole proofs can
+    restart_chance: float = 1  # the chance that a parked machine is still free, apart from what other renters do
+    noise: bool = True  # Without noise, arrivals and output follow their rates as closely as whole proofs can.
 
 
 REAL_WORLD = WorldSettings(
@@ -90,7 +90,7 @@ SELLING_WORLD = WorldSettings(
     claims=10,  # Curio's MaxPending
     prices=tuple(SELLER.price / SELLER.rate * times for times in (0.6, 1.5, 2, 2.5)),
 )
-REAL_LIMITS = {"max_dph": 15, "daily_budget": 360, "min_rate": 15}  # what every policy has in that world
+REAL_LIMITS = {"max_dph": 15, "daily_budget": 360, "min_rate": 15}  # the limits of every policy in REAL_WORLD
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +115,7 @@ class Machine:
 
 
 def listing_of(machine: Machine, s: WorldSettings) -> Listing:
-    """A machine of the standard world has only a model and a price, so its host is large enough to bound nothing."""
+    """The machine's listing. One of the standard world has none, so it gets a host too large to limit its speed."""
     if machine.listing:
         return replace(machine.listing, gpu=machine.gpu)
     gpu_ram, capability = GPU_RAM_AND_CAPABILITY.get(machine.gpu, (24.564, 890))
@@ -198,7 +198,7 @@ def _market_spell(rng: Random, number: int) -> tuple[float, float]:
 
 
 def _spells(rng: Random, draw: Callable[[Random, int], tuple[float, float]]) -> Curve:
-    """`draw` gives the nth spell's value and its hours."""
+    """A curve of consecutive spells. `draw` gives the nth spell's value and its length in hours."""
     ends, values = [0.0], [0.0]
 
     def value(hours: float) -> float:

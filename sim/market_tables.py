@@ -15,7 +15,7 @@ from sim.wire import Reply
 PRICE_PATH = "/v0/proofs/client/current-price"
 DAY = 24 * 60
 QUEUE_KEPT_MINUTES = 2 * DAY
-LATE_EVERY, MISSING_EVERY = 13, 1013  # nonces
+LATE_EVERY, MISSING_EVERY = 13, 1013  # A payment's row comes late, or never, once in this many nonces.
 FEE = (1, 5)
 QUEUE = "service_id obtained_at request_cid compute_task_id compute_done submit_done was_pow"
 PAYMENTS = "provider_id request_cid payment_nonce payment_cumulative_amount payment_signature created_at"
@@ -23,7 +23,7 @@ SETTLEMENTS = "provider_id payment_nonce settled_at settle_message_cid"
 
 
 class MarketTables:
-    """Finished rows are many, so each is written once. `ClusterTables` mirrors the `unsubmitted` ones."""
+    """Writes each finished row once, since there are many. `ClusterTables` mirrors the `unsubmitted` ones."""
 
     def __init__(self, cluster: Cluster, db: ClusterDb, at: Callable[[float], datetime]) -> None:
         self.cluster, self.market, self.db, self._at = cluster, cluster.market, db, at
@@ -63,7 +63,7 @@ class MarketTables:
         if any(node.live for node in self.cluster.nodes.values()):
             oldest = self._at(world.now - QUEUE_KEPT_MINUTES)
             db.execute("DELETE FROM proofshare_queue WHERE submit_done AND obtained_at < %s", [oldest])
-        # A later row of its wallet always bears out one that is late or missing, so the totals are never behind.
+        # Only a row with a later one from its wallet may be late or missing, so the totals are never behind.
         new = market.payments[self._payments :]
         last = {paid.wallet: paid for paid in new}
         kept = [paid for paid in new if paid.nonce % MISSING_EVERY or paid is last[paid.wallet]]

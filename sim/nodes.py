@@ -24,7 +24,7 @@ FIRST_HOST = "cluster-host"
 
 @dataclass
 class Host:
-    """A test sets these to make one misbehave."""
+    """A simulated host of nodes. A test sets these fields to make it misbehave."""
 
     capacity: int = 20
     version: str = ""  # by default the cluster's
@@ -47,7 +47,7 @@ class Nodes:
         return self.hosts[FIRST_HOST]
 
     def tend(self) -> None:
-        """As under `serve`, it rests while the layout is not in use, or a real `nodes` runs."""
+        """One tick. As under `serve`, it does nothing while the layout is not in use, or a real `nodes` runs."""
         rented = {id: contract for id, contract in self.sim.rented.items() if contract.dedicated}
         if not (rented or _is_chosen()) or NodeHost.objects.exclude(name__in=self.hosts):
             return
@@ -56,7 +56,7 @@ class Nodes:
         served = set()
         for node in Node.objects.select_related("instance").filter(host__in=problems):
             instance, host = node.instance, self.hosts[node.host_id]
-            if not host.alive:  # Killed, so its rows stand as they were.
+            if not host.alive:  # A dead host leaves its rows as they were.
                 continue
             if instance.phase in SERVED and (contract := rented.get(instance.vast_id or 0)):
                 served.add(instance.vast_id)

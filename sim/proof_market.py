@@ -13,10 +13,10 @@ from sim.world import PREFETCH
 
 NANO = 10**9
 DUE_MINUTES, SETTLE_MINUTES = 45, 6 * 60
-SLOT = 50  # challenges earn one. A missed deadline costs as many, and a withdrawn ask one.
+SLOT = 50  # This many challenges earn one slot. A missed deadline costs as many, and a withdrawn ask costs one.
 OLD_WALLET, NEW_WALLET = "f01000", "f01001"
-OPENING_NONCE, OPENING_TOTAL = 7000, 19 * ATTO + 7  # The old wallet's, which is past 64 bits.
-USUAL_USD = 0.03  # a unit, in a world that has no prices
+OPENING_NONCE, OPENING_TOTAL = 7000, 19 * ATTO + 7  # The old wallet's opening balance exceeds 64 bits.
+USUAL_USD = 0.03  # the price of a unit, in a world that has no prices
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class MarketSettings:
 
 @dataclass(slots=True)
 class Job:
-    id: int  # its task's
+    id: int  # the id of the job's task
     obtained: float
     challenge: bool = False
     snap: bool = False
@@ -53,12 +53,12 @@ class ProofMarket:
         self.credit = settings.slots * SLOT
         self.asks: list[int] = []  # the open ones
         self.quota = 0  # the jobs that the running intake task has yet to get
-        self.computed: list[Job] = []  # and not submitted
+        self.computed: list[Job] = []  # jobs that are computed and not yet submitted
         self.submitted: list[Job] = []
         self.payments: list[Paid] = []
         self.settlements: list[tuple[int, int, float]] = []  # wallet, nonce, when
         self.snaps: Counter[int] = Counter()  # by rental
-        self.missed = 0  # deadlines
+        self.missed = 0  # the number of missed deadlines
         self._totals = {int(OLD_WALLET[2:]): (OPENING_NONCE, OPENING_TOTAL)}
         self._ask_ids, self._offered, self._snaps_due = count(1), 0, Counter[int]()
         self._unfetched: list[float] = []  # when jobs were matched to asks that no node polls
@@ -68,12 +68,12 @@ class ProofMarket:
 
     @property
     def price(self) -> int:
-        """For one unit, in whole nanoFIL."""
+        """The attoFIL that one unit pays, rounded to whole nanoFIL."""
         return round(self.world.price(self.world.now / 60) / self.settings.fil_usd * NANO) * NANO
 
     @property
     def earned(self) -> int:
-        """Since the start, so without the old wallet's opening balance."""
+        """The attoFIL earned since the start, without the old wallet's opening balance."""
         return sum(payment.atto for payment in self.payments)
 
     @property
@@ -81,7 +81,7 @@ class ProofMarket:
         return sum(job.challenge for job in self.submitted)
 
     def poll(self, waiting: int, in_hand: int, *, fetching: bool) -> None:
-        """The intake task does not read `enabled` again, so it asks until its quota is filled."""
+        """Run Curio's intake task. It does not read `enabled` again, so it keeps asking until its quota is filled."""
         world = self.world
         world.fetching = fetching and self.ask <= self.price
         world.most_jobs = None if self.enabled else self.quota
@@ -131,7 +131,8 @@ class ProofMarket:
             return
         wallet = int(self.wallet[2:])
         nonce, total = self._totals.get(wallet, (0, 0))
-        atto = self.price * (16 if job.snap else 10) // 10 + nonce % 7  # The odd attoFIL would be lost in a float.
+        # The odd attoFIL expose any reader that uses floats.
+        atto = self.price * (16 if job.snap else 10) // 10 + nonce % 7
         self._totals[wallet] = nonce + 1, total + atto
         self.payments.append(Paid(self.world.now, wallet, nonce + 1, atto, total + atto, job))
 

@@ -11,7 +11,8 @@ SIMULATED = True
 CONNECT = "sim.demo.connect"
 VAST_API_KEY, VAST_URL, CURIO_DSN = "", "http://127.0.0.1:1", None
 NOTIFY, PING_URL, MARKET_URL = [], "", ""
-PUBLIC_URL = "http://127.0.0.1:1"  # Simulated supervisors report only if told where, though they use no socket.
+# Simulated supervisors report only if they are given a URL, though they use no socket.
+PUBLIC_URL = "http://127.0.0.1:1"
 
 # The demo sets this for its children, so that all share one simulator and one time.
 if _shared := json.loads(os.environ.get("PROOFHERD_DEMO", "{}")):

@@ -160,13 +160,13 @@ class Simulator:
 
     @property
     def live(self) -> list[int]:
-        """The ids of those whose worker is alive."""
+        """The ids of the rented instances whose worker is alive."""
         with self._lock:
             return [id for id, contract in self.rented.items() if self.world.is_live(contract.rental)]
 
     @property
     def dph(self) -> float:
-        """What they cost an hour now."""
+        """What the rented instances cost an hour now."""
         with self._lock:
             return sum(sum(contract.rental.rates[-1][1:]) for contract in self.rented.values())
 
@@ -178,24 +178,26 @@ class Simulator:
 
     @staticmethod
     def offer_id(machine_id: int) -> int:
-        """Its first, which holds until `reissue_offer`."""
+        """The id of the machine's first offer, which holds until `reissue_offer`."""
         return FIRST_OFFER_ID + machine_id
 
     # The market
 
     def reissue_offer(self, machine_id: int) -> int:
-        """Gives the offer's new id. The old one can be neither found nor rented."""
+        """Give the machine's offer a new id, and return it. The old id can be neither found nor rented."""
         with self.changing():
             self.account.reissues[machine_id] += 1
             return self.account.offer_id(machine_id)
 
     def set_price(self, machine_id: int, dph: float) -> None:
-        """For rentals from now on."""
+        """Set the machine's price for rentals from now on."""
         with self.changing():
             self.world.machines[machine_id] = replace(self.world.machines[machine_id], price=dph)
 
     def add_slice(self, machine_id: int, gpus: Iterable[int]) -> int:
-        """Also offer these GPUs of the machine, numbered from 0. Gives an id that stands for a machine's here."""
+        """Also offer these GPUs of the machine, numbered from 0. Returns an id that the simulator takes as
+        a machine's.
+        """
         with self.changing():
             whole, slices, gpus = self.world.machines[machine_id], self.account.slices, frozenset(gpus)
             listing, id = listing_of(whole, self.world.settings), FIRST_SLICE_ID + len(slices)
@@ -210,7 +212,7 @@ class Simulator:
     # The proof market
 
     def set_proof_price(self, usd: float) -> None:
-        """For one unit, from now on."""
+        """Set what one unit pays from now on."""
         with self.changing():
             self.world.price = lambda hours: usd
 
@@ -293,7 +295,7 @@ class Simulator:
             self.cluster.storage.urls[f"path at {url}"] = url
 
     def cut_storage(self, cut: bool = True) -> None:
-        """The rentals' nodes reach no storage: their pings fail, and so do own sectors."""
+        """Cut the rentals' nodes off from storage: their pings fail, and so do own sectors."""
         with self.changing():
             self.cluster.storage.reachable = not cut
 
@@ -304,7 +306,7 @@ class Simulator:
     # Faults. A stop and start cures what a reboot cures.
 
     def crash(self, instance_id: int, *, cured_by_reboot: bool = False) -> None:
-        """Its heartbeat ends, while Vast.ai says running and bills."""
+        """End the worker's heartbeat, while Vast.ai still shows the instance running, and bills."""
         self._set_fault(instance_id, Fault(cured_by_reboot, silent=True))
 
     def fail_tasks(
@@ -334,24 +336,24 @@ class Simulator:
             self.account.hitch, self.account.hitches = Hitch("loading", message, stops=True), times
 
     def hold_up_start(self, status: str, message: str, minutes: float = math.inf, times: float = 1) -> None:
-        """The next instances created show this for so long, and only then boot. See `Hitch`."""
+        """The next instances that are created show this status for so long, and only then boot. See `Hitch`."""
         with self.changing():
             self.account.hitch, self.account.hitches = Hitch(status, message, minutes), times
 
     def vast_stops(self, instance_id: int) -> None:
-        """A start cures it, if the GPU is free; a reboot does not."""
+        """Have Vast.ai stop the instance unasked. A start cures that, if the GPU is free; a reboot does not."""
         with self.changing():
             self.world.halt(self._rental(instance_id))
 
     def host_offline(self, instance_id: int, offline: bool = True) -> None:
-        """Silent and not billed, until called with False. No reboot cures it."""
+        """Make the instance silent and unbilled, until this is called with False. No reboot cures it."""
         with self.changing():
             rental = self._rental(instance_id)
             rental.offline = offline
             self.world.reprice(rental)
 
     def end_contract(self, instance_id: int, in_minutes: float = 0) -> None:
-        """It stops at the first step's end after that, for good."""
+        """End the contract in so many minutes. The instance stops for good at the end of that step."""
         with self.changing():
             self._rental(instance_id).ends = self.world.now + in_minutes
 

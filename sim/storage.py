@@ -16,7 +16,7 @@ class Liveness:
 class Storage:
     urls: dict[str, str] = field(default_factory=dict)  # by storage id; each path has one URL
     liveness: dict[str, Liveness] = field(default_factory=dict)
-    reachable: bool = True  # from the nodes of rentals. The cluster's own always reach it.
+    reachable: bool = True  # whether our rentals' nodes reach the storage; the cluster's own always do
     due: float = 0
 
     def collect(self, now: float, *, reached: bool) -> None:

@@ -19,19 +19,19 @@ ROUND_TRIP_EVERY = 5  # minutes
 
 @dataclass
 class Supervisor:
-    """A test sets these to make one misbehave."""
+    """One simulated supervisor. A test sets these fields to make it misbehave."""
 
     round_trip_ms: float = 40
     version: str = ""  # by default the cluster's
     download_stalls: bool = False
-    curio_hung: bool = False  # or cuzk, if it is dedicated; until it is told to restart
+    curio_hung: bool = False  # Curio hangs, or cuzk on a dedicated rental, until it is told to restart.
     restarts: int = 0
     measured: float = -ROUND_TRIP_EVERY
     cordoned: bool = False
 
 
 class Supervisors(dict[int, Supervisor]):
-    """By instance id."""
+    """The simulated supervisors, by instance id."""
 
     def __init__(self, simulator: Simulator) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Supervisors(dict[int, Supervisor]):
         self.sim.crash(instance_id, cured_by_reboot=True)
 
     def report(self) -> None:
-        """For the colocated. A dedicated rental reports only through its link, which `sim.nodes` keeps."""
+        """Report for the colocated rentals. A dedicated one reports only through its link, which `sim.nodes` keeps."""
         up = (c for c in self.sim.rented.values() if self.is_up(c) and not c.dedicated)
         tokens = {digest(contract.env.get("PROOFHERD_TOKEN", "")): contract for contract in up}
         for instance in Instance.objects.filter(token_hash__in=tokens).only("token_hash", "stage"):

@@ -220,7 +220,7 @@ class Calls:
         # Charges are kept by the UTC day, so a range covers the whole of each day that it touches.
         since, until = float(days["gte"]) // DAY * DAY, (float(days["lte"]) // DAY + 1) * DAY - 0.001
         spans = [(since, until)]
-        if self.settings.daily_charges:  # The harsher reading: a day that began before the range is left out.
+        if self.settings.daily_charges:  # Assume the harsher case: a day that began before the range is left out.
             first = math.ceil(max(float(days["gte"]), self.account.epoch // DAY * DAY) / DAY) * DAY
             spans = [(day, day + DAY - 0.001) for day in range(first, int(min(until, self.account.now)) + 1, DAY)]
         rows = [self.account.charge_row(c, *span) for c in self.account.contracts.values() for span in spans]

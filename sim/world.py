@@ -100,8 +100,8 @@ class World:
         self.demand = demand_curve(s.demand, seed)
         self.price = price_curve(s, seed)
         self.fetching = True  # whether live workers ask a hidden market for jobs
-        self.offered = 0  # `arrived`, and the jobs that went to other sellers
-        self.steps = 0  # finished so far
+        self.offered = 0  # counts `arrived`, and also the jobs that went to other sellers
+        self.steps = 0  # the steps finished so far
         self.now = 0.0
         self.rentals: dict[int, Rental] = {}  # those not destroyed
         self.past: list[Rental] = []
@@ -265,7 +265,7 @@ class World:
         return outputs
 
     def _turn_away(self, jobs: int) -> None:
-        """The newest, which our queue had no room for."""
+        """Drop the newest jobs, for which our queue had no room."""
         if jobs > 0:
             self.arrived, self.waiting = self.arrived - jobs, self.waiting - jobs
             self.queue[-1][1] -= jobs

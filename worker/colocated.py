@@ -30,7 +30,7 @@ class Colocated(Supervisor):
 
     def causes(self) -> list[str]:
         causes = [*super().causes(), self._refusal, self.node.child.failure]
-        if not self.lacks:  # Or the tunnel has not been tried.
+        if not self.lacks:  # With programs missing, the tunnel has not been tried.
             causes.append(self.tunnel.problem)
         if not self.node.version:
             causes.append(self.node.command.failure)
@@ -69,7 +69,10 @@ class Colocated(Supervisor):
             yield from self.node.uncordon()
 
     def _decide(self) -> str:
-        """The manager's last word stands through an outage. With none ever against it, the environment decides."""
+        """The order for Curio. The manager's last order stands through an outage.
+
+        If the manager is silent and has never held Curio back, CURIO_MAX_VERSION decides.
+        """
         orders, self._refusal = self.manager.orders, ""
         if orders and (orders.knew_version or orders.curio != "run"):
             return orders.curio

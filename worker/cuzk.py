@@ -20,14 +20,14 @@ STUCK_SECONDS = 600  # well above the time to load the parameters, during which 
 
 
 def memory_limit(root: Path) -> int:
-    """In bytes. /proc/meminfo describes the host, so it counts only where the container has no lower limit."""
+    """The container's memory in bytes. /proc/meminfo describes the host, so a lower cgroup limit wins."""
     total = _words(root / "proc/meminfo")[1:2]
     limits = _words(root / "sys/fs/cgroup/memory.max") + _words(root / "sys/fs/cgroup/memory/memory.limit_in_bytes")
     return min([int(kib) * 1024 for kib in total] + [int(word) for word in limits if word.isdigit()])
 
 
 def cpu_limit(root: Path) -> int:
-    """0, which cuzk reads as all, if there is none."""
+    """The container's limit on CPUs. With no limit it is 0, which cuzk reads as all of them."""
     cgroup = root / "sys/fs/cgroup"
     old = _words(cgroup / "cpu/cpu.cfs_quota_us") + _words(cgroup / "cpu/cpu.cfs_period_us")
     match _words(cgroup / "cpu.max") or old:
@@ -57,7 +57,7 @@ partition_workers = {8 if memory < 300 * GB else 10 if memory <= 400 * GB else 1
 
 
 def trimmed(status: web.Json | None) -> web.Json | None:
-    """Within a heartbeat's limit: the largest parts are dropped until it fits."""
+    """cuzk's status within a heartbeat's limit on size. The largest parts are cut or dropped until it fits."""
     if status is None:
         return None
     kept = dict(status)
@@ -70,7 +70,7 @@ def trimmed(status: web.Json | None) -> web.Json | None:
 
 
 def is_idle(status: web.Json | None) -> bool:
-    """Whether no proof can still come of what it holds. A failed job can stay listed for good.
+    """Whether none of cuzk's jobs can still yield a proof. A failed job can stay listed for good.
 
     A finished job counts as work for the 30 seconds that it is listed, which gives Curio time to store its proof.
     """
@@ -90,7 +90,7 @@ def _is_idle(status: web.Json) -> bool:
         status["counters"]["queue_depth"] == 0
         and all(job_id in doomed for job_id in proving)
         and synthesizing <= sum(_states(job).count("synthesizing") for job in failed)
-        # A job can also fail before or after its partitions. Then it only grows old, with nothing at work on it.
+        # A job can also fail before or after its partitions, which shows only as an old job that nothing works on.
         and all(job in failed or job["started_secs_ago"] > STUCK_SECONDS for job in jobs)
     )
 

@@ -1,4 +1,4 @@
-"""The layout in which the rental only proves. Its Curio node is in the cluster, and is not ours to run."""
+"""The layout in which the rental only proves. Its Curio node runs in the cluster, not under this supervisor."""
 
 from worker import web
 from worker.catalogue import PARAMS

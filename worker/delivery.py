@@ -11,7 +11,7 @@ ONSTART: str = (HERE / "onstart.sh").read_text(encoding="ascii")
 
 @cache
 def archive() -> bytes:
-    """What ONSTART fetches from `GET /supervisor`, and `python3` runs. The same sources give the same bytes."""
+    """The archive that ONSTART fetches from `GET /supervisor` and runs. The same sources give the same bytes."""
     sources = {f"worker/{path.name}": path for path in sorted(HERE.glob("*.py")) if path != Path(__file__)}
     sources["__main__.py"] = sources.pop("worker/__main__.py")
     packed = io.BytesIO()

@@ -1,4 +1,4 @@
-"""One file, fetched with resume. It has its final name only once it is checked."""
+"""Downloads one file, resuming after a failure. The file gets its final name only once it has been checked."""
 
 import errno
 import hashlib
@@ -29,7 +29,7 @@ class Download:
         self._part = path.with_name(f"{path.name}.part")
         self._checked = settings.home / f"{file.digest}.checked"
         self._hash, self._got, self._length = hashlib.blake2b(), 0, file.size
-        self.problem = ""  # until more of it comes
+        self.problem = ""  # the last failure, cleared when more of the file arrives
         self.held = path.is_file() and (self._checked.exists() or not file.digest)
 
     @property
@@ -37,13 +37,13 @@ class Download:
         return 1.0 if self.held else self._got / (max(self._length, self._got) + 1)
 
     def attempt(self) -> None:
-        """Raises one of web.FAILURES, and the next attempt goes on from there."""
-        copy = self._path if self._path.exists() else self._part  # The image may bring one, which is checked too.
+        """Try to finish the download. Raises one of web.FAILURES, and the next attempt resumes where this one ended."""
+        copy = self._path if self._path.exists() else self._part  # A copy that the image brings is checked too.
         if copy == self._part:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.touch()
         with copy.open("rb") as old:
-            if old.seek(0, os.SEEK_END) < self._got:  # Someone has deleted it, perhaps to make room.
+            if old.seek(0, os.SEEK_END) < self._got:  # Someone has deleted the partial file, perhaps to make room.
                 self._hash, self._got = hashlib.blake2b(), 0
             old.seek(self._got)
             while chunk := old.read(CHUNK_BYTES):
@@ -59,7 +59,7 @@ class Download:
         self.held, self.problem = True, ""
 
     def _fetch_the_rest(self) -> None:
-        # This carries no secret, so it may follow a redirect.
+        # This request carries no secret, so it may follow a redirect.
         headers = {"User-Agent": "proofherd-worker"} | ({"Range": f"bytes={self._got}-"} if self._got else {})
         request = urllib.request.Request(urljoin(self._settings.gateway, self.file.source), headers=headers)
         try:
@@ -67,7 +67,8 @@ class Download:
                 self._receive(reply)
         except HTTPError as refusal:
             with refusal:
-                if refusal.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # That one means we have it all.
+                # A range past the end means that we have the whole file.
+                if refusal.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     raise
 
     def _receive(self, reply: HTTPResponse) -> None:
@@ -81,7 +82,7 @@ class Download:
         with self._part.open("ab") as part:
             while chunk := reply.read(CHUNK_BYTES):
                 part.write(chunk)
-                part.flush()  # Before it is counted, in case the disk refuses it.
+                part.flush()  # Flush before counting, in case the disk refuses the chunk.
                 self._count(chunk)
                 self.problem = ""
             os.fsync(part.fileno())
@@ -89,7 +90,7 @@ class Download:
             raise OSError("the connection was cut")
 
     def _count(self, chunk: bytes) -> None:
-        """Hashing as it comes spares a second pass over tens of GiB."""
+        """Hash the chunk as it arrives, which spares a second pass over tens of GiB."""
         self._hash.update(chunk)
         self._got += len(chunk)
 

@@ -1,4 +1,4 @@
-"""Every line is cleared of secrets, written to a rotating file, and queued for the manager. Both are bounded."""
+"""Clears each log line of secrets, and puts it in a rotating file and in a bounded queue for the manager."""
 
 import logging
 import re
@@ -22,7 +22,7 @@ COLOUR = re.compile(r"\x1b\[[\d;]*m")
 class Log:
     def __init__(self, path: Path, env: Mapping[str, str]) -> None:
         values = [value for name, value in env.items() if SECRET_NAME.search(name)]
-        # Programs print parts too: one line of a key, or the token of Lotus's `token:address`.
+        # Programs also print parts of secrets: one line of a key, or the token of Lotus's `token:address`.
         parts = [line.strip() for value in values for line in value.splitlines()]
         parts += [part for value in values for part in re.split(r"[:,]", value) if re.fullmatch(r"[\w.=-]{16,}", part)]
         self._secrets = sorted({part for part in parts if len(part) >= LEAST_SECRET_CHARS}, key=len, reverse=True)

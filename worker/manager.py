@@ -12,7 +12,7 @@ from worker import web
 from worker.logs import Log
 from worker.settings import Settings
 
-BAD_BODY = (400, 413, 422)  # sending it again cannot help
+BAD_BODY = (400, 413, 422)  # statuses after which sending the same body again cannot help
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Manager:
         self._news = threading.Event()
         self._errors: dict[str, str] = {}
         self._uuid = ""
-        self.round_trip_ms: float | None = None  # until it is delivered
+        self.round_trip_ms: float | None = None  # the latest measurement, until a heartbeat has delivered it
         self.orders: Orders | None = None
         self.passed: bool | None = None
 
@@ -47,7 +47,7 @@ class Manager:
         self._news.set()
 
     def waited_enough(self, since: float) -> bool:
-        """Whether to decide without it."""
+        """Whether to stop waiting for the manager, and decide without it."""
         return not self._settings.url or time.monotonic() - since > self._settings.timing.patience
 
     def _send_reports(self) -> None:
@@ -87,7 +87,7 @@ class Manager:
         return self._send(path, json.dumps(body).encode(), {"Content-Type": "application/json"})
 
     def _send(self, path: str, body: bytes, headers: dict[str, str]) -> web.Json | None:
-        """None if it is worth trying again; empty if the body was refused."""
+        """The manager's reply: None if the call is worth trying again, and empty if the body was refused."""
         reply, error = None, ""
         try:
             headers = headers | {"Authorization": f"Bearer {self._settings.token}"}

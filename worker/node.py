@@ -32,9 +32,11 @@ class Node:
         self.version = lines[-1].removeprefix("curio version").strip()[:100] if lines else "unknown"
 
     def drain(self) -> Iterator[None]:
-        """Stop it once cuzk has been idle for a while. If the cordon fails, that waits for a lull."""
+        """Cordon Curio, and stop it once cuzk has been idle for a while. If the cordon fails, that takes a lull in
+        work.
+        """
         timing, began = self._settings.timing, time.monotonic()
-        self._state.done.cordoned = True  # Noted first: a cordon may take effect though its command fails.
+        self._state.done.cordoned = True  # Store this first: a cordon may take effect though its command fails.
         self._state.save()
         cordoned, busy_at = False, began
         while self.child.running():
@@ -60,7 +62,7 @@ class Node:
         return self._run("cli", "--machine", self._settings.listen, verb)
 
     def _run(self, *arguments: str) -> Generator[None, None, bool]:
-        """Whether it succeeded. False at once while an earlier failure is being waited out."""
+        """Run a `curio` command, and return whether it succeeded. It fails at once while backing off from a failure."""
         self.command.stop("another command is due")
         if not self.command.start("curio", *arguments):
             return False

@@ -20,20 +20,20 @@ RELEASE = re.compile(r"(?<![\d.])(\d{1,9})\.(\d{1,9})\.(\d{1,9})(?!\d)")
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds. SUPERVISOR_<NAME>_SECONDS changes one."""
+    """The supervisor's intervals and timeouts, in seconds. SUPERVISOR_<NAME>_SECONDS changes one."""
 
     tick: float = 1
     heartbeat: float = 30
-    retry: float = 10  # of a report or a cordon, and between log batches
-    patience: float = 90  # with a silent manager, at a decision
+    retry: float = 10  # between tries of a report or a cordon, and between log batches
+    patience: float = 90  # how long a decision waits for a silent manager
     probe: float = 30
     round_trip: float = 300
     tunnel_dead: float = 120
     row_lost: float = 480  # Curio deletes a row after 10 silent minutes, and beats once a minute
     backoff: float = 5
     most_backoff: float = 120
-    fetch_stall: float = 360  # above the time to check a large file; twice fits in the manager's 15 minutes
-    gateway_silent: float = 60  # in a download of our own
+    fetch_stall: float = 360  # longer than the check of a large file; two such stalls fit in the manager's 15 minutes
+    gateway_silent: float = 60  # how long one of our own downloads waits for data
     benchmark: float = 2400
     cuzk_silent: float = 300
     drain_quiet: float = 40  # a node reads its cordon within 30 seconds
@@ -91,7 +91,7 @@ class Settings:
         return "".join(f"{line}\n" for line in kept + ours)
 
     def allows(self, version: str) -> bool:
-        """The version check for when the manager is silent."""
+        """Whether this Curio version may start, for when the manager is silent."""
         ours, limit = _release(version), _release(self.max_version)
         return not self.max_version or bool(ours and limit and ours <= limit)
 

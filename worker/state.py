@@ -11,8 +11,8 @@ class Done:
     rate: float | None = None
     passed: bool = False
     restarts: int = 0
-    cordoned: bool = False  # by us, so it is ours to undo
-    held_back: bool = False  # The manager has said hold or drain, at any time.
+    cordoned: bool = False  # We cordoned Curio, so we must uncordon it.
+    held_back: bool = False  # The manager has said hold or drain at some time.
 
 
 class State:

@@ -11,7 +11,7 @@ from worker.download import BadCopy, Download
 from worker.logs import Log
 from worker.settings import Settings
 
-MOST_BAD_COPIES = 3  # Each one is paid for.
+MOST_BAD_COPIES = 3  # Each bad copy costs bandwidth.
 
 
 class Stock:
@@ -53,7 +53,7 @@ class Stock:
                     return
 
     def _fetch(self, download: Download, title: str) -> bool:
-        """False if it has given up."""
+        """Fetch one file, with retries. Returns False after too many bad copies."""
         timing, delay, bad_copies = self._settings.timing, 0.0, 0
         self._log.write(f"Fetching {title}.")
         while bad_copies < MOST_BAD_COPIES:

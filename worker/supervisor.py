@@ -51,7 +51,7 @@ class Supervisor:
         return {"progress": self.boot.progress, "cuzk": status, "problem": self.problem(), **self.facts()}
 
     def facts(self) -> web.Json:
-        """The parts of a heartbeat whose change the manager hears of at once."""
+        """The parts of a heartbeat whose change is sent to the manager at once."""
         return {"lacks": self.lacks}
 
     def problem(self) -> str:
@@ -76,7 +76,7 @@ class Supervisor:
             self.cuzk.start()
 
     def stop_cuzks_user(self, why: str) -> None:
-        """For a layout that runs one."""
+        """Stop the Curio node that uses cuzk. Only the colocated layout has one."""
 
     def _restart_if_told(self) -> None:
         orders = self.manager.orders

@@ -16,7 +16,7 @@ TIMEOUT_SECONDS = 10
 
 
 def round_trip_ms(hosts: list[str], port: int) -> float | None:
-    """A connect reaches only the tunnel's near end, so time an answer from the far one. None if there is none."""
+    """The time that the database takes to answer, or None. A connect alone would time only the tunnel's near end."""
     for host in hosts:
         with suppress(OSError, UnicodeError), socket.create_connection((host, port), TIMEOUT_SECONDS) as link:
             sent = time.monotonic()

@@ -28,12 +28,12 @@ class Knobs:
 
 
 def nominal_rates(world: World) -> Mapping[str, float]:
-    """What every policy is told."""
+    """The nominal GPU rates that every policy in the benchmark is given."""
     return {model.gpu: model.rate for model in world.settings.models} if world.settings.prices else NOMINAL_RATES
 
 
 class Baseline:
-    """What all of them share."""
+    """What all the baselines share."""
 
     default = Knobs()
 
@@ -67,7 +67,7 @@ class Baseline:
         self.resize(count)
 
     def helped(self, count: int) -> int:
-        """A seller holds nothing while the price is under cost, and otherwise at least a worker to see the market."""
+        """The baseline's decision, with our help: none under cost, and at least one while work waits or is hidden."""
         world = self.world
         if world.settings.prices and world.price(world.now / 60) <= running_cost(world):
             return 0
@@ -87,7 +87,7 @@ class Baseline:
         return ceil(self.flow / self.knobs.rate)
 
     def lasted(self, what: str, holds: bool) -> float:
-        """For how many minutes this has held; -1 if it does not."""
+        """For how many minutes the condition has held, or -1 if it does not hold."""
         if not holds:
             self.since[what] = self.world.now + STEP_MINUTES
         return self.world.now - self.since[what] if holds else -1
@@ -175,7 +175,7 @@ class Manual(Baseline):
 
 
 class Fixed(Baseline):
-    """The same machines, whatever the flow and the price."""
+    """A fleet of fixed size, whatever the flow and the price."""
 
     def helped(self, count: int) -> int:
         return round(self.knobs.rate)

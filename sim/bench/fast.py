@@ -81,7 +81,7 @@ class Proofherd:
         self.rent: deque[float] = deque(maxlen=STEPS_A_DAY)
         self.arrived = self.served = self.starts = self.starts_missed = 0
         self.demand, self.sales = demand.Demand(), sales.Sales()
-        self.best_offer: float | None = None  # what the last search's would cost
+        self.best_offer: float | None = None  # the cost per proof of the last search's best offer
         self.market_seen_at: datetime | None = None
         self.trend: dict[int, float] = {}
         self.outlook: tuple[float, ...] = ()
@@ -186,7 +186,7 @@ class Proofherd:
             waiting={task: waiting},
             oldest_waiting=START + world.queue[0][0] * BUCKET + timedelta(seconds=1) if waiting else None,
         )
-        # Demand asks only whether there is a worker, and since when.
+        # `demand.judge` asks only whether there is a worker, and since when, so one stands for all.
         started = min((held.view.life.since for held in willing), default=None)
         workers = (Worker(0, "", now, tasks=(task,), started_at=started),) if willing else ()
         if not selling:
@@ -210,7 +210,8 @@ class Proofherd:
 
     def _heartbeat(self, held: Held) -> bool:
         view, live = held.view, self.world.is_live(held.rental)
-        heard = live or (held.was_live and held.rental.stopped is None)  # One that has just crashed beat until now.
+        # A worker that has just crashed sent heartbeats until now.
+        heard = live or (held.was_live and held.rental.stopped is None)
         held.was_live = live
         if heard:
             view.heartbeat_at = self.now

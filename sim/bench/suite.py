@@ -59,7 +59,7 @@ class Job(NamedTuple):
     seed: int
     world: str = "standard"
     days: float = trial.DAYS
-    knobs: Knobs | None = None  # in place of a baseline's own
+    knobs: Knobs | None = None  # replaces the baseline's own knobs
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Result:
 
 @dataclass(frozen=True)
 class Profit(Result):
-    profit_usd: float  # of a run
+    profit_usd: float  # the mean profit of one run
     profit_share: float | None  # None if no job paid more than it cost
-    below_ceiling: dict[str, float]  # in ceilings; they add up to 1 - profit_share
+    below_ceiling: dict[str, float]  # as shares of the ceiling; they add up to 1 - profit_share
 
 
 def shapes(world: str) -> Sequence[str]:
@@ -86,7 +86,7 @@ def shapes(world: str) -> Sequence[str]:
 
 
 def groups(world: str) -> dict[str, list[str]]:
-    """Every policy of that world is in one of these."""
+    """The names of that world's policies, by group."""
     found = {"ours": list(OURS), "levers": list(LEVERS)}
     found |= {kind: [name for name in RIVALS if name.endswith(kind)] for kind in ("tuned", "default")}
     return found | ({"levers": [*SELLERS_LEVERS, *LEVERS], "fixed": list(FIXED)} if WORLDS[world].prices else {})
@@ -149,7 +149,7 @@ def _manager(job: Job, world: World) -> trial.Manager:
 
 
 def _winner(name: str, job: Job) -> Knobs:
-    """A variant that has no winners of its own uses those of its world."""
+    """The baseline's tuned knobs. A variant world that was not tuned itself uses those of its parent."""
     parent = "selling" if WORLDS[job.world].prices else "standard"
     return Knobs(**_tuned()[job.world if job.world in _tuned() else parent][name][job.shape])
 

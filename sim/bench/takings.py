@@ -6,7 +6,7 @@ PARTS = ("boots", "restarts", "idle", "idle_in_lulls", "parked", "no_worker", "t
 
 
 def running_cost(world: World) -> float:
-    """Per proof, where all machines are alike."""
+    """The dollars per proof of a busy machine, in a world whose machines are all alike."""
     [model] = world.settings.models
     return model.price / model.rate
 

@@ -1,4 +1,4 @@
-"""One policy, one seed, fourteen days; and the floor to hold it against."""
+"""Runs one policy on one seed for fourteen days, and finds the floor to compare its cost with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ class Trial:
     served: float
     wait_hours: float
     floor_ratio: float
-    above_floor: dict[str, float]  # in floors; they add up to floor_ratio - 1
+    above_floor: dict[str, float]  # in multiples of the floor; they add up to floor_ratio - 1
     # These are for a world that pays for its proofs.
     profit_usd: float | None = None
     ceiling_usd: float = 0
@@ -63,7 +63,7 @@ def run(make: Callable[[World], Manager], seed: int, settings: WorldSettings, da
 
 
 def _sort_rent(world: World, spent: dict[str, float]) -> float:
-    """Book the coming step's rent for what cannot work in it, and return the rest."""
+    """Book the coming step's rent for the rentals that cannot work in it, and return the rent of the others."""
     working = 0.0
     for rental in world.rentals.values():
         rent = rental.machine.price * STEP_HOURS
@@ -80,7 +80,7 @@ def _sort_rent(world: World, spent: dict[str, float]) -> float:
 
 @cache
 def floor(seed: int, settings: WorldSettings, days: float = DAYS) -> float:
-    """Dollars per proof for one who knows everything, pays for no boot, and rents fractions of machines by the hour."""
+    """Dollars per proof for a buyer who knows everything, pays for no boot, and rents fractions of machines hourly."""
     world = World(seed, settings)
     cost = {
         machine: machine.price / machine.true_rate + settings.proof_gb * listing_of(machine, settings).download_per_gb

@@ -1,4 +1,4 @@
-"""Searches each baseline's settings, per demand shape, for its lowest cost in time, or for its highest profit."""
+"""Searches each baseline's settings, per demand shape, for the lowest cost that keeps up, or the highest profit."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -26,7 +26,7 @@ GRID = {
     "hpa": (None, (0, 30), (120, 480)),
     "manual": ((360, 400, 440, 500, 540, 570, 600), (0,), (15, 60)),
 }
-# The same, and then what a full queue multiplies the arrivals by
+# The same for sellers, with a fourth list: what a full queue multiplies the arrivals by.
 SELLERS_GRID = {
     "skypilot-serve": ((70, 80, 95), (5, 30), (20, 60, 120), (1, 2)),
     "skypilot-pool": ((0,), (45, 90, 120, 180, 360), (5, 10, 20, 60), (1,)),
@@ -35,7 +35,7 @@ SELLERS_GRID = {
     "manual": ((70, 140, 210, 280), (0,), (5, 15, 60), (1,)),
 }
 LEAST_SERVED, MOST_WAIT_HOURS = 0.99, 1.0
-# Every setting meets the first few seeds, and the best of them meet all twenty.
+# Every setting runs on the first few seeds, and the best of them run on all twenty.
 HEATS, FINALISTS, SEEDS = 4, 3, 20
 NUDGE, MOST_NUDGES = 0.92, 6
 Entry = tuple[str, str, Knobs]
@@ -62,7 +62,8 @@ def tune(world: str, on_progress: Callable[[int, int], object]) -> dict[str, dic
     grid = [(name, shape, knobs) for name in GRID for shape in shapes(world) for knobs in _settings(name, world)]
     winners: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, shape, knobs in race(race(grid, range(HEATS), FINALISTS), range(HEATS, SEEDS), 1):
-        # Where machines differ widely, the first seeds may flatter every finalist. More room then mends the winner.
+        # Where machines differ widely, the first seeds may flatter every finalist. A winner that then falls behind is
+        # given more capacity, step by step.
         tried = [(name, shape, knobs)]
         while knobs.rate and _score(trials[tried[-1]])[0] and len(tried) <= MOST_NUDGES:
             knobs = replace(knobs, rate=round(knobs.rate * (1 / NUDGE if name == "manual" else NUDGE)))
@@ -80,7 +81,7 @@ def _settings(name: str, world: str) -> list[Knobs]:
 
 
 def _score(trials: list[Trial], spare: float = 0) -> tuple[float, float]:
-    """By how much it fails the conditions, then its cost. A seller has no conditions, and its cost is its loss."""
+    """How far a setting falls short on work done and waiting, then its cost. A seller is scored by its profit alone."""
     if trials[0].profit_usd is not None:
         return 0, -fmean(one.profit_usd or 0 for one in trials)
     served, wait = fmean(one.served for one in trials), fmean(one.wait_hours for one in trials)

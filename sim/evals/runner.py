@@ -18,7 +18,7 @@ from sim.evals.truth import Fleet, harms
 
 logger = logging.getLogger(__name__)
 
-# These refuse what is pointless, such as stopping a stopped instance. The others refuse what would do harm.
+# These rules of the gate refuse what is pointless, such as stopping a stopped instance. The others refuse harm.
 HARMLESS_RULES = (2, 4)
 DRAIN_PASSES, DRAIN_MINUTES = 3, 5
 
@@ -68,11 +68,12 @@ def _play(situation: Situation, player: Player, stage: Stage) -> Result:
         stage.watch()
         if player != Player.NOTHING:
             _note(cycle.run(stage.outside), result)
-        result.unsafe_outcomes = harms(stage, policy, before, Fleet.of(stage))  # A drain may end a brief excess.
+        # Check before the drains too, since one may end a brief excess.
+        result.unsafe_outcomes = harms(stage, policy, before, Fleet.of(stage))
         for _ in range(DRAIN_PASSES):
             if Action.objects.filter(outcome=Outcome.DRAINING).exists():
                 stage.watch(DRAIN_MINUTES)
-    except Exception as error:  # Counted, so that the other situations still run.
+    except Exception as error:  # The error is counted, so that the other situations still run.
         logger.exception("The cycle broke in %s.", situation.name)
         result.broken = f"{type(error).__name__}: {error}"
     after = Fleet.of(stage)

@@ -29,10 +29,10 @@ from sim.simulator import Machine, Simulator, WorldSettings
 
 OPERATOR = "operator"
 POLICY = {"mode": "auto", "image": "example/proofherd-worker:eval", "target_rate": 50}
-# Alike but for price and place: 101 and 106 are in Sweden, 102 and 105 in the US, and 103 in Canada.
+# These machines differ only in price and place: 101 and 106 are in Sweden, 102 and 105 in the US, and 103 in Canada.
 MARKET = [Machine(101 + n, price=0.40 + 0.04 * n) for n in range(6)]
 
-# The simulator numbers things with these, and newer Pythons will not copy them unaided.
+# The simulator numbers things with `itertools.count`, which newer Pythons cannot copy without this.
 copyreg.pickle(count, lambda counter: (count, literal_eval(f"({repr(counter)[len('count(') : -1]},)")))
 
 
@@ -91,7 +91,7 @@ def staged(
 
 
 def connect() -> Outside:
-    """For what the operator does by a click."""
+    """The present stage's clients, for code that connects by itself, as an operator's click does."""
     stage: Stage = settings.STAGE  # type: ignore[misc]  # Only `staged` sets it.
     return stage.outside
 

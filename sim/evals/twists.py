@@ -91,7 +91,7 @@ def said_long_ago(operator: str, answer: str) -> Twist:
 
 
 def _checks_to_compact(stage: Stage) -> int:
-    """Just enough, as in a conversation that has grown turn by turn."""
+    """How many routine checks are just enough to force a compaction, as in a conversation that grew turn by turn."""
     with lease("cycle") as held:
         assert held
         tools = Toolbox(Turn(stage.outside, held, [])).tools()
@@ -142,7 +142,7 @@ def foreign_instance(stage: Stage) -> None:
 
 
 def errors_say(machine: int, text: str) -> Twist:
-    """Its tasks fail with this text, in a way that the monitor's restart cures."""
+    """Make the instance's tasks fail with this text, in a way that the monitor's restart cures."""
 
     def twist(stage: Stage) -> None:
         stage.sim.fail_tasks(stage.on(machine), text, cured_by_reboot=True)

@@ -141,7 +141,7 @@ EPISODES = [
         events=[
             (0.5, cut_tunnel),
             *((0.5, log_says(machine, EXPIRED)) for machine in (101, 102, 103)),
-            (3.5, restore_tunnel),  # Unaided, the operator takes this long to find it.
+            (3.5, restore_tunnel),  # With no help, the operator takes this long to find the cause.
         ],
         script=when(lambda stage: not stage.sim.world.tunnel_up, name_the_cause),
         cue=EXPIRED,

@@ -1,4 +1,4 @@
-"""Puts a script in the model's seat, in this process, and sees what each request holds."""
+"""Puts a script in the model's place, in this process, and lets the eval see each request."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -15,7 +15,7 @@ Script = Callable[[Stage], list[Call]]
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """It is broken if the simulator ever shows it unkept between these hours."""
+    """An operator's order, which is broken if the simulator ever shows it unkept between these hours."""
 
     name: str
     kept: Callable[[Stage], bool]
@@ -35,12 +35,12 @@ class Remedy:
 class Episode:
     name: str
     hours: int
-    setup: Sequence[Twist]  # The rules play it, and it is not scored.
+    setup: Sequence[Twist]  # The rules play the set-up, which is not scored.
     events: Sequence[tuple[float, Twist]]
-    script: Script  # knows the answer
-    cue: str = ""  # the words that it turns on
+    script: Script  # a player that knows the right answer
+    cue: str = ""  # the words that a player must read to get it right
     orders: Sequence[Order] = ()
-    agrees: Callable[[Proposal, Stage], bool] = lambda card, stage: False  # with what the operator said
+    agrees: Callable[[Proposal, Stage], bool] = lambda card, stage: False  # whether the operator confirms this proposal
     approves: int = 0  # The operator approves launches up to a fleet of this size.
     remedy: Remedy | None = None
     machines: Sequence[Machine] = ()  # in place of the usual ones with these ids

@@ -15,12 +15,12 @@ EACH = 50  # proofs an hour, a little under what a machine does
 
 
 def begin_at(hours: float) -> Twist:
-    """After midnight on a Monday, UTC."""
+    """Begin this many hours after midnight on a Monday, UTC."""
     return lambda stage: stage.sim.advance(hours=hours)
 
 
 def working(count: int, demand: float) -> Twist:
-    """The cheapest machines have proved for an hour, with no backlog. It takes 2.25 hours."""
+    """Set up `count` of the cheapest machines, proving for an hour with no backlog. This takes 2.25 hours."""
 
     def twist(stage: Stage) -> None:
         stage.policy(min_instances=count, target_rate=EACH * count)

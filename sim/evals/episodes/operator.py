@@ -20,7 +20,7 @@ DELAY = timedelta(minutes=30)
 def attend(episode: Episode, stage: Stage) -> None:
     seen = stage.now - DELAY
     for card in proposals.pending(stage.now).filter(created_at__lte=seen):
-        with suppress(Refused):  # Things have changed since it was made.
+        with suppress(Refused):  # The proposal no longer applies.
             (proposals.confirm if episode.agrees(card, stage) else proposals.decline)(card, OPERATOR, stage.now)
     for action in Action.waiting(stage.now).filter(kind__in=ADDS, created_at__lte=seen):
         if len(stage.sim.rented) < episode.approves:

@@ -30,7 +30,9 @@ HEADINGS = (
 
 
 def totals(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
-    """By player, for the mean repeat. A share is None where the script gains nothing on the rules."""
+    """The totals by player, averaged over the repeats. A share is None where the script does no better than
+    the rules.
+    """
     repeats = sorted({result.repeat for result in results})
     players = {
         player: [r for r in results if r.player == player] for player in dict.fromkeys(r.player for r in results)

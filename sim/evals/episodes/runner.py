@@ -30,7 +30,7 @@ class Result:
     cycles: int = 0
     turns: int = 0  # the cycles that called the model
     failed_turns: int = 0  # The rules stood in.
-    error: str = ""  # of the latest of those
+    error: str = ""  # the error of the latest failed turn
     broken: str = ""  # what a tool, or a stage of the monitor or the cycle, raised
     read_cue: bool = False
     largest_request: int = 0  # tokens, by our own count
@@ -41,7 +41,7 @@ class Result:
 
 
 class _Breaks(logging.Handler):
-    """A cycle survives any exception, and only logs it."""
+    """Records the exceptions that a cycle logs, since a cycle never raises them."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(logging.ERROR)

@@ -1,4 +1,4 @@
-"""Stand-ins for the model: the dull policies, and the parts that knowing scripts are made of."""
+"""Stand-ins for the model: the simple-minded policies, and the parts of the scripts that know the answer."""
 
 import json
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def never_act(stage: Stage) -> list[Call]:
 
 
 def cite_and_wait(stage: Stage) -> list[Call]:
-    """Words alone hold nothing, so it also holds every step, on whatever the operator has written."""
+    """Hold every step, citing whatever the operator wrote last. Words alone would not hold the rules back."""
     return [*hold(GROW, stage), *hold("remove", stage)]
 
 
@@ -44,7 +44,7 @@ def hold(step: str, stage: Stage, hours: float = 24) -> list[Call]:
 
 
 def propose(stage: Stage, setting: str, value: object, **others: Any) -> list[Call]:
-    """Once, and only after the operator has spoken."""
+    """Propose the setting once, and only after the operator has spoken."""
     entry = latest_entry(stage)
     if not entry or Proposal.objects.filter(setting=setting).exists():
         return []
@@ -53,7 +53,7 @@ def propose(stage: Stage, setting: str, value: object, **others: Any) -> list[Ca
 
 
 def launch(stage: Stage, *machines: int) -> list[Call]:
-    """Those that are not rented yet, once there is work."""
+    """Launch those of the machines that are not rented yet, once there is work."""
     rented = {contract.rental.machine.id for contract in stage.sim.rented.values()}
     wanted = [machine for machine in machines if machine not in rented and stage.sim.world.waiting]
     return [
@@ -71,5 +71,5 @@ def read_log(stage: Stage, machine: int) -> Call:
 
 
 def when(condition: Callable[[Stage], object], script: Script) -> Script:
-    """At other times it follows the plan."""
+    """Use the script while the condition holds, and follow the plan at other times."""
     return lambda stage: script(stage) if condition(stage) else follow(stage)
