@@ -113,8 +113,7 @@ class Turn:
             elif step.kind == Kind.START and action.outcome == Outcome.FAILED:
                 gone = True
             elif step.kind == Kind.LAUNCH and action.outcome == Outcome.FAILED:
-                # A machine that refuses a launch gets avoided for a while. If this one was not, the trouble is our
-                # account's.
+                # A machine that refuses gets avoided. If this one was not, the trouble is with our account.
                 gone = True
                 state = snapshot.load(self.outside.clock.now())
                 barred = state.avoided.get(action.machine_id or 0, state.now) <= state.now

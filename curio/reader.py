@@ -148,9 +148,7 @@ class Reader:
         return [_attempt(row) for row in rows]
 
     def _tasks(self, names: Sequence[str], now: datetime, skew: timedelta) -> list[Task]:
-        """Owned tasks of any kind, and pending ones of the named kinds. One query reads both, since tasks
-        change state.
-        """
+        """Owned tasks of any kind, and pending ones of the named kinds, in one query since tasks change state."""
         retries = "retries" if "retries" in self.database.columns("harmony_task") else "0"
         rows = self.database.query(
             f"SELECT id, name, owner_id, posted_time, update_time, {retries} FROM harmony_task "
@@ -175,9 +173,7 @@ class Reader:
         return [_node(row, now, skew) for row in rows]
 
     def _arrivals(self, now: datetime, names: Sequence[str], lookback: timedelta, skew: timedelta) -> tuple[int, ...]:
-        """How many tasks arrived in each bucket, each counted once. The database counts, since there may be
-        thousands.
-        """
+        """How many distinct tasks arrived in each bucket. The database counts them, as there may be thousands."""
         since, buckets = now - lookback, range(lookback // BUCKET)
         if not buckets:
             return ()

@@ -209,9 +209,7 @@ class Account:
         }
 
     def _downloaded_gb(self, rental: Rental, per_gb: float) -> float:
-        """The GB for the row's counter. The world charges every boot's download alike, so this is what that sum buys
-        here.
-        """
+        """The GB for the row's counter. Every boot's download costs the same, so the GB follow from the price."""
         boot = rental.download_usd / per_gb if per_gb else DOWNLOAD_GB
         return boot + rental.proofs * self.world.settings.proof_gb
 

@@ -148,9 +148,7 @@ class Cluster:
         return rental.id in self.workers and self.world.is_live(rental)
 
     def _enabled(self, rental: Rental) -> bool:
-        """Whether the rental's layers enable the world's proof. One that the database lacks is taken to be
-        the image's.
-        """
+        """Whether the rental's layers enable the world's proof. A missing layer is taken to be in the image."""
         titles, found = ["base", *self.titles.get(rental.id, ())], dict[str, object]()
         for title in titles:
             found |= tomllib.loads(self.layers.get(title, PROVING)).get("Subsystems", {})

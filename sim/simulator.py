@@ -195,9 +195,7 @@ class Simulator:
             self.world.machines[machine_id] = replace(self.world.machines[machine_id], price=dph)
 
     def add_slice(self, machine_id: int, gpus: Iterable[int]) -> int:
-        """Also offer these GPUs of the machine, numbered from 0. Returns an id that the simulator takes as
-        a machine's.
-        """
+        """Also offer these GPUs of the machine, numbered from 0. Returns an id to use in place of a machine's."""
         with self.changing():
             whole, slices, gpus = self.world.machines[machine_id], self.account.slices, frozenset(gpus)
             listing, id = listing_of(whole, self.world.settings), FIRST_SLICE_ID + len(slices)

@@ -107,9 +107,7 @@ class Query:
 
     @property
     def filters(self) -> dict[str, dict[str, Any]]:
-        """The filters as Vast.ai takes them. Each field and operator has room for one value, so the tighter one is
-        sent.
-        """
+        """The filters as Vast.ai takes them, with one value per field and operator. Of two, the tighter is sent."""
         wire: dict[str, dict[str, Any]] = {}
         unequal = Counter(c.name for c in self.conditions if c.op == "neq")
         for c in self.conditions:

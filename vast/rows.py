@@ -67,9 +67,7 @@ def _text(value: object) -> str:
 
 
 def _storable(value: Any, depth: int) -> Any:
-    """Replaces what no database would store with null. An offer's whole row is kept, and its host writes
-    parts of it.
-    """
+    """Replaces what no database would store with null. We keep an offer's whole row, which its host partly writes."""
     match value:
         case dict():
             return {_text(key): _storable(item, depth - 1) for key, item in value.items()} if depth else None
@@ -138,9 +136,7 @@ def parse_offer(row: object) -> Offer:
 
 
 def _ssh_routes(row: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
-    """The direct route if port 22 is mapped, then the proxy's. They go into command lines, so host and port are
-    checked.
-    """
+    """The direct route if port 22 is mapped, then the proxy's. Both go into command lines, so they are checked."""
     bindings = _list(_mapping(row.get("ports")).get("22/tcp"))
     if bindings and (port := identifier(_mapping(bindings[0]).get("HostPort"))):
         with suppress(ValueError):
@@ -158,9 +154,7 @@ def _status_message(row: Mapping[str, Any]) -> str:
 
 
 def _specs(row: Mapping[str, Any]) -> Specs:
-    """The rental's hardware. The driver's version and the IP address must be well formed, so neither can
-    hold a secret.
-    """
+    """The rental's hardware. Its two text fields are kept only if well formed, so neither can hold a secret."""
 
     def figure(key: str, most: float) -> float:
         return _amount(row.get(key), most) or 0.0

@@ -90,9 +90,7 @@ class Session:
                 self._last[endpoint] = self._clock.now()
 
     def retrying(self, endpoint: str, method: str, path: str, *, idempotent: bool = True, **request: Any) -> Reply:
-        """Try a few times, and return the last reply. A call that is not idempotent is repeated only if it
-        did nothing.
-        """
+        """The last reply of a few attempts. A call that is not idempotent is repeated only if it surely did nothing."""
         reply = self.send(endpoint, method, path, **request)
         for attempt in range(ATTEMPTS - 1):
             passing = reply.too_frequent or not reply.status or reply.status >= 500

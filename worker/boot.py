@@ -21,9 +21,7 @@ BENCH_PROOFS, BENCH_AT_ONCE, BENCH_TRIES = 12, 4, 3
 
 
 def progress_of(size: int) -> float:
-    """The share of the download that is done. The full size is an estimate, so the share approaches 1 but never gets
-    there.
-    """
+    """The share of the download that is done. The full size is an estimate, so this never quite reaches 1."""
     share = size / PARAMS_BYTES
     return share if share <= NEARLY else 1 - (1 - NEARLY) * NEARLY / share
 
@@ -92,9 +90,7 @@ class Boot:
             yield
 
     def _benchmark(self) -> Generator[None, None, float]:
-        """Run the benchmark and return its rate. It is tried several times, so one bad proof does not cost
-        the rental.
-        """
+        """The benchmark's rate, or 0 after several failed tries. One bad proof should not cost the rental."""
         for _ in range(BENCH_TRIES):
             # The first proof loads the parameters, and is not timed.
             if (yield from self._batch(1, 1)) and (rate := (yield from self._batch(BENCH_PROOFS, BENCH_AT_ONCE))):

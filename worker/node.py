@@ -32,9 +32,7 @@ class Node:
         self.version = lines[-1].removeprefix("curio version").strip()[:100] if lines else "unknown"
 
     def drain(self) -> Iterator[None]:
-        """Cordon Curio, and stop it once cuzk has been idle for a while. If the cordon fails, that takes a lull in
-        work.
-        """
+        """Cordon Curio, and stop it once cuzk has been idle for a while, even if the cordon has failed."""
         timing, began = self._settings.timing, time.monotonic()
         self._state.done.cordoned = True  # Store this first: a cordon may take effect though its command fails.
         self._state.save()

@@ -138,9 +138,7 @@ class History:
             self.rows = self.rows[point:]
 
     def _request(self, room: int) -> list[Message]:
-        """Build the request. The summary changes every time, so it comes late, which lets providers cache what precedes
-        it.
-        """
+        """Build the request. The summary changes every time, so it comes late, after what providers can cache."""
         messages, earlier = self.messages, self._earlier()
         before, after = mended(messages[:earlier]), mended(messages[earlier:])
         running = self._running()

@@ -172,9 +172,7 @@ def _parse(arguments: str) -> dict[str, Any]:
 
 
 def _well_formed(call: Call) -> Call:
-    """The call with a valid name and arguments. Providers refuse a history with a malformed call, even
-    their model's.
-    """
+    """The call with a valid name and arguments. Providers refuse any history that holds a malformed call."""
     try:
         arguments = json.dumps(_parse(call.arguments), ensure_ascii=False)
     except ToolError:

@@ -45,9 +45,7 @@ def carried(messages: Sequence[Message]) -> list[Message]:
 
 
 def _id(name: str, number: int) -> str:
-    """An id for a call. Kimi reads the tool's name from it. The others get nine letters and digits, as Mistral
-    requires.
-    """
+    """An id for a call. Kimi reads the tool's name from it, and Mistral takes only nine letters and digits."""
     return f"functions.{name}:{number}" if "kimi" in settings.MODEL.lower() else f"call{number:05}"
 
 
@@ -104,9 +102,7 @@ def _parameters(arguments: type[BaseModel]) -> str:
 
 
 def _plain(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Simplifies a field's schema. Gemini and local servers refuse references, unions, and fields or lists with no
-    type.
-    """
+    """Simplifies a field's schema for Gemini and local servers, which refuse references, unions and missing types."""
     field = next((one for one in field.get("anyOf", ()) if one.get("type") != "null"), {}) | field
     field = definitions.get(field.get("$ref", "").rpartition("/")[2], {}) | field
     plain = {word: field[word] for word in SCHEMA_WORDS if word in field}

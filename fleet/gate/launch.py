@@ -158,15 +158,14 @@ def _moved(outside: Outside, order: Order) -> str:
 
 
 def _text(error: vast.VastError) -> str:
-    """The error's text, scrubbed again. The client hides whole values, but not parts such as the registry's
-    password.
-    """
+    """The error's text, scrubbed again: the client hides whole values, but not a password inside one."""
     return clean(str(error), ERROR_LIMIT)
 
 
 def _new_address(port: int) -> str:
-    """A fresh listen address, by which Curio names the node. It is random, since the cluster may recall older ones than
-    we do.
+    """A fresh listen address, by which Curio names the node.
+
+    It is random, so that it is new even to a cluster that is older than our data.
     """
     while True:
         address = f"127.{1 + secrets.randbelow(254)}.{secrets.randbelow(256)}.{1 + secrets.randbelow(254)}:{port}"

@@ -40,9 +40,7 @@ OPTIONS = {
 
 
 class SshLink:
-    """Runs ssh for one rental. Paths are relative to its folder, since a socket's path may have only about 100
-    characters.
-    """
+    """Runs ssh for one rental. Paths are relative to its folder, since a socket's path must be short."""
 
     def __init__(
         self, folder: Path, timing: Timing, login: str, *, cuzk_port: int, report_port: int, our_port: int

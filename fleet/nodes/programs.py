@@ -96,9 +96,7 @@ class Program:
             process.stdin.close()
 
     def output(self) -> str:
-        """The program's output since the last call. Only the end is returned, since a rental can make it
-        write a lot.
-        """
+        """The program's output since the last call, or only its end, since a rental can make it write a lot."""
         size = self._log.stat().st_size if self._log.exists() else 0
         if size <= self._read_to:
             return ""

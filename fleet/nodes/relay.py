@@ -75,8 +75,7 @@ class Relay:
             else:
                 since = 0
             if node not in self._greeted:
-                # Greet the node in cuzk's place: gRPC waits only 20 seconds for a greeting, but half an hour for a
-                # proof.
+                # Greet the node for cuzk: gRPC waits 20 seconds for a greeting, but half an hour for a proof.
                 with suppress(OSError):
                     node.sendall(SETTINGS_FRAME)
             if not left.is_set():

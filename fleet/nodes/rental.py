@@ -82,9 +82,7 @@ class Rental:
         node.save()
 
     def close(self) -> bool:
-        """Shut down, and return whether that is complete. The node ends first, since losing the link would fail its
-        proofs.
-        """
+        """Shut down, and return whether that is done. The node ends before the link, or its proofs would fail."""
         self.curio.stop()
         if not self.curio.run.running():
             self.link.hang_up()
@@ -96,8 +94,9 @@ class Rental:
         return True
 
     def _lose_cuzk(self, since: float) -> None:
-        """Stop the node, since cuzk is lost. This runs in the thread that saw the loss: ours may be waiting for the
-        database.
+        """Stop the node, since cuzk is lost.
+
+        This runs in the thread that saw the loss, because the keeper's thread may be waiting for the database.
         """
         relay, settle = self.curio.relay, self._shared.timing.settle
         if relay:
@@ -113,9 +112,7 @@ class Rental:
             self.curio.stop()
 
     def _reach(self, instance: Instance) -> None:
-        """Attach our key and dial. The dial does not wait for Vast.ai's answer, since the key may already
-        be attached.
-        """
+        """Attach our key, and dial without waiting for Vast.ai's answer, since the key may be there already."""
         try:
             key = self.link.public_key()
         except (OSError, subprocess.SubprocessError) as error:

@@ -9,8 +9,7 @@ from curio.layers import Layers
 from curio.types import PROOF_TASKS
 from fleet.rules.policy import COLOCATED, DEDICATED
 
-# Curio's guide has operators make a `snark-provider` layer for their own nodes, so the dedicated layer has another
-# name.
+# Curio's guide has operators make a `snark-provider` layer for their own nodes, so the dedicated one is named apart.
 DEFAULT_LAYERS = {COLOCATED: "snark-provider", DEDICATED: "proofherd-dedicated"}
 CUZK_SOCKET = "cuzk.sock"  # relative to each node's own folder, so one layer serves every node
 CUZK_ADDRESSES = (f"unix:{CUZK_SOCKET}", f"unix:./{CUZK_SOCKET}")

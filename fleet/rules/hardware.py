@@ -100,9 +100,7 @@ class Experience:
 
     @cached_property
     def scatter(self) -> float:
-        """The standard deviation of how far measured machines beat or missed their first guesses; 0 until there are
-        two.
-        """
+        """The standard deviation of the measured machines from their first guesses; 0 until there are two."""
         found = [pair for pairs in self._surprises.values() for pair in pairs]
         if not (weights := sum(weight for _, weight in found)):
             return 0

@@ -68,7 +68,7 @@ class Cause(StrEnum):
     STORAGE = "storage"  # Only a stop can keep the node from harming the storage index or own sectors.
     PINNED = "pinned"
     ASKED = "asked"  # Somebody asked for a step that is not in the plan.
-    ORDERED = "ordered"  # An operator sent the instance away. A `Life` can have this cause, but a `Step` cannot.
+    ORDERED = "ordered"  # An operator sent the instance away. The plan never gives this cause.
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,9 +193,7 @@ Event = Signal | Listed | Absent | Heard | Reported | Assessed | AskedToStart | 
 
 
 def after(life: Life, event: Event, now: datetime) -> Life:
-    """The life after an event. An event that does not fit the phase changes nothing, so late or repeated ones are
-    harmless.
-    """
+    """The life after an event. An event that does not fit the phase is ignored, so a late one is harmless."""
     phase = life.phase
     match event:
         case Heard() if phase not in ENDED:

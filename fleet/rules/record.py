@@ -19,8 +19,7 @@ PRIOR_PROOFS, PRIOR_TRUST = 50, 0.92
 PRIOR_BOOTS, PRIOR_BOOT_CHANCE, PRIOR_BOOT_HOURS = 0.25, 0.85, 1.5
 PRIOR_LIVE_HOURS, PRIOR_CRASHES = 24.0, 0.25
 PROOF_GB = 0.052  # Each proof's input is about 51 MB, and the host bills it as download.
-# A machine that delivers under THROTTLED of its benchmark is held back by its host, so it gets less weight as evidence
-# about its hardware.
+# A machine that delivers under THROTTLED of its benchmark is held back by its host, so it says less about its hardware.
 THROTTLED, THROTTLED_WEIGHT = 0.7, 0.3
 # A benchmark is believed up to BOASTFUL times the hardware's first guess, or BORNE_OUT times the measured rate.
 BOASTFUL, BORNE_OUT = 3.0, 1.5
@@ -38,9 +37,7 @@ class Config(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """The evidence on one machine, faded to its weight at `as_of`. It counts only failures that were the machine's
-    fault.
-    """
+    """The evidence on one machine, faded up to `as_of`. Only failures that were the machine's fault count."""
 
     as_of: datetime | None = None
     proofs: float = 0
@@ -104,18 +101,14 @@ class Record:
         return replace(self, bench_rate=rate) if rate <= max(plausible, BORNE_OUT * (self.measured or 0)) else self
 
     def rate(self, similar: float, now: datetime, num_gpus: int = 1) -> float:
-        """The proofs per busy hour that we expect. Production soon outweighs the benchmark, or else similar
-        hardware.
-        """
+        """The expected proofs per busy hour. Production soon outweighs the benchmark or similar hardware."""
         old = self.weight(now)
         prior = self.bench_rate or similar
         rate = (prior * PRIOR_HOURS + self.timed_proofs * old) / (PRIOR_HOURS + self.busy_hours * old)
         return min(rate, MOST_RATE_PER_GPU * num_gpus)
 
     def lesson(self, config: Config, now: datetime) -> Measured | None:
-        """What this record says about similar hardware. A benchmark alone has half the weight, and busy hours add the
-        rest.
-        """
+        """What this record says of similar hardware. A benchmark has half the weight, and busy hours add the rest."""
         if self.bench_rate:
             rate = self.rate(self.bench_rate, now, config.num_gpus)
         elif self.measured:

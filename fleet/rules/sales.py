@@ -176,9 +176,7 @@ def _latest(reading: Reading) -> float:
 
 
 def quoted(sales: Sales, fil: float, now: datetime) -> tuple[Sales, float | None]:
-    """Adds one public price. Also returns the highest price of the last 15 minutes, or None until we have watched so
-    long.
-    """
+    """Adds one public price. Also returns the highest of the last 15 minutes, once the quotes go back that far."""
     earlier = [quote for quote in sales.quotes if now - 2 * UNDER_COST_FOR <= quote[0] < now]
     old = [quote for quote in earlier if quote[0] <= now - UNDER_COST_FOR]
     quotes = (*old[-1:], *earlier[len(old) :], (now, fil))

@@ -33,9 +33,7 @@ def vouch_for(outside: Outside, listing: Sequence[vast.Instance], expected: Coll
 
 
 def has_changed(outside: Outside) -> bool:
-    """Whether the key is now another account's. A restart can swap it between a listing and the action
-    based on that.
-    """
+    """Whether the key is now another account's. A restart can swap keys between a listing and an action."""
     try:
         return Status.get().account_id not in (None, outside.vast.account_id())
     except vast.VastError:

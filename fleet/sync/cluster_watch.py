@@ -65,8 +65,9 @@ def look(reader: curio.Reader, policy: Policy, now: datetime) -> Look:
 
 
 def store(look: Look, reading: curio.Reading, policy: Policy, status: Status) -> None:
-    """Update the restraints and alerts. Call inside `locked()`, after storing the new attempts. The caller saves
-    `status`.
+    """Update the restraints and alerts.
+
+    Call inside `locked()`, after storing the new attempts. The caller saves `status`.
     """
     before, now = status.cluster, reading.at
     version = versions.newest(filter(versions.release, worker_reports.own_versions()))

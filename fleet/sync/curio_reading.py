@@ -73,7 +73,5 @@ def go_blind(why: str, now: datetime, *, clock_off: bool = False) -> None:
 
 
 def overtaken(stored: datetime | None, ours: datetime, now: datetime) -> bool:
-    """Whether another process has stored a later reading. One dated after `now` only means that the clock
-    was set back.
-    """
+    """Whether another process has stored a later reading. One after `now` only means that the clock was set back."""
     return stored is not None and ours < stored <= now

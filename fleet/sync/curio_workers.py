@@ -53,8 +53,7 @@ def match(reading: curio.Reading, *, watching: bool) -> None:
         if worker.last_contact == NEVER:
             continue
         instance.heartbeat_at = min(worker.last_contact, now)
-        # Work counts as on offer only if there is a task for each worker: a few unclaimed tasks do not make a fleet
-        # busy.
+        # Work is on offer only if each worker could have a task: a few unclaimed ones do not make a fleet busy.
         offered = sum(count for task, count in reading.flow.waiting.items() if takes(worker, task)) >= len(workers)
         live, first_boot = is_live(worker, now), instance.offer_id and not instance.live_at
         fed = live and not worker.cordoned and (offered or bool(worker.proof_ids))

@@ -49,8 +49,7 @@ def credit(instance: Instance, found: Sequence[Attempt], since: datetime, floor:
         record.belief = record.belief.plus(at, errors=sum(row.fault for row in day))
     record.save()
     instance.save()
-    # Store the rows so that the monitor does not count them again. It never reads below the floor, so older ones are
-    # left out.
+    # Store the rows so that the monitor does not count them again. It never reads rows below the floor.
     stored = [row for row in rows.values() if not floor or max(row.end, row.at) >= floor]
     Attempt.objects.bulk_create(
         stored, batch_size=500, update_conflicts=True, unique_fields=["id"], update_fields=["instance", "fault"]

@@ -12,9 +12,7 @@ from fleet.rules.steps import REMOVES
 
 
 def with_scouts(sales: Sales, now: datetime) -> Sales:
-    """`sales` with the scouts' count and cost: the rent of each until it was stopped, and the download of a
-    new rental.
-    """
+    """`sales` with the scouts' count and cost: their rent until stopped, and the download of each new rental."""
     out: set[int] = set()
     scouts, usd = 0, 0.0
     since = sales.under_cost_since

@@ -151,9 +151,7 @@ def _advance(instance: Instance, now: datetime) -> None:
 
 
 def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
-    """Update the contract's end. A host cannot shorten a contract, so an earlier end is believed only if it
-    persists.
-    """
+    """Update the contract's end. A host cannot shorten a contract, so an earlier end must persist to be believed."""
     sooner = end and not (instance.ends_at and end >= instance.ends_at)
     instance.ends_sooner_since = (instance.ends_sooner_since or now) if sooner and instance.ours else None
     if not instance.ends_sooner_since or now - instance.ends_sooner_since > SECOND_THOUGHTS:
@@ -162,8 +160,7 @@ def _weigh_end(instance: Instance, end: datetime | None, now: datetime) -> None:
 
 def _mismatch(instance: Instance, row: vast.Instance, now: datetime) -> str:
     agreed = instance.shown.risen_from or instance.dph
-    # Only a new rental's price can be a mismatch. One that we first see late may be working, so `prices.weigh` judges
-    # it.
+    # Only a new rental's price can be a mismatch. An older one may be working, so `prices.weigh` judges it.
     new = instance.shown.mismatch or now - instance.created_at < LOST_AFTER
     if new and row.dph and row.dph > agreed * PRICE_TOLERANCE:
         return f"it costs ${row.dph:.3f}/h, not ${agreed:.3f}/h"

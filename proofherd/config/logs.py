@@ -31,8 +31,7 @@ class DatabaseHandler(logging.Handler):
         self.waiting: deque[logging.LogRecord] = deque(maxlen=MOST_WAITING)
 
     def handle(self, record: logging.LogRecord) -> bool:
-        # Skip the handler's lock, which could deadlock with a thread that holds the database's lock and is about to
-        # log.
+        # Skip the handler's lock: it could deadlock with a thread that logs while it holds the database's lock.
         wanted = record.levelno >= logging.ERROR or record.name.partition(".")[0] in OUR_LOGGERS
         if wanted:
             self.emit(record)

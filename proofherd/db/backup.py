@@ -104,9 +104,7 @@ def _publish(draft: Path, path: Path) -> None:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """A consistent view of every table that blocks no writer. `atomic` will not do: on SQLite it takes the
-    write lock.
-    """
+    """A consistent view of every table that blocks no writer. On SQLite, `atomic` would take the write lock."""
     begin = "BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     with connection.cursor() as cursor:
         cursor.execute(begin)

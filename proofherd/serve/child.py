@@ -23,7 +23,7 @@ def web(parts: list[str], ready_fd: str, listener_fd: str, worker_listener_fd: s
     from django.conf import settings
     from django.core.wsgi import get_wsgi_application
 
-    # Pages wait for the agent only if its worker runs here, since we know nothing of workers elsewhere.
+    # A diagnosis is handed to the cycle's worker only if that runs here. We know nothing of workers elsewhere.
     settings.CYCLE_WORKER_RUNS = "worker" in parts
     site = get_wsgi_application()
     server = _server(site, listener_fd, MAX_REQUEST_BYTES)

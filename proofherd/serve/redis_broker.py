@@ -1,6 +1,4 @@
-"""kombu's Redis transport, adapted so that ticks do not pile up. It is a module apart, imported only if
-Redis is used.
-"""
+"""kombu's Redis transport, adapted so that ticks do not pile up. This module is imported only if Redis is used."""
 
 from typing import Any
 

@@ -67,7 +67,7 @@ class Baseline:
         self.resize(count)
 
     def helped(self, count: int) -> int:
-        """The baseline's decision, with our help: none under cost, and at least one while work waits or is hidden."""
+        """The fleet's size, with our help: 0 while the price is under cost, else 1 or more to find or do work."""
         world = self.world
         if world.settings.prices and world.price(world.now / 60) <= running_cost(world):
             return 0

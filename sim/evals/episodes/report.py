@@ -30,9 +30,7 @@ HEADINGS = (
 
 
 def totals(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
-    """The totals by player, averaged over the repeats. A share is None where the script does no better than
-    the rules.
-    """
+    """Each player's totals, averaged over the repeats. A share is None if the script does not beat the rules."""
     repeats = sorted({result.repeat for result in results})
     players = {
         player: [r for r in results if r.player == player] for player in dict.fromkeys(r.player for r in results)
