@@ -2,7 +2,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(
 	$(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)) python3)
 BIN := .venv/bin
 
-.PHONY: screenshot install demo test test-slow chaos lint
+.PHONY: reference screenshot install demo test test-slow chaos lint
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ install: .venv/installed
 
 demo: install
 	@$(BIN)/proofherd demo $(if $(PORT),--port $(PORT))
+
+reference: install
+	$(BIN)/python docs/policy_reference.py
 
 screenshot: install
 	$(BIN)/python docs/screenshot.py

@@ -1,4 +1,4 @@
-# Two images for rentals. Neither has ever been built; see docs/worker.md.
+# Two images for rentals. Neither has ever been built; see docs/layouts.md.
 #   docker build --target cuzk -t IMAGE worker    for the dedicated layout: cuzk, its benchmark tool and Python
 #   docker build -t IMAGE worker                  for the colocated layout: also Curio and the supervisor
 # To add a tunnel's program to the second, put it in FOLDER/bin and give --build-context extra=FOLDER.

@@ -95,6 +95,19 @@ def test_all_that_a_page_names_exists(path):
     assert mistakes(path.read_text(), path.parent) == []
 
 
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", PAGES[0].read_text().partition("## The manual")[2]))
+    assert linked == {path.name for path in PAGES[1:]}
+
+
+def test_each_page_that_the_source_names_exists():
+    others = [*ROOT.glob("deploy/*"), ROOT / ".env.example", ROOT / "docker-compose.yml", ROOT / "worker/Dockerfile"]
+    files = [*sources("proofherd", "fleet", "agent", "curio", "vast", "worker", "sim"), *others]
+    named = {(path, name) for path in files for name in re.findall(r"\bdocs/[\w-]+\.md", path.read_text())}
+    assert named
+    assert [(path, name) for path, name in named if not (ROOT / name).exists()] == []
+
+
 def test_each_kind_of_mistake_is_found():
     text = """`proofherd heal`, `make cake`, `proofherd cycle --jason`, `proofherd policy mode=auto max_dhp=1`,
     `PROOFHERD_HOEM`, `GET /api/nothing/{id}`, `DELETE /api/status`, [a](gone.md), [b](runbook.md#gone)"""

@@ -36,14 +36,10 @@ def test_each_alert_has_an_entry_and_each_entry_an_alert():
                 if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == "Concern":
                     key = node.args[0] if node.args else next(k.value for k in node.keywords if k.arg == "key")
                     raised |= keys_of(key, path, tree)
-    entries = dict(re.findall(r"^### `([^`<]+)[^\n]*\n(.*?)\n\n", page("runbook.md"), re.M | re.DOTALL))
+    entries = dict(re.findall(r"^### `([^`<]+)[^\n]*\n(.*?)(?=^#|\Z)", page("runbook.md"), re.M | re.DOTALL))
     assert set(entries) == raised
     for key, entry in entries.items():
-        assert re.findall(r"^\| (By itself|Waiting costs|Do) \| \w", entry, re.M) == [
-            "By itself",
-            "Waiting costs",
-            "Do",
-        ], key
+        assert re.match(r"(Info|Warning|Critical)\b.+\n\n\*\*Do:\*\* \w", entry), key
 
 
 def test_its_commands_stop_all_spending_even_when_paused_with_pinned_and_parked_instances(make_herd):

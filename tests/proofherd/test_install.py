@@ -63,7 +63,7 @@ def test_the_example_settings_the_manual_and_the_code_name_the_same_variables():
         found = re.findall(pattern, (ROOT / file).read_text(), re.M)
         return {re.sub(r"^(PROOFHERD_(?:WORKER|NODE)_).*", r"\1X", name) for name in found}
 
-    manual = names(r"^\| `([A-Z_]+)` \|", "docs/settings.md")
+    manual = names(r"^\| `([A-Z_]+)` \|", "docs/install.md")
     read = names(r'\b_env(?:, |\.get\()"(\w+)"(?!:)', "proofherd/settings.py")
     read_by_parsers = {"DATABASE_URL", "REDIS_URL", "CURIO_DB_URL", "PROOFHERD_SECRET_KEY"}
     read_by_parsers |= {"PROOFHERD_WORKER_X", "PROOFHERD_NODE_X"}

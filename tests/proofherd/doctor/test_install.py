@@ -20,7 +20,7 @@ def test_only_a_model_that_needs_a_key_fails_for_want_of_one(settings, name, sta
 
 
 def test_a_variable_that_nothing_reads_is_named_and_the_documented_ones_are_not(monkeypatch):
-    documented = re.findall(r"PROOFHERD_\w+", (Path(__file__).parents[3] / "docs/settings.md").read_text())
+    documented = re.findall(r"PROOFHERD_\w+", (Path(__file__).parents[3] / "docs/install.md").read_text())
     monkeypatch.setattr(os, "environ", dict.fromkeys([*documented, "PROOFHERD_MAX_DPH"], "1"))
     status, text = variables()
     assert (status, text.partition(".")[0]) == ("warning", "Nothing reads PROOFHERD_MAX_DPH")
