@@ -22,7 +22,7 @@ from fleet.clients import Outside
 from fleet.leases import LeaseLost, lease
 from fleet.machines import scarcity
 from fleet.models import Action, Alert, Status
-from fleet.operator import alerts, channels
+from fleet.operator import alerts, channels, overrides
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.limits import Commitment, backoff_until
 from fleet.rules.policy import parse_filter
@@ -78,6 +78,8 @@ def _rounds(outside: Outside, report: Report, monitor_first: bool) -> None:
             if monitor_first and not report.ran:
                 report.actions += monitor.run(outside)
             report.ran = True
+            with stage("the schedule", CYCLE):
+                overrides.keep_up(outside.clock.now())
             observe.refresh(outside)
             _take(Turn(outside, held, report.actions), report)
             Status.set(cycled_at=outside.clock.now())

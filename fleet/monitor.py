@@ -51,8 +51,8 @@ def run(outside: Outside) -> list[Action]:
 def _pass(outside: Outside, held: Held, actions: list[Action]) -> None:
     now = outside.clock.now
     began = now()
-    with stage("ending temporary changes"):
-        overrides.expire(now())
+    with stage("the schedule"):
+        overrides.keep_up(now())
     observe(outside)
     held.renew()
     with stage("the proof market"):

@@ -32,6 +32,8 @@ from fleet.models import (
     current_policy,
 )
 from fleet.money import ledger
+from fleet.operator import overrides
+from fleet.rules import timetable
 from fleet.rules.cluster import Restraint
 from fleet.rules.demand import Demand, DemandState
 from fleet.rules.diagnosis import VALID_FOR
@@ -45,6 +47,7 @@ from fleet.rules.policy import COLOCATED, DEDICATED, Build, Policy, PolicyError
 from fleet.rules.state import (
     BORNE_OUT_AFTER,
     SECOND_THOUGHTS,
+    Coming,
     Diagnosed,
     FleetState,
     HaltState,
@@ -95,6 +98,9 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     if policy.sizing == "follow" and demand.state != DemandState.UNKNOWN:
         with _optional([]):
             outlook = as_yesterday([demand.rate_1h, *trends.hourly_arrivals(now)])
+    coming: tuple[Coming, ...] = ()
+    with _optional([]):
+        coming = timetable.coming(overrides.timetable(policy), now)
     halt, lately = Halt.objects.first(), now - SECOND_THOUGHTS
 
     machines = Machine.objects.filter(~Q(stance=Stance.NEUTRAL) | Q(avoid_until__gt=now) | Q(rejected_until__gt=now))
@@ -139,6 +145,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         rejected={m.id: m.rejected_until for m in machines if m.rejected_until and m.rejected_until > now},
         halt=HaltState(halt.author, halt.at_once, halt.destroy) if halt and not halt.end(now) else None,
         resumed_at=halt.end(now) if halt else None,
+        coming=coming,
         replaced_policies=_replaced_policies(now) if instances else (),
         newly_blocked={m.id for m in machines if m.stance == Stance.BLOCKED and (m.stance_set_at or lately) > lately},
         was_busy=(status.busy_at or lately) > lately,

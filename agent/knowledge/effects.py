@@ -12,12 +12,13 @@ from django.db.models import OuterRef
 from agent.knowledge import orders
 from agent.models import Decision, Proposal
 from fleet import snapshot
-from fleet.gate import policy_changes
+from fleet.gate import policy_changes, scheduling
 from fleet.models import Instance, Machine, current_policy
-from fleet.operator import overrides
+from fleet.operator import overrides, schedule
 from fleet.operator.input_checks import Invalid, Refused, check_machine_id
 from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.state import Stance
+from fleet.rules.timetable import Timetable
 from fleet.rules.words import counted
 
 STANCE = "stance"
@@ -35,6 +36,10 @@ class Standing:
     @cached_property
     def policy(self) -> Policy:
         return current_policy()
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        return overrides.timetable(self.policy)
 
     @cached_property
     def machines(self) -> dict[int, Machine]:
@@ -64,6 +69,9 @@ def foresee(proposal: Proposal, now: datetime) -> None:
         proposal.facts |= orders.facts(proposal, snapshot.load(now))
     elif proposal.setting == STANCE:
         proposal.facts["effect"] = _caution(proposal)
+    elif proposal.is_timed:
+        effect = scheduling.effect(_draft(proposal, Standing([proposal], now)), now)
+        proposal.facts["effect"] = " ".join([_caution(proposal), *effect.sentences]).strip()
     else:
         with suppress(PolicyError):  # Its card says that it can no longer be confirmed.
             after = overrides.applied(current_policy(), proposal.setting, proposal.value).as_text()[proposal.setting]
@@ -104,6 +112,10 @@ def sentence(proposal: Proposal) -> str:
         loss = f" The plan will destroy our {counted(lost, 'instance')} on it." if lost else ""
         then = ", and then to neutral" * bool(proposal.ends_at or proposal.directive_id)
         return f"Change machine {proposal.machine_id} from {before} to {after} {until}{then}.{loss}"
+    if proposal.starts_at:
+        until = f"from {proposal.starts_at:%Y-%m-%d %H:%M} UTC {until}"
+    if proposal.weekly:
+        until = f"each week during {proposal.weekly} ({proposal.facts['zone']}), {until}"
     if before == after:
         return f"Keep {proposal.setting} at “{after}” {until}."
     return f"Change {proposal.setting} from “{before}” to “{after}” {until}."
@@ -112,12 +124,21 @@ def sentence(proposal: Proposal) -> str:
 def _setting_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:
     if proposal.setting in NOT_PROPOSED:
         raise Invalid(f"Only an operator's own edit can change {proposal.setting}.")
-    try:
-        changed = overrides.applied(standing.policy, proposal.setting, proposal.value)
-    except PolicyError as error:
-        raise Invalid(str(error)) from None
-    before, after = (each.as_text()[proposal.setting] or "unset" for each in (standing.policy, changed))
-    return {"before": before, "after": after}
+    if proposal.is_timed:
+        made = _draft(proposal, standing)
+        policies = made.under, made.first.table.policy
+    else:
+        try:
+            policies = standing.policy, overrides.applied(standing.policy, proposal.setting, proposal.value)
+        except PolicyError as error:
+            raise Invalid(str(error)) from None
+    before, after = (each.as_text()[proposal.setting] or "unset" for each in policies)
+    return {"before": before, "after": after, "zone": standing.policy.time_zone}
+
+
+def _draft(proposal: Proposal, standing: Standing) -> schedule.Draft:
+    values = {proposal.setting: proposal.value}
+    return schedule.draft(standing.timetable, values, standing.now, **proposal.timing, proposed=True)
 
 
 def _stance_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from agent.knowledge import effects
 from agent.knowledge.effects import Standing
 from agent.models import Decision, Knowledge, Proposal
-from fleet.models import Machine, Override
+from fleet.models import Machine, ScheduledChange
 from fleet.operator import overrides
 from fleet.rules.policy import PolicyError
 
@@ -17,7 +17,7 @@ def enforcing(now: datetime) -> dict[int, list[Proposal]]:
     confirmed = Proposal.objects.filter(decision=Decision.CONFIRMED, directive__in=Knowledge.objects.in_force(now))
     confirmed = confirmed.filter(instance_id=None)
     found: dict[int, list[Proposal]] = {}
-    rows = list(confirmed.select_related("directive", "override"))
+    rows = list(confirmed.select_related("directive", "scheduled"))
     standing = Standing(rows, now)
     for proposal in rows:
         if lasts(proposal, standing):
@@ -28,11 +28,14 @@ def enforcing(now: datetime) -> dict[int, list[Proposal]]:
 def follow(directive: Knowledge, now: datetime) -> None:
     """It was edited or retired, and what enforces it takes its new end."""
     for proposal in directive.proposals.filter(decision=Decision.CONFIRMED, instance_id=None):
-        Override.objects.filter(proposal=proposal, ended_at=None).update(expires_at=proposal.ends_at)
+        scheduled = ScheduledChange.objects.filter(proposal=proposal, finished_at=None)
+        scheduled.update(ends_at=proposal.ends_at)
+        if proposal.ends_at and proposal.ends_at <= now:  # Or one that had yet to begin would seem to have been missed.
+            scheduled.filter(opened_at=None).update(finished_at=now)
         _stance_of(proposal, now).update(stance_expires_at=proposal.ends_at)
         proposal.change = effects.sentence(proposal)
         proposal.save(update_fields=["change"])
-    overrides.expire(now)
+    overrides.keep_up(now)
 
 
 def end(directive: Knowledge, now: datetime) -> None:
@@ -47,6 +50,8 @@ def lasts(proposal: Proposal, standing: Standing) -> bool:
         return True  # An order is carried out once.
     if proposal.machine_id:
         return standing.machines[proposal.machine_id].stance_at(standing.now) == proposal.value
+    if (row := proposal.scheduled) and (row.weekly or not row.opened_at):
+        return not row.finished_at
     try:
         return overrides.applied(standing.policy, proposal.setting, proposal.value) == standing.policy
     except PolicyError:

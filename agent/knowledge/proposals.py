@@ -9,8 +9,9 @@ from agent.knowledge.effects import STANCE, Standing
 from agent.models import Decision, Knowledge, Message, Proposal
 from fleet.machines import stances
 from fleet.models import Note, locked
-from fleet.operator import overrides
+from fleet.operator import schedule
 from fleet.operator.input_checks import NAME_LIMIT, Invalid, Refused, checked, to_come
+from fleet.rules import weekly as windows
 from fleet.rules.state import Stance
 from fleet.signals import words_changed
 
@@ -27,7 +28,9 @@ def propose(
     *,
     machine_id: int | None = None,
     instance_id: int | None = None,
+    starts_at: datetime | None = None,
     expires_at: datetime | None = None,
+    weekly: str = "",
 ) -> Proposal:
     """For a directive's id, or an entry's name. Raises Refused.
 
@@ -44,12 +47,17 @@ def propose(
         }
         value = value.lower() if setting in (STANCE, orders.SETTING) else value
         proposal = Proposal(**same, value=value, created_at=now, expires_at=to_come(expires_at, now))
+        proposal.starts_at, proposal.weekly = starts_at, _window(weekly)
+        if proposal.is_timed and setting in (STANCE, orders.SETTING):
+            raise Invalid("Only a setting of the policy can have a start or a weekly window.")
         effects.describe(proposal, standing := Standing([proposal], now))
-        earlier = Proposal.objects.filter(**same)
+        # A directive may want one value at weekends and another on weekdays.
+        earlier = Proposal.objects.filter(**same, weekly=proposal.weekly)
         written = source.updated_at if isinstance(source, Knowledge) else source.created_at
         if earlier.filter(value=value, decision=Decision.DECLINED, decided_at__gte=written).exists():
             raise Refused("An operator has declined that.")
-        if any(enforcement.lasts(old, standing) for old in earlier.filter(value=value, decision=Decision.CONFIRMED)):
+        confirmed = earlier.filter(value=value, starts_at=starts_at, decision=Decision.CONFIRMED)
+        if any(enforcement.lasts(old, standing) for old in confirmed):
             raise Refused("That has been done." if proposal.instance_id else "That is already enforced.")
         lately = Proposal.objects.filter(created_at__gt=now - timedelta(hours=1))
         orders_apart = lately.exclude(instance_id=None) if proposal.instance_id else lately.filter(instance_id=None)
@@ -80,7 +88,8 @@ def confirm(proposal: Proposal, author: str, now: datetime) -> Proposal:
                 expires_at=proposal.ends_at,
             )
         elif not proposal.instance_id:
-            proposal.override = overrides.begin(proposal.setting, proposal.value, author, proposal.ends_at)
+            values = {proposal.setting: proposal.value}
+            proposal.scheduled = schedule.add(values, author, now, **proposal.timing, proposed=True)
         proposal.save()
     if proposal.instance_id:  # Outside the lock, since it calls Vast.ai. A second click finds it decided.
         try:
@@ -117,6 +126,13 @@ def decline(proposal: Proposal, author: str, now: datetime) -> Proposal:
 
 def lapse(now: datetime) -> None:
     withdraw(Proposal.objects.filter(_out_of_time(now)), now)
+
+
+def _window(typed: str) -> str:
+    try:
+        return windows.parse(typed).text if typed else ""
+    except ValueError as error:
+        raise Invalid(str(error)) from None
 
 
 def _out_of_time(now: datetime) -> Q:

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from django.db import models
 
 from agent.models.conversation import Message
-from fleet.models import Alert, Override
+from fleet.models import Alert, Override, ScheduledChange
 from fleet.models.fields import choices, moment
 from fleet.models.notes import Entry
 
@@ -63,6 +64,8 @@ class Proposal(models.Model):
     value = models.TextField()
     machine_id = models.PositiveBigIntegerField(null=True, blank=True)
     instance_id = models.PositiveBigIntegerField(null=True, blank=True)
+    starts_at = moment(help_text="The change begins then, if not when it is confirmed.")
+    weekly = models.CharField(max_length=100, blank=True, help_text="The change holds only in this weekly window.")
     expires_at = moment(help_text="The change ends then, or with its directive if that is sooner.")
     created_at = models.DateTimeField()
     decision = models.CharField(max_length=10, choices=choices(Decision), default=Decision.PENDING.value)
@@ -71,6 +74,7 @@ class Proposal(models.Model):
     change = models.TextField(help_text="In words, as of when it was proposed or confirmed.")
     facts = models.JSONField(default=dict, help_text="What `change` is worded from.")
     override = models.OneToOneField(Override, models.PROTECT, null=True, blank=True)
+    scheduled = models.OneToOneField(ScheduledChange, models.PROTECT, null=True, blank=True)
 
     class Meta:
         ordering = ["-id"]
@@ -82,6 +86,15 @@ class Proposal(models.Model):
     def ends_at(self) -> datetime | None:
         ends = (self.directive.expires_at, self.directive.retired_at) if self.directive else ()
         return min(filter(None, (self.expires_at, *ends)), default=None)
+
+    @property
+    def is_timed(self) -> bool:
+        """It need not begin when it is confirmed."""
+        return bool(self.starts_at or self.weekly)
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        return {"starts_at": self.starts_at, "ends_at": self.ends_at, "weekly": self.weekly}
 
     @property
     def source(self) -> Knowledge | Message:

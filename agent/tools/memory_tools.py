@@ -13,8 +13,9 @@ from agent.models import Knowledge, Proposal
 from agent.text import one_line
 from agent.tools.arguments import Arguments, Id, as_text
 from agent.turn import Turn
+from fleet.gate import scheduling
 from fleet.machines import stances
-from fleet.models import Machine, Note, locked
+from fleet.models import Machine, Note, current_policy, locked
 from fleet.operator import notes
 from fleet.operator.input_checks import AGENT, Refused
 from fleet.rules.state import Stance
@@ -55,6 +56,9 @@ class Propose(Arguments):
     machine_id: Id = Field(0, description="Only for a stance.")
     instance_id: Id = 0
     hours: float = Field(0, ge=0, le=HOURS_IN_A_YEAR, description="How long the change lasts, if it should end.")
+    start: str = Field("", description="If not now. Like: monday 9:00, in the operator's time_zone.")
+    end: str = ""
+    weekly: str = Field("", description="Like: Sat-Sun, or weekdays 22:00-06:00.")
 
 
 class Revise(Arguments):
@@ -135,6 +139,9 @@ def set_stance(arguments: NewStance, now: datetime) -> str:
 
 
 def propose(arguments: Propose, now: datetime) -> str:
+    start, end = scheduling.times(arguments.start, arguments.end, now, current_policy().zone)
+    if arguments.hours and not end:
+        end = (start or now) + timedelta(hours=arguments.hours)
     proposal = proposals.propose(
         f"message {arguments.message_id}" if arguments.message_id else arguments.directive_id,
         arguments.setting,
@@ -142,7 +149,9 @@ def propose(arguments: Propose, now: datetime) -> str:
         now,
         machine_id=arguments.machine_id,
         instance_id=arguments.instance_id,
-        expires_at=now + timedelta(hours=arguments.hours) if arguments.hours else None,
+        starts_at=start,
+        expires_at=end,
+        weekly=arguments.weekly,
     )
     return proposed(proposal)
 

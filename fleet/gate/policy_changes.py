@@ -1,21 +1,28 @@
 """An operator's change to the policy, and what it would do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from math import floor
 from typing import Any, NamedTuple
+
+from django.core.exceptions import ImproperlyConfigured
 
 from fleet import clock, snapshot
 from fleet.gate.previews import Alternative, Effect, adding, named, once_stopped, planned, subject, taken
 from fleet.models import PolicyVersion, change_policy
+from fleet.operator import overrides, schedule
 from fleet.operator.input_checks import Invalid
+from fleet.rules import timetable
 from fleet.rules.lifecycle import Kind
 from fleet.rules.limits import BUDGET_HOURS, Commitment
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.policy import Policy, PolicyError, parse_filter
 from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
-from fleet.rules.words import counted, span
+from fleet.rules.timetable import Timetable
+from fleet.rules.words import counted, span, when
+from fleet.stages import stage
 
 
 class Losses(NamedTuple):
@@ -47,18 +54,26 @@ def known(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in Policy.model_fields}
 
 
-def preview(changes: Mapping[str, Any]) -> Preview:
-    """From our tables alone: demand as it was last judged, and the offers of recent searches. Raises PolicyError."""
+def preview(changes: Mapping[str, Any], *, plain: bool = True) -> Preview:
+    """From our tables alone: demand as it was last judged, and the offers of recent searches. Raises PolicyError.
+
+    Unless the change is `plain`, made by hand and now, the rest of the schedule is left out.
+    """
     policy = Policy.of(known(values := stored()), changes)
     state, before = snapshot.load(clock.now(), policy), None
     with suppress(PolicyError):
-        before = replace(state, policy=Policy.of(values))
+        before = replace(state, policy=Policy.of(values), coming=())
         state = _replacing(before, policy)
+    later: list[str] = []
+    if before and plain and (table := overrides.timetable(before.policy)).changes:
+        by_hand = timetable.advanced(table, state.now).set_by_hand(policy, changes)
+        before.coming, state.coming = timetable.coming(table, state.now), timetable.coming(by_hand, state.now)
+        later = list(_meets_the_schedule(table, by_hand, changes, state.now))
     was, will = planned(before) if before else None, planned(state)
     losses = _losses(state)
     removes = bool(losses) and (not before or _acts(before) != _acts(state) or _losses(before) != losses)
     instead = _shrinking(before, state, changes) if before and removes else None
-    effect = Effect(list(_sentences(state, losses)), instead)
+    effect = Effect([*_sentences(state, losses), *later], instead)
     return Preview(
         policy,
         list(parse_filter(policy.offer_filter).warnings),
@@ -71,10 +86,27 @@ def preview(changes: Mapping[str, Any]) -> Preview:
 
 
 def change(changes: Mapping[str, Any], author: str) -> Policy:
+    # What came due while nothing ran must not be laid over this later. But nothing may keep an operator from acting.
+    with suppress(ImproperlyConfigured), stage("the schedule"):
+        overrides.keep_up(clock.now())
     try:
         return change_policy(changes, author)
     except PolicyError as error:
         raise Invalid(f"Nothing was changed. {error}") from None
+
+
+def _meets_the_schedule(old: Timetable, new: Timetable, changed: Collection[str], now: datetime) -> Iterator[str]:
+    for key, name in dict.fromkeys((layer.change, layer.setting) for layer in old.layers if layer.setting in changed):
+        yield f"This takes the place of {name} in {old.changes[key]}, whose end will not undo it."
+    was, will = (list(timetable.forecast(table, now, now + schedule.CHECKED_AHEAD)) for table in (old, new))
+    told = set()
+    for at, table in will:
+        for change in (turn.change for turn in table.turns if turn.began and turn.change.key not in table.errors):
+            if change.key not in told and change.values.keys() & set(changed):
+                told.add(change.key)
+                yield f"On {when(at, table.policy.zone)} comes {change}: {change.settings}. {change.problem}".strip()
+    known_troubles = schedule.troubles(was)
+    yield from (text for text in schedule.troubles(will) if text not in known_troubles)
 
 
 def _replacing(state: FleetState, policy: Policy) -> FleetState:

@@ -3,7 +3,6 @@ from fleet.models.actions import Action, Outcome, Summary
 from fleet.models.alerts import Alert
 from fleet.models.control import (
     Lease,
-    Override,
     PolicyVersion,
     Status,
     change_policy,
@@ -23,6 +22,7 @@ from fleet.models.nodes import Node, NodeHost
 from fleet.models.notes import Note
 from fleet.models.notices import Notice
 from fleet.models.reports import LogLine, Sample
+from fleet.models.schedule import Override, ScheduledChange
 from fleet.models.trends import Trend
 from fleet.models.untried import UntriedTask
 from fleet.models.work import Attempt, Worker
@@ -55,6 +55,7 @@ __all__ = [
     "Record",
     "Role",
     "Sample",
+    "ScheduledChange",
     "Search",
     "Spend",
     "Status",

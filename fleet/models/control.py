@@ -12,9 +12,11 @@ from pydantic import TypeAdapter
 from fleet import clock
 from fleet.models.actions import Action
 from fleet.models.fields import SavesChanges, moment
+from fleet.models.schedule import Override, ScheduledChange
 from fleet.rules.cluster import Cluster
 from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.sales import Sales
+from fleet.rules.timetable import BRAKES, braked
 
 CREDIT_LASTS = timedelta(hours=1)
 _CLUSTER, _SALES = TypeAdapter(Cluster), TypeAdapter(Sales)
@@ -33,24 +35,6 @@ class PolicyVersion(models.Model):
 
     def __str__(self) -> str:
         return self.changes or "no change"
-
-
-class Override(models.Model):
-    """A temporary value of one setting. See fleet.operator.overrides."""
-
-    setting = models.CharField(max_length=40)
-    value = models.TextField(help_text="For offer_filter, the conditions added.")
-    before = models.TextField(blank=True, help_text="The value under it.")
-    author = models.CharField(max_length=150)
-    expires_at = moment()
-    ended_at = moment(help_text="When it was undone, or an operator set that setting.")
-
-    class Meta:
-        ordering = ["-id"]
-        verbose_name = "temporary policy change"
-
-    def __str__(self) -> str:
-        return f"{self.setting}: {self.value}"
 
 
 class Status(SavesChanges):
@@ -160,6 +144,9 @@ def change_policy(changes: Mapping[str, Any], author: str) -> Policy:
     with locked():
         policy = store_policy(changes, author)
         Override.objects.filter(setting__in=list(changes), ended_at=None).update(ended_at=clock.now())
+        for row in ScheduledChange.objects.filter(finished_at=None) if BRAKES.keys() & changes else ():
+            row.held_back = braked(row.held_back, policy, changes) if BRAKES.keys() & row.values else []
+            row.save(update_fields=["held_back"])
     return policy
 
 

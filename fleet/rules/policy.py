@@ -21,6 +21,7 @@ DEFAULT_FILTER = (
 NOMINAL_RATES = {"RTX 3090": 32.0, "A40": 36.0, "RTX 4090": 55.0, "RTX 5090": 85.0}
 # A price up to this many times the one agreed still counts as agreed, before a rental and after it.
 PRICE_TOLERANCE = 1.05
+MOST_INSTANCES = 10_000
 VERBATIM = ("image", "offer_filter", "tasks", "nominal_rates")
 
 COLOCATED, DEDICATED = LAYOUTS = ("colocated", "dedicated")
@@ -76,8 +77,8 @@ class Policy(BaseModel):
     hold_hours: float = setting(
         3.0, "In an outage, stop instances that show no sign of proving after this long.", "h", gt=0, le=720
     )
-    min_instances: int = setting(0, "Keep this many running whatever the demand.", ge=0, le=10_000)
-    max_instances: int = setting(20, "Never hold more, stopped ones included.", ge=0, le=10_000)
+    min_instances: int = setting(0, "Keep this many running whatever the demand.", ge=0, le=MOST_INSTANCES)
+    max_instances: int = setting(20, "Never hold more, stopped ones included.", ge=0, le=MOST_INSTANCES)
     max_dph: float = setting(10.0, "Never bill faster, disks included.", "$/h", ge=0, le=1e6)
     daily_budget: float = setting(240.0, "The most for the last 24 hours plus the next one.", "$", ge=0, le=1e8)
     min_rate: float = setting(30.0, "The benchmark's pass mark.", "proofs/h", ge=0, le=1e4)

@@ -20,6 +20,7 @@ NO_RECORD, NO_BUILD = Record(), Build()
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 # A slip may be undone, or a false figure put right, within this time. Nothing sound is destroyed on newer grounds.
 SECOND_THOUGHTS = timedelta(minutes=15)
+LOOKS_AHEAD = timedelta(hours=24)
 BORNE_OUT_AFTER = 3  # listings in a row that show a higher price
 
 
@@ -189,6 +190,14 @@ class HaltState(NamedTuple):
     destroy: bool = False
 
 
+class Coming(NamedTuple):
+    """The policy that the schedule will put in force."""
+
+    at: datetime
+    policy: Policy
+    cause: str  # such as "scheduled change 3"
+
+
 @dataclass(slots=True)
 class FleetState:
     now: datetime
@@ -202,6 +211,7 @@ class FleetState:
     rejected: Mapping[int, datetime] = field(default_factory=dict)  # machines that an operator turned down, likewise
     halt: HaltState | None = None
     resumed_at: datetime | None = None  # when the latest halt ended
+    coming: tuple[Coming, ...] = ()  # within LOOKS_AHEAD, in order
     # What has changed within SECOND_THOUGHTS.
     replaced_policies: tuple[tuple[datetime, Policy], ...] = ()  # each with when it was replaced
     newly_blocked: Container[int] = ()

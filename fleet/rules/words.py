@@ -1,6 +1,6 @@
 """Figures as the operator reads them."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 
 def span(length: timedelta) -> str:
@@ -16,3 +16,7 @@ def per_thousand(cost_per_proof: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def when(moment: datetime, zone: tzinfo = UTC) -> str:
+    return f"{moment.astimezone(zone):%a %d %b %Y, %H:%M %Z}"

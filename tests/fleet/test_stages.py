@@ -59,7 +59,7 @@ def limit_kill_and_halt(herd):
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("ending temporary changes", breaking(overrides, "expire")),
+        ("the schedule", breaking(overrides, "keep_up")),
         ("listing Vast.ai's instances", breaking(vast_listing, "reconcile")),
         ("reading Curio", breaking(curio.Reader, "read")),
         ("reading the credit and charges", breaking(account_credit, "keep_up")),

@@ -175,7 +175,7 @@ def test_temporary_changes_end_in_any_order_and_yield_to_the_operator(wanting, n
     budget = enforce(now, "daily_budget", "100", expires_at=now + HOUR)
     wanting.policy(daily_budget=120)
     assert budget.pk not in enforcement.enforcing(now)
-    overrides.expire(now + HOUR)
+    overrides.keep_up(now + HOUR)
     assert current_policy().max_dph == 3
     wanting.sim.advance(hours=2)
     wanting.monitor()
@@ -277,7 +277,7 @@ def test_what_enforces_a_directive_names_its_present_end(send, now):
 def test_a_whole_policy_sent_back_does_not_make_a_temporary_value_last(send, now):
     enforce(now, "max_dph", "5", expires_at=now + HOUR)
     assert send("PATCH", "/api/policy", **send("GET", "/api/policy").json() | {"target_rate": 400}).status_code == 200
-    overrides.expire(now + HOUR)
+    overrides.keep_up(now + HOUR)
     assert (current_policy().max_dph, current_policy().target_rate) == (10, 400)
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from fleet.models import Instance, PolicyVersion, current_policy
-from fleet.operator import overrides
+from fleet.operator import schedule
 from fleet.rules.narrowing import narrowed
 from sim.simulator import Machine
 from vast import QueryError
@@ -56,7 +56,9 @@ def test_conditions_that_cannot_all_hold_are_refused_when_set(herd, admin_client
 def test_a_stored_one_keeps_its_meaning_with_an_alert_until_it_is_set_again(herd, admin_client):
     PolicyVersion.objects.create(values=current_policy().model_dump(mode="json") | {"offer_filter": CLASH})
     herd.policy(max_dph=9)
-    overrides.begin("offer_filter", "dph<2", "ada", herd.clock.now() + timedelta(minutes=1))
+    schedule.add(
+        {"offer_filter": "dph<2"}, "ada", now := herd.clock.now(), ends_at=now + timedelta(minutes=1), proposed=True
+    )
     herd.sim.advance(minutes=2)
     assert (rented(herd), current_policy().offer_filter) == ({3, 5}, CLASH)
     assert "read as: gpu_name=RTX_4090" in herd.alerts["offer_filter"].text
