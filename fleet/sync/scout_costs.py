@@ -3,8 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from fleet.models import Action, Outcome
-from fleet.rules.cluster import ALL_PARAMS_GB, IMAGE_GB
+from fleet.models import Action, Outcome, Status
 from fleet.rules.demand import HOUR
 from fleet.rules.lifecycle import Cause, Kind
 from fleet.rules.sales import Sales
@@ -22,8 +21,9 @@ def with_scouts(sales: Sales, now: datetime) -> Sales:
             continue
         if action.cause == Cause.SCOUT:
             out.add(instance.pk)
-            download = (IMAGE_GB + ALL_PARAMS_GB) * instance.download_per_gb if action.kind == Kind.LAUNCH else 0
-            scouts, usd = scouts + 1, usd + download + instance.dph * ((now - action.created_at) / HOUR)
+            scouts, usd = scouts + 1, usd + instance.dph * ((now - action.created_at) / HOUR)
+            if action.kind == Kind.LAUNCH:
+                usd += Status.get().cluster.download_gb(instance.layout) * instance.download_per_gb
         elif action.kind in REMOVES and instance.pk in out:
             out.remove(instance.pk)
             usd -= instance.dph * ((now - action.updated_at) / HOUR)
