@@ -1,9 +1,13 @@
 """These are logs. Nobody may edit the agent's words, or they would no longer be its own."""
 
 from django.contrib import admin
+from django.db.models import Q
 
-from agent.models import Compaction, Cycle, Memory, Message
+from agent.models import Compaction, Cycle, Memory, Message, Voice
 from fleet.admin.base import ReadOnlyAdmin, excerpt
+from fleet.admin.current import current
+
+SPOKEN = Q(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)) & ~Q(text="")
 
 
 @admin.register(Cycle)
@@ -20,14 +24,18 @@ class CycleAdmin(ReadOnlyAdmin):
     ]
     search_fields = ["news", "answer", "error"]
     list_filter = ["started_at", ("error", admin.EmptyFieldListFilter)]
+    labels = {"news": "why the model was called"}
 
 
 @admin.register(Message)
 class MessageAdmin(ReadOnlyAdmin):
-    list_display = ["id", "created_at", "voice", "author", excerpt("text"), excerpt("calls"), "cycle"]
-    list_filter = ["voice"]
-    list_select_related = ["cycle"]
+    list_display = ["created_at", "voice", "author", excerpt("text"), "tools_called"]
+    list_filter = [current(spoken=("As in the console", lambda rows, now: rows.filter(SPOKEN))), "voice"]
+    labels = {"created_at": "when"}
     search_fields = ["text", "author"]
+
+    def tools_called(self, message: Message) -> str:
+        return ", ".join(call["name"] for call in message.calls)
 
 
 @admin.register(Compaction)

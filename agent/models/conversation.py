@@ -5,6 +5,7 @@ from enum import StrEnum
 from django.db import models
 
 from agent.models.cycles import Cycle
+from fleet import clock
 from fleet.models.fields import choices
 
 
@@ -57,4 +58,4 @@ class Compaction(models.Model):
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"Compaction of {self.created_at:%Y-%m-%d %H:%M}"
+        return f"Compaction of {clock.shown(self.created_at)}"

@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from fleet import clock
 from fleet.models import Action, Summary
 from fleet.models.fields import moment
 
@@ -26,7 +27,7 @@ class Cycle(models.Model):
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"Cycle of {self.started_at:%Y-%m-%d %H:%M}"
+        return f"Cycle of {clock.shown(self.started_at)}"
 
 
 class Memory(models.Model):

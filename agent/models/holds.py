@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.db import models
 
+from fleet import clock
 from fleet.models.fields import moment
 
 
@@ -47,4 +48,4 @@ class Detour(models.Model):
         constraints = [models.UniqueConstraint(fields=["hour", "cause"], name="one_detour")]
 
     def __str__(self) -> str:
-        return f"{self.hour:%Y-%m-%d %H}:00, {self.cause}"
+        return f"{clock.shown(self.hour)}, {self.cause}"

@@ -1,5 +1,6 @@
 """Who may do what in the admin: staff look, operators change, and nobody deletes."""
 
+import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ else:
     ModelAdmin = admin.ModelAdmin
 
 EXCERPT_LENGTH = 200
+NAMED_ID = re.compile(r"\b(?:instance|machine|offer)\s*#?(?=\d)|(?<!\S)#(?=\d)", re.IGNORECASE)
 MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
 
 
@@ -65,6 +67,8 @@ class ReadableList(ChangeList):
         self.list_display_links = self.list_display_links and [shown[entry] for entry in self.list_display_links]
         self.sortable_by = [shown[entry] for entry in self.sortable_by or () if entry in shown]
         self.title = capfirst(self.opts.verbose_name_plural)
+        # Otherwise Django offers a "Show all" that leads to the opening view, which is not all.
+        self.full_result_count = self.result_count
 
     def hidden(self) -> dict[str, Any]:
         return next((each.hidden(self) for each in self.filter_specs if isinstance(each, Current)), {})
@@ -75,6 +79,7 @@ class ReadOnlyAdmin(ModelAdmin):
     formats: dict[str, Show] = {}  # How it shows a field, where fleet.admin.readable does not fit.
     empty_value_display = figures.NOTHING
     list_per_page = 50
+    show_full_result_count = False
     formfield_overrides = {models.DateTimeField: {"form_class": forms.DateTimeField, "widget": MOMENT}}
 
     def __init__(self, model: type[models.Model], admin_site: admin.AdminSite) -> None:
@@ -83,6 +88,10 @@ class ReadOnlyAdmin(ModelAdmin):
 
     def get_changelist(self, request: HttpRequest, **options: Any) -> type[ChangeList]:
         return ReadableList
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        """An id is found when it is pasted as the pages show it, like "instance 123"."""
+        return super().get_search_results(request, queryset, NAMED_ID.sub(" ", search_term))
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any) -> Any:
         form = context["adminform"]
@@ -93,8 +102,11 @@ class ReadOnlyAdmin(ModelAdmin):
             for title, part in form.fieldsets
         ]
         if row := context["original"]:
-            context |= {"title": capfirst(str(row)), "subtitle": None}
+            context |= {"title": self.title_of(row), "subtitle": None}
         return super().render_change_form(request, context, *args, **options)
+
+    def title_of(self, row: Any) -> str:
+        return capfirst(Truncator(str(row)).chars(EXCERPT_LENGTH))
 
     def console_path(self, row: Any) -> str:
         """Where the console shows this row, if it does."""

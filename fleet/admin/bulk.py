@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from http import HTTPStatus
 from typing import Any
 
 from django import forms
@@ -15,7 +16,7 @@ from fleet.admin.base import ModelAdmin
 from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
 from fleet.gate.previews import Effect
-from fleet.gate.problems import PROBLEMS
+from fleet.gate.problems import PROBLEMS, http_status
 from fleet.models import Outcome
 from fleet.operator.input_checks import LARGEST_ID
 from fleet.views import asking
@@ -62,6 +63,11 @@ def bulk(
         if len(rows) > most:
             messages.error(request, f"Choose at most {most} at a time. Nothing was done.")
             return None
+        ticked = set(request.POST.getlist("_selected_action"))
+        if (missed := len(ticked - {str(row.pk) for row in rows})) > 0:
+            messages.warning(
+                request, f"{missed} of the ticked rows left this list after it was drawn, so nothing is done to them."
+            )
         context = {
             **page.admin_site.each_context(request),
             **{"title": label, "opts": page.opts, "action": name, "warning": warning},
@@ -98,7 +104,8 @@ def _do(page: ModelAdmin, request: HttpRequest, row: Any, label: str, deed: Deed
     try:
         said = deed(row, request.user.get_username(), typed)
     except PROBLEMS as error:
-        return asking.Row(str(row), orders.Answer(str(error), Outcome.REFUSED), row.pk)
+        outcome = Outcome.FAILED if http_status(error) >= HTTPStatus.INTERNAL_SERVER_ERROR else Outcome.REFUSED
+        return asking.Row(str(row), orders.Answer(str(error), outcome), row.pk)
     answer = orders.Answer(said) if isinstance(said, str) else said
     page.log_change(request, row, f"{label}: {answer.outcome}.")
     return asking.Row(str(row), answer, row.pk)

@@ -1,20 +1,28 @@
 """The policy, whose form shows the new plan before it saves; the monitor's status; and the leases."""
 
+from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.fields import FieldInfo
 
+from fleet import clock
 from fleet.access.auth import is_operator
+from fleet.admin import policy_values
 from fleet.admin.base import ReadOnlyAdmin
+from fleet.admin.current import current
+from fleet.admin.policy_values import with_unit
 from fleet.gate import policy_changes
 from fleet.gate.problems import PROBLEMS
-from fleet.models import Halt, Lease, PolicyVersion, Status
+from fleet.models import Halt, Lease, Override, PolicyVersion, Status
 from fleet.rules.policy import VERBATIM, Policy, PolicyError
+from fleet.rules.policy_groups import GROUPS
 
 
 class PolicyForm(forms.Form):
@@ -28,9 +36,18 @@ class PolicyForm(forms.Form):
             self.current = Policy.of(stored)
         except PolicyError as error:
             self.problem = str(error)
-        shown = self.current or Policy().model_copy(update=_unjudged(self.stored))
+        shown = self.current or policy_values.unjudged(self.stored)
         super().__init__(data, initial={**shown.as_text(), "paused": shown.paused}, label_suffix="")
         self.fields.update({name: _field(name, info) for name, info in Policy.model_fields.items()})
+
+    def groups(self) -> list[tuple[str, list[tuple[forms.BoundField, Override | None]]]]:
+        """Each group's fields, with the timed change that now holds each."""
+        return [(title, [(self[name], self.timed.get(name)) for name in names]) for title, names in GROUPS.items()]
+
+    @cached_property
+    def timed(self) -> dict[str, Override]:
+        """Of several that hold one setting, the latest is in force."""
+        return {row.setting: row for row in Override.objects.filter(ended_at=None).order_by("id")}
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -46,22 +63,12 @@ class PolicyForm(forms.Form):
 
     def differences(self) -> list[tuple[str, str, str]]:
         before, after = self.current.as_text() if self.current else self.initial, self.policy.as_text()
-        return [(name, before[name], after[name]) for name in self.changed_data if before[name] != after[name]]
-
-
-def _unjudged(stored: dict[str, Any]) -> dict[str, Any]:
-    """Each valid value as Policy would hold it, and each other as text for the operator to mend."""
-    values = {}
-    for name, value in stored.items():
-        try:
-            values[name] = getattr(Policy.of({name: value}), name)
-        except PolicyError:
-            values[name] = str(value)
-    return values
+        changed = [name for name in self.changed_data if before[name] != after[name]]
+        return [(name, with_unit(name, before[name]), with_unit(name, after[name])) for name in changed]
 
 
 def _field(name: str, info: FieldInfo) -> forms.Field:
-    unit = info.json_schema_extra.get("unit") if isinstance(info.json_schema_extra, dict) else ""
+    unit = policy_values.unit_of(name)
     options: dict[str, Any] = {
         "label": f"{name} ({unit})" if unit else name,
         "help_text": info.description,
@@ -75,13 +82,46 @@ def _field(name: str, info: FieldInfo) -> forms.Field:
     return forms.CharField(widget=forms.TextInput({"class": "vLargeTextField"} if name in VERBATIM else {}), **options)
 
 
+class Setting(admin.SimpleListFilter):
+    title = parameter_name = "setting"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, name) for name in sorted(Policy.model_fields)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[PolicyVersion]) -> QuerySet[PolicyVersion]:
+        name = self.value()
+        return (
+            queryset.filter(Q(changes__startswith=f"{name}=") | Q(changes__contains=f" {name}=")) if name else queryset
+        )
+
+
 @admin.register(PolicyVersion)
 class PolicyAdmin(ReadOnlyAdmin):
     """History is read-only. Changing the policy adds a version."""
 
-    list_display = ("created_at", "author", "changes")
-    list_filter = ("author",)
+    list_display = ("created_at", "what_changed", "author")
+    list_filter = (Setting,)
+    fields = readonly_fields = ("created_at", "author", "what_changed", "all_settings")
+    labels = {"created_at": "when"}
     search_fields = ("changes", "author")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[PolicyVersion]:
+        earlier = PolicyVersion.objects.filter(id__lt=OuterRef("id")).order_by("-id").values("values")[:1]
+        versions: QuerySet[PolicyVersion] = super().get_queryset(request).annotate(previous=Subquery(earlier))
+        return versions
+
+    def what_changed(self, version: Any) -> str:
+        changed = policy_values.differences(version.previous, version.values)
+        return policy_values.old_and_new(changed) if changed else "No value changed."
+
+    def all_settings(self, version: PolicyVersion) -> str:
+        return policy_values.grouped(version.values)
+
+    def title_of(self, version: PolicyVersion) -> str:
+        return f"The policy from {clock.shown(version.created_at)}"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"latest": PolicyVersion.objects.first()})
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return is_operator(request)
@@ -121,15 +161,33 @@ class PolicyAdmin(ReadOnlyAdmin):
         return render(request, "admin/fleet/policy.html", context)
 
 
+def _in_force(rows: QuerySet[Halt], now: datetime) -> QuerySet[Halt]:
+    return rows.filter(pk=halt.pk) if (halt := Halt.current(now)) else rows.none()
+
+
 @admin.register(Halt)
 class HaltAdmin(ReadOnlyAdmin):
-    list_display = ("__str__", "author", "at_once", "destroy", "until", "confirmed_at", "ended_at", "ended_by")
+    list_display = ("created_at", "author", "at_once", "destroy", "until", "confirmed_at", "ended_at", "ended_by")
+    list_filter = (current(current=("In force", _in_force)),)
+    labels = {
+        "created_at": "halted",
+        "confirmed_at": "billing stopped",
+        "ended_at": "resumed",
+        "ended_by": "resumed by",
+    }
     search_fields = ("author", "ended_by")
 
 
 @admin.register(Status)
 class StatusAdmin(ReadOnlyAdmin):
-    list_display = ("__str__", "monitored_at", "cycled_at", "listed_at", "read_at", "listing_error")
+    list_display = ("monitored_at", "cycled_at", "listed_at", "read_at", "listing_error")
+    labels = {
+        "monitored_at": "monitor last ran",
+        "cycled_at": "cycle last ran",
+        "listed_at": "Vast.ai last read",
+        "read_at": "Curio last read",
+        "listing_error": "error from Vast.ai",
+    }
 
 
 @admin.register(Lease)

@@ -1,7 +1,7 @@
 """Stored values as people read them, for every column of a list and every read-only field of a row's page."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from typing import Any
@@ -19,7 +19,7 @@ Show = Callable[[Any], str]
 
 
 def money(amount: float) -> str:
-    """An amount that would round to nothing keeps two digits."""
+    """An amount that would round to nothing is given to four places."""
     if 0 < abs(amount) < 0.005:
         return f"{'−' * (amount < 0)}${abs(amount):.4f}"
     return figures.signed(amount).removeprefix("+")
@@ -42,9 +42,12 @@ def moment(time: datetime) -> str:
 def structure(value: Any) -> str:
     """JSON as a list of names and values."""
     value = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
-    if not isinstance(value, Mapping):
-        return _plain(value)
-    pairs = ((str(name), _plain(each)) for name, each in value.items())
+    if not value or not isinstance(value, Mapping):
+        return NOTHING if value == {} else _plain(value)
+    return facts((str(name).replace("_", " "), structure(each)) for name, each in value.items())
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> str:
     return format_html('<dl class="facts">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs))
 
 
@@ -56,6 +59,8 @@ def _plain(value: Any) -> str:
             return "yes" if value else "no"
         case float():
             return f"{value:,.4f}".rstrip("0").removesuffix(".")
+        case list() | tuple() if all(isinstance(each, str | int | float) for each in value):
+            return ", ".join(map(_plain, value))
         case str() | int():
             return str(value)
     return json.dumps(value, ensure_ascii=False, default=str)

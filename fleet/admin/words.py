@@ -1,5 +1,7 @@
 """What the admin calls its tables and their fields. The words are the console's."""
 
+import re
+
 from django.db import models
 
 # By the model's class: one row, and many.
@@ -14,14 +16,16 @@ TABLES = {
     "Notice": ("notification", "notifications"),
     "PolicyVersion": ("version of the policy", "policy"),
     "Sample": ("measurement", "measurements"),
+    "Override": ("timed value", "timed values"),
     "Search": ("offer search", "offer searches"),
     "Spend": ("hour of the ledger", "ledger"),
-    "Status": ("monitor's status", "monitor's status"),
+    "Status": ("status of the monitor", "status of the monitor"),
     "Token": ("API token", "API tokens"),
     "TopUp": ("top-up", "top-ups"),
     "User": ("login", "logins"),
 }
-# By the field's name, in any table. Other fields that end in _at lose that ending.
+NEEDLESS_AT = re.compile(r"(ed|seen|read|set|due|ends|expires) at$")
+# By the field's name, in any table.
 FIELDS = {
     "action_flag": "kind of change",
     "action_time": "when",
@@ -29,6 +33,7 @@ FIELDS = {
     "at": "when",
     "atto": "FIL",
     "avoid_until": "left alone until",
+    "bandwidth_dollars": "spent on traffic",
     "bench_done_at": "benchmark done",
     "bench_passed": "benchmark passed",
     "bench_rate": "benchmark",
@@ -42,7 +47,6 @@ FIELDS = {
     "date_joined": "created",
     "disk_gb": "disk",
     "dollars": "spent",
-    "bandwidth_dollars": "spent on traffic",
     "end_reason": "why it ended",
     "fil_usd": "price of a FIL",
     "min_rate": "pass mark",
@@ -59,4 +63,4 @@ def rename(model: type[models.Model], labels: dict[str, str]) -> None:
     if model.__name__ in TABLES:
         table.verbose_name, table.verbose_name_plural = TABLES[model.__name__]
     for field in table.fields:
-        field.verbose_name = (FIELDS | labels).get(field.name) or str(field.verbose_name).removesuffix(" at")
+        field.verbose_name = (FIELDS | labels).get(field.name) or NEEDLESS_AT.sub(r"\1", str(field.verbose_name))

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.db import models
 
+from fleet import clock
 from fleet.models.fields import moment
 
 
@@ -21,7 +22,7 @@ class Halt(models.Model):
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"Halt of {self.created_at:%Y-%m-%d %H:%M}"
+        return f"Halt of {clock.shown(self.created_at)}"
 
     def end(self, now: datetime) -> datetime | None:
         """None while it holds."""

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from django.db import models
 
+from fleet import clock
 from fleet.rules.plan.outlook import SLOT
 
 
@@ -30,4 +31,4 @@ class Trend(models.Model):
         ordering = ["-slot"]
 
     def __str__(self) -> str:
-        return f"{start_of(self.slot):%Y-%m-%d %H:%M}"
+        return clock.shown(start_of(self.slot))

@@ -1,4 +1,4 @@
-"""The admin's front page, arranged by job."""
+"""The admin's front page, and its tables arranged by the operator's task."""
 
 from typing import Any
 
@@ -6,16 +6,18 @@ from django.contrib import admin
 from django.contrib.admin.apps import AdminConfig
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.urls import reverse
 
 SECTIONS = {
-    "Steer": ("PolicyVersion", "Alert", "Action", "Proposal", "Hold", "Knowledge", "Note", "Override", "Halt"),
-    "Fleet": ("Instance", "Machine", "Record", "Worker", "Node", "NodeHost", "Diagnosis", "Offer"),
-    "Money": ("Spend", "Bill", "Balance", "TopUp", "Payment", "Takings", "Wallet", "MarketWork"),
-    "Agent": ("Message", "Cycle", "Detour", "Summary", "Compaction", "Memory"),
-    "Access": ("User", "Token", "FailedLogin", "LogEntry"),
+    "Answer": ("Alert", "Action", "Proposal", "Hold"),
+    "Steer": ("PolicyVersion", "ScheduledChange", "Knowledge", "Note", "Halt"),
+    "Run the fleet": ("Instance", "Machine", "Record", "Offer", "Diagnosis", "Worker", "Node", "NodeHost"),
+    "Follow the money": ("Spend", "Bill", "Balance", "TopUp", "Takings", "Payment", "Wallet"),
+    "Read the agent": ("Message", "Cycle", "Detour", "Summary"),
+    "Give access": ("User", "Token", "FailedLogin", "LogEntry"),
 }
-NAMES = {"PolicyVersion": "Policy", "Message": "Conversation", "User": "Logins", "LogEntry": "Changes"}
+INTERNAL = "Internal tables"
 
 
 class Site(admin.AdminSite):
@@ -25,17 +27,22 @@ class Site(admin.AdminSite):
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect(reverse("login", query={"next": request.GET.get("next", reverse("admin:index"))}))
 
+    def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
+        # Django imports this module before the models are ready.
+        from fleet.access.auth import is_operator
+        from proofherd.web.attention import front_page
+
+        return super().index(request, front_page(is_operator(request)))
+
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = super().get_app_list(request, app_label)
         if app_label:
             return apps
         left = {model["object_name"]: model for app in apps for model in app["models"]}
-        for name in left.keys() & NAMES:
-            left[name]["name"] = NAMES[name]
         sections = {title: [left.pop(name) for name in names if name in left] for title, names in SECTIONS.items()}
-        sections["Logs"] = list(left.values())
+        sections[INTERNAL] = sorted(left.values(), key=lambda model: model["name"])
         return [
-            {"name": title, "app_label": title.lower(), "app_url": models[0]["admin_url"], "models": models}
+            {"name": title, "internal": title == INTERNAL, "models": models}
             for title, models in sections.items()
             if models
         ]

@@ -3,10 +3,14 @@ import html
 import pytest
 
 from fleet.admin.control import PolicyForm
+from fleet.admin.policy_values import DEFAULTS, differences
 from fleet.models import PolicyVersion, change_policy, current_policy
+from fleet.upgrades import FIRST_FILTER
 from tests.support.orders import spend, three_workers
+from tests.support.pages import queries
 
-POLICY = "/admin/fleet/policyversion/add/"
+HISTORY = "/admin/fleet/policyversion/"
+POLICY = f"{HISTORY}add/"
 
 
 def policy_form(**typed):
@@ -67,3 +71,26 @@ def test_a_budget_under_what_is_spent_can_be_exchanged_for_a_smaller_fleet(make_
     assert "leaves none running" in preview.text
     operator.post(POLICY, {**form, "save": preview.context["gentler"]})
     assert (current_policy().daily_budget, current_policy().max_dph <= 24 / 25) == (240, True)
+
+
+def test_the_history_shows_old_and_new_values_of_every_version_in_constant_queries(operator):
+    def changes(query=""):
+        page = operator.get(HISTORY + query).context["cl"]
+        return [differences(row.previous, row.values) for row in page.result_list]
+
+    newer = ("layout", "time_zone", "fil_usd", "switch_market")  # Release 0.1.0 stored all settings but these.
+    first = {name: value for name, value in DEFAULTS.items() if name not in newer} | {"offer_filter": FIRST_FILTER}
+    PolicyVersion.objects.create(values=first | {"mode": "auto", "old": 1}, changes="mode=auto")
+    few = queries(operator, HISTORY)
+    change_policy({"tasks": "PoRep", "fil_usd": 2.5}, "ada")
+    change_policy({"target_rate": 80}, "ada")
+    assert changes() == [
+        [("target_rate", "500 proofs/h", "80 proofs/h")],
+        [("fil_usd", "unset", "$2.5"), ("tasks", "PSProve,PoRep,UpdateProve", "PoRep"), ("old", "1", "dropped")],
+        [("mode", "observe", "auto")],
+    ]
+    assert changes("?setting=target_rate") == changes()[:1]
+    assert queries(operator, HISTORY) == few
+    assert (
+        "<dt>daily_budget</dt><dd>$240</dd>" in operator.get(f"{HISTORY}{PolicyVersion.objects.last().pk}/change/").text
+    )
