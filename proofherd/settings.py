@@ -84,11 +84,12 @@ MIDDLEWARE = [
     "proofherd.doctor.reach.answer_knock",
     "proofherd.web.guards.Unconfigured",
     "proofherd.web.local_time.middleware",
-    "fleet.views.replies.login_expiry",
+    "proofherd.web.turned_away.middleware",
     "agent.fresh_summary.middleware",
 ]
 ROOT_URLCONF = "proofherd.urls"
 
+CSRF_FAILURE_VIEW = "proofherd.web.turned_away.csrf_failure"
 CSRF_TRUSTED_ORIGINS = [https.origin_of(url) for url in (CONSOLE_URL, PUBLIC_URL) if url]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *map(https.host_of, CSRF_TRUSTED_ORIGINS)]
 if _tls := [origin for origin in CSRF_TRUSTED_ORIGINS if origin.startswith("https://")]:

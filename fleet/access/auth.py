@@ -15,6 +15,7 @@ from fleet.models import Role, Token
 from fleet.models.access import digest
 
 READING = ("GET", "HEAD", "OPTIONS")
+PROXY_SCHEMES = ("basic", "digest", "negotiate", "ntlm")  # A browser sends these by itself, to a proxy in front of us.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,9 @@ class TokenAuth(HttpBearer):
 
 class LoginAuth(SessionAuth):
     def __call__(self, request: HttpRequest) -> Any:
+        scheme = request.headers.get("Authorization", "").strip().partition(" ")[0].lower()
+        if scheme and scheme not in PROXY_SCHEMES:  # A request that offers a token is judged by that token alone.
+            return None
         # With no login there is nothing to forge, and the answer should be 401, not a CSRF failure.
         return super().__call__(request) if request.user.is_authenticated else None
 

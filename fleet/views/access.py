@@ -23,4 +23,5 @@ def operator_required(view: View) -> View:
             raise PermissionDenied("A viewer cannot change anything. This needs the operator role.")
         return view(request, *args, **kwargs)
 
+    vars(checked)["posts_only"] = True  # so that no login leads back to this address
     return login_required(require_POST(checked))

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import resolve_url
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -42,14 +40,3 @@ def change(view: Callable[..., str]) -> View:
 
 def page_of(request: HttpRequest, rows: Any, size: int = PER_PAGE) -> "Page[Any]":
     return Paginator(rows, size).get_page(request.GET.get("page"))
-
-
-def login_expiry(get_response: View) -> View:
-    """Middleware. HTMX would follow the redirect, and put the login page inside a fragment."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        response = get_response(request)
-        to_login = response.get("Location", "").partition("?")[0] == resolve_url(settings.LOGIN_URL)
-        return said("Your login has expired.", 401) if to_login and "HX-Request" in request.headers else response
-
-    return middleware

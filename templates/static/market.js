@@ -1,11 +1,3 @@
-// The server also refuses a repeat; this keeps the first answer on the screen.
-document.addEventListener("submit", (event) => {
-  if (!event.target.matches("[data-once]")) return;
-  if (event.target.ariaBusy) event.preventDefault();
-  event.target.ariaBusy = "true";
-});
-addEventListener("pageshow", () => document.querySelectorAll("[data-once]").forEach((form) => (form.ariaBusy = null)));
-
 document.addEventListener("click", async ({ target }) => {
   // Safari gives a tapped button no focus.
   target.closest(".noted button")?.focus();

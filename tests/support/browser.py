@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -40,6 +41,17 @@ def page(monkeypatch):
 
 
 @pytest.fixture
+def visit(page, live_server, admin_user, client):
+    """visit(path) opens a page as the operator `admin`. Unlike `console`, it lets requests fail."""
+    client.force_login(admin_user)
+    page.context.add_cookies([{"name": n, "value": c.value, "url": live_server.url} for n, c in client.cookies.items()])
+    errors = []
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    yield lambda path: page.goto(live_server.url + path)
+    assert errors == []
+
+
+@pytest.fixture
 def console(page, live_server, django_user_model):
     """The page, logged in to the real server as an operator. A console error or a request elsewhere fails the test."""
     problems, own = [], (live_server.url, "data:")
@@ -70,3 +82,36 @@ def assert_usable(page):
         found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
         serious = [v for v in found.response["violations"] if v["impact"] in ("serious", "critical")]
         assert [(v["id"], [node["html"][:120] for node in v["nodes"][:3]]) for v in serious] == []
+
+
+def log_in(page, name="admin", password="password"):
+    """On the login page. The defaults are those of the `admin_user` fixture."""
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill(password)
+    page.keyboard.press("Enter")
+
+
+def refresh(page):
+    """Every live region asks for its content now."""
+    page.evaluate("htmx.trigger(document.body, 'changed')")
+
+
+@contextmanager
+def held(page, url, start):
+    """Holds back the request to `url` that `start()` causes, until the block ends."""
+    routes = []
+
+    def hold_the_first(route):
+        routes.append(route)
+        if len(routes) > 1:
+            route.fallback()
+
+    page.route(url, hold_the_first)
+    with page.expect_request(url):
+        start()
+    while not routes:
+        page.evaluate("0")  # Playwright calls a route's handler only during one of its own calls.
+    yield
+    with page.expect_event("requestfinished", lambda request: request == routes[0].request):
+        routes[0].continue_()
+    page.evaluate("new Promise(requestAnimationFrame)")

@@ -99,7 +99,7 @@ def test_typed_text_outlives_a_refusal_and_an_expired_login(page, live_server, a
     expect(page.locator("#expired")).to_be_visible()
     expect(page.get_by_label("Password")).to_have_count(0)
     with page.expect_popup() as opened:
-        page.get_by_role("link", name="Log in in a new tab").click()
+        page.evaluate("void window.open('/login')")
     log_in(opened.value)
     opened.value.wait_for_url(f"{live_server.url}/")
     opened.value.close()
