@@ -1,85 +1,24 @@
-"""The policy, whose form shows the new plan before it saves; the monitor's status; and the leases."""
+"""The policy, which shows the new plan before it saves a change; halts; the monitor's status; and the leases."""
 
 from datetime import datetime
-from functools import cached_property
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
-from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from pydantic.fields import FieldInfo
 
 from fleet import clock
 from fleet.access.auth import is_operator
 from fleet.admin import policy_values
 from fleet.admin.base import ReadOnlyAdmin
 from fleet.admin.current import current
-from fleet.admin.policy_values import with_unit
+from fleet.admin.policy_form import PolicyForm
 from fleet.gate import policy_changes
 from fleet.gate.problems import PROBLEMS
-from fleet.models import Halt, Lease, Override, PolicyVersion, Status
-from fleet.rules.policy import VERBATIM, Policy, PolicyError
-from fleet.rules.policy_groups import GROUPS
-
-
-class PolicyForm(forms.Form):
-    """One field per setting. It passes on what was typed, and Policy alone judges it."""
-
-    def __init__(self, data: Any = None) -> None:
-        self.stored = policy_changes.known(stored := policy_changes.stored())
-        self.current: Policy | None = None
-        self.problem = ""
-        try:
-            self.current = Policy.of(stored)
-        except PolicyError as error:
-            self.problem = str(error)
-        shown = self.current or policy_values.unjudged(self.stored)
-        super().__init__(data, initial={**shown.as_text(), "paused": shown.paused}, label_suffix="")
-        self.fields.update({name: _field(name, info) for name, info in Policy.model_fields.items()})
-
-    def groups(self) -> list[tuple[str, list[tuple[forms.BoundField, Override | None]]]]:
-        """Each group's fields, with the timed change that now holds each."""
-        return [(title, [(self[name], self.timed.get(name)) for name in names]) for title, names in GROUPS.items()]
-
-    @cached_property
-    def timed(self) -> dict[str, Override]:
-        """Of several that hold one setting, the latest is in force."""
-        return {row.setting: row for row in Override.objects.filter(ended_at=None).order_by("id")}
-
-    @property
-    def changes(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in self.changed_data}
-
-    def clean(self) -> None:
-        if not self.errors:
-            try:
-                self.policy = Policy.of(self.stored, self.changes)
-            except PolicyError as error:
-                for name, problem in error.problems.items():
-                    self.add_error(name if name in self.fields else None, problem)
-
-    def differences(self) -> list[tuple[str, str, str]]:
-        before, after = self.current.as_text() if self.current else self.initial, self.policy.as_text()
-        changed = [name for name in self.changed_data if before[name] != after[name]]
-        return [(name, with_unit(name, before[name]), with_unit(name, after[name])) for name in changed]
-
-
-def _field(name: str, info: FieldInfo) -> forms.Field:
-    unit = policy_values.unit_of(name)
-    options: dict[str, Any] = {
-        "label": f"{name} ({unit})" if unit else name,
-        "help_text": info.description,
-        "required": False,
-        "show_hidden_initial": True,  # So that a form left open does not undo someone else's pause.
-    }
-    if info.annotation is bool:
-        return forms.BooleanField(**options)
-    if get_origin(info.annotation) is Literal:
-        return forms.ChoiceField(choices=[(choice, choice) for choice in get_args(info.annotation)], **options)
-    return forms.CharField(widget=forms.TextInput({"class": "vLargeTextField"} if name in VERBATIM else {}), **options)
+from fleet.models import Halt, Lease, PolicyVersion, Status
+from fleet.rules.policy import Policy
 
 
 class Setting(admin.SimpleListFilter):
@@ -132,7 +71,10 @@ class PolicyAdmin(ReadOnlyAdmin):
         form = PolicyForm(request.POST or None)
         context = {**self.admin_site.each_context(request), "title": "Policy", "opts": self.opts, "form": form}
         if form.is_valid():
-            differences = form.differences()
+            differences, chosen = form.differences(), request.POST.get("save", "")
+            if chosen and not differences and not form.problem:  # Save was pressed twice.
+                self.message_user(request, "The policy already has these values.", messages.INFO)
+                return redirect("admin:fleet_policyversion_changelist")
             try:
                 preview = policy_changes.preview(form.changes)
                 # Save only what the operator has seen previewed.
@@ -140,7 +82,7 @@ class PolicyAdmin(ReadOnlyAdmin):
                 if instead := preview.effect.instead:
                     choices[ascii(instead.changes)] = instead.changes
                     context["gentler"] = ascii(instead.changes)
-                if (chosen := request.POST.get("save", "")) in choices:
+                if chosen in choices and not form.overtaken:
                     policy_changes.change(choices[chosen], request.user.get_username())
                     self.message_user(request, "The policy is saved.")
                     if instead and chosen == context["gentler"]:

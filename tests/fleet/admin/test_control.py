@@ -2,7 +2,7 @@ import html
 
 import pytest
 
-from fleet.admin.control import PolicyForm
+from fleet.admin.policy_form import PolicyForm
 from fleet.admin.policy_values import DEFAULTS, differences
 from fleet.models import PolicyVersion, change_policy, current_policy
 from fleet.upgrades import FIRST_FILTER
@@ -19,8 +19,12 @@ def policy_form(**typed):
     return {**shown, **{f"initial-{name}": value for name, value in shown.items()}, **typed}
 
 
+def pressing_save(preview):
+    return {**preview.context["form"].data.dict(), "save": preview.context["previewed"]}
+
+
 def save_policy(client, form):
-    return client.post(POLICY, {**form, "save": client.post(POLICY, form).context["previewed"]})
+    return client.post(POLICY, pressing_save(client.post(POLICY, form)))
 
 
 def test_the_preview_shows_both_plans_and_saves_only_what_it_showed(make_herd, operator, settings):
@@ -42,6 +46,20 @@ def test_the_policy_form_saves_only_what_was_edited(operator):
     save_policy(operator, form)
     assert PolicyVersion.objects.values_list("author", "changes").first() == ("operator", "max_dph=4.5")
     assert current_policy().paused
+
+
+def test_a_change_made_since_the_preview_is_shown_before_it_is_replaced(operator):
+    saving = pressing_save(operator.post(POLICY, policy_form(max_dph="4")))
+    change_policy({"mode": "auto"}, "another")
+    again = operator.post(POLICY, saving)
+    assert again.context["form"].overtaken == [("mode", "observe", "auto", None)]
+    change_policy({"max_dph": 2}, "another")
+    again = operator.post(POLICY, pressing_save(again))
+    assert "from $10/h to <strong>$2/h</strong>. If you save, your <strong>$4/h</strong> replaces" in again.text
+    assert current_policy().max_dph == 2
+    for receipt in ("The policy is saved.", "The policy already has these values."):
+        assert receipt in operator.post(POLICY, pressing_save(again), follow=True).text
+    assert (current_policy().mode, current_policy().max_dph) == ("auto", 4)
 
 
 @pytest.mark.parametrize(
