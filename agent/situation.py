@@ -8,6 +8,7 @@ from django.db.models import Count, Q
 from agent.knowledge import holds, proposals
 from curio.types import Blame
 from fleet.models import Attempt
+from fleet.operator import overrides
 from fleet.readouts import layout
 from fleet.readouts.performance import InstancePerf, MachinePerf
 from fleet.rules.demand import HOUR
@@ -15,6 +16,7 @@ from fleet.rules.limits import Commitment
 from fleet.rules.plan import scouting
 from fleet.rules.plan.planner import Plan
 from fleet.rules.state import FleetState
+from fleet.rules.timetable import next_turn
 from fleet.rules.words import counted, span
 
 WHOSE = {
@@ -25,7 +27,7 @@ WHOSE = {
     Blame.CLUSTER: "the cluster's fault",
     Blame.UNKNOWN: "of unknown cause",
 }
-MOST_NAMED, YEAR_HOURS = 3, 8760
+MOST_NAMED, MOST_SCHEDULED, YEAR_HOURS = 3, 2, 8760
 
 
 def lines(state: FleetState) -> Iterator[str]:
@@ -38,6 +40,7 @@ def lines(state: FleetState) -> Iterator[str]:
         soon = 0 < state.credit < paying.hourly * YEAR_HOURS
         lasts = f", which lasts {span(HOUR * state.credit / paying.hourly)}" if soon else ""
         yield f"Credit at Vast.ai: ${state.credit:,.2f}{lasts}."
+    yield from _schedule(state)
     yield from failures(state)
     if state.demand.market_unseen:
         yield f"The proof market cannot be seen, so it may have work. {_scout(state)}"
@@ -84,6 +87,21 @@ def besides(perfs: Iterable[InstancePerf | MachinePerf]) -> str:
     """To follow a count of errors, which are only the failures that a machine is blamed for."""
     others = sum(sum(each.failures.values()) - each.errors for each in perfs if isinstance(each, MachinePerf))
     return f" of its own ({counted(others, 'failure')} for other reasons)" if others > 0 else " of its own"
+
+
+def _schedule(state: FleetState) -> Iterator[str]:
+    """The changes that turn soonest. A confirmed proposal that merely runs out is shown beside its directive."""
+    now, zone = state.now, state.policy.zone
+    if zone.key != "UTC":
+        yield f"The operator's time_zone is {zone}, where it is {now.astimezone(zone):%A %H:%M}."
+    changes = overrides.timetable(state.policy).changes.values()
+    timed = [change for change in changes if change.weekly or not (change.proposed and change.open)]
+    timed.sort(key=lambda change: next_turn(change, now, zone))
+    for change in timed[:MOST_SCHEDULED]:
+        how = "not wholly applied" if change.problem else "in force" if change.open else "to come"
+        yield f"{str(change).capitalize()}, {how}, {change.timing(now, zone)}: {change.settings}."
+    if rest := len(timed[MOST_SCHEDULED:]):
+        yield f"Left out: {counted(rest, 'more scheduled change')}."
 
 
 def _troubled(state: FleetState) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 from django.db.models import OuterRef
 
@@ -13,7 +14,7 @@ from agent.knowledge import orders
 from agent.models import Decision, Proposal
 from fleet import snapshot
 from fleet.gate import policy_changes, scheduling
-from fleet.models import Instance, Machine, current_policy
+from fleet.models import Instance, Machine, current_policy, policy_to_show
 from fleet.operator import overrides, schedule
 from fleet.operator.input_checks import Invalid, Refused, check_machine_id
 from fleet.rules.policy import Policy, PolicyError
@@ -22,6 +23,7 @@ from fleet.rules.timetable import Timetable
 from fleet.rules.words import counted
 
 STANCE = "stance"
+TIME = "%Y-%m-%d %H:%M %Z"
 STEM = 5  # letters, so that "pause" names paused
 # These choose what code runs and who is trusted, which is too much for one click on a model's word.
 NOT_PROPOSED = ("image", "allow_newer_curio", "legacy_networks", "layout")
@@ -36,6 +38,10 @@ class Standing:
     @cached_property
     def policy(self) -> Policy:
         return current_policy()
+
+    @cached_property
+    def time_zone(self) -> str:
+        return policy_to_show().time_zone
 
     @cached_property
     def timetable(self) -> Timetable:
@@ -97,7 +103,7 @@ def describe(proposal: Proposal, standing: Standing) -> str:
     """Sets its facts and words, unsaved. Raises Refused if it cannot be done."""
     if proposal.setting != orders.SETTING:
         found = (_stance_facts if proposal.setting == STANCE else _setting_facts)(proposal, standing)
-        proposal.facts = {**proposal.facts, **found}
+        proposal.facts = {**proposal.facts, **found, "zone": standing.time_zone}
     proposal.change = sentence(proposal)
     return proposal.change
 
@@ -107,15 +113,16 @@ def sentence(proposal: Proposal) -> str:
     if proposal.setting == orders.SETTING:
         return f"{proposal.value.capitalize()} instance {proposal.instance_id}."
     endless = "until its directive is retired" if proposal.directive_id else "until you change it"
-    until = f"until {proposal.ends_at:%Y-%m-%d %H:%M} UTC" if proposal.ends_at else endless
+    zone = ZoneInfo(proposal.facts.get("zone", "UTC"))
+    until = f"until {proposal.ends_at.astimezone(zone):{TIME}}" if proposal.ends_at else endless
     if proposal.setting == STANCE:
         loss = f" The plan will destroy our {counted(lost, 'instance')} on it." if lost else ""
         then = ", and then to neutral" * bool(proposal.ends_at or proposal.directive_id)
         return f"Change machine {proposal.machine_id} from {before} to {after} {until}{then}.{loss}"
     if proposal.starts_at:
-        until = f"from {proposal.starts_at:%Y-%m-%d %H:%M} UTC {until}"
+        until = f"from {proposal.starts_at.astimezone(zone):{TIME}} {until}"
     if proposal.weekly:
-        until = f"each week during {proposal.weekly} ({proposal.facts['zone']}), {until}"
+        until = f"each week during {proposal.weekly} ({zone}), {until}"
     if before == after:
         return f"Keep {proposal.setting} at “{after}” {until}."
     return f"Change {proposal.setting} from “{before}” to “{after}” {until}."
@@ -133,7 +140,7 @@ def _setting_facts(proposal: Proposal, standing: Standing) -> dict[str, object]:
         except PolicyError as error:
             raise Invalid(str(error)) from None
     before, after = (each.as_text()[proposal.setting] or "unset" for each in policies)
-    return {"before": before, "after": after, "zone": standing.policy.time_zone}
+    return {"before": before, "after": after}
 
 
 def _draft(proposal: Proposal, standing: Standing) -> schedule.Draft:

@@ -65,7 +65,8 @@ def propose(
             raise Refused(f"The agent may make {most} proposals an hour.")
         # Said twice, an order is still one card.
         again = Proposal.objects.filter(instance_id=proposal.instance_id, value=value)
-        withdraw(earlier | again if proposal.instance_id else earlier, now)
+        replaced = earlier.filter(Q(starts_at=starts_at) | Q(value=value))  # Another value for another time stays.
+        withdraw(replaced | again if proposal.instance_id else replaced, now)
         effects.foresee(proposal, now)
         proposal.save()
     return proposal

@@ -12,6 +12,7 @@ router.add_router("", "fleet.api.trends.router")
 router.add_router("", "fleet.api.machines.router")
 router.add_router("", "fleet.api.notes.router")
 router.add_router("", "fleet.api.rentals.router")
+router.add_router("", "fleet.api.schedule.router")
 
 # The Go manager's operator routes. They give their whole paths, since not all are under /api.
 go = Router()

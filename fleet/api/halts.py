@@ -20,7 +20,7 @@ class Strict(Previewable):
 class HaltIn(Strict):
     now: bool = Field(False, description="Do not drain. This cuts off proofs, even WindowPoSt.")
     destroy: bool = Field(False, description="Destroy the instances with their disks.")
-    until: str | None = Field(None, description="When it ends: ISO 8601, `2h`, `tomorrow 9:00`. In UTC by default.")
+    until: str | None = Field(None, description="When it ends: ISO 8601, `2h`, `tomorrow 9:00`. Read in time_zone.")
 
 
 class HaltOut(BaseModel):

@@ -1,9 +1,8 @@
 """An operator halts or resumes the fleet, or moves it to another account, and is told what that means."""
 
 import logging
-import re
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import NoReturn
 
 import curio
@@ -11,15 +10,13 @@ from fleet import clients, snapshot
 from fleet.clients import Outside
 from fleet.gate import halts, previews
 from fleet.models import Halt, Status
-from fleet.operator.input_checks import Invalid, to_come
+from fleet.operator import typed_times
 from fleet.rules.lifecycle import Phase
 from fleet.rules.words import counted
 from fleet.sync import account, cluster_watch, curio_reading
 
 logger = logging.getLogger(__name__)
 
-LONGEST_TIME = 60  # characters
-TIME_OF_DAY = re.compile(r"(?i)(at )?(\d\d?(:\d\d){1,2} ?([ap]m)?|\d\d? ?[ap]m|noon|midnight)( ?[a-z+-][a-z\d:+-]*)?")
 DEADLINE_BOUND = "WindowPoSt or a message being sent"
 
 
@@ -43,39 +40,8 @@ def connect() -> Outside:
 
 
 def moment(text: str, now: datetime) -> datetime | None:
-    """A time to come, in ISO 8601 or as people type it; in UTC unless it says otherwise. Raises Invalid."""
-    if not (text := text.strip()):
-        return None
-    found = None
-    if len(text) <= LONGEST_TIME and not text.replace(".", "").isdecimal():  # A bare number has no unit.
-        found = _parsed(text, now)
-    if not found:
-        raise Invalid(f"{text[:LONGEST_TIME]!r} is not a time. Write it like 2h, tomorrow 9:00 or 2030-01-31T09:00Z.")
-    if found <= now:
-        raise Invalid(f"{text!r} has passed. It is now {now:%d %b %Y %H:%M} UTC.")
-    return to_come(found, now)
-
-
-def _parsed(text: str, now: datetime) -> datetime | None:
-    import dateparser  # It takes a third of a second to load.
-
-    def read(phrase: str) -> datetime | None:
-        base = now.astimezone(UTC).replace(tzinfo=None)
-        try:
-            found = dateparser.parse(
-                phrase,
-                languages=["en"],
-                settings={"RELATIVE_BASE": base, "PREFER_DATES_FROM": "future", "TIMEZONE": "UTC"},
-            )
-        except (ValueError, OverflowError):
-            return None
-        return found and found.replace(tzinfo=found.tzinfo or UTC)
-
-    if not TIME_OF_DAY.fullmatch(text):
-        return read(text)
-    # On a month's last day, dateparser would put a time that has passed in the wrong month.
-    found = read(f"{now:%Y-%m-%d} {text}")
-    return found and now + (found - now) % timedelta(days=1)
+    """When a halt is to end. It is read in time_zone unless it names another. Raises Invalid."""
+    return typed_times.moment(text, now, halts.zone()) if text.strip() else None
 
 
 def warning(outside: Outside, *, at_once: bool = False, destroy: bool = False) -> list[str]:

@@ -1,7 +1,7 @@
 """The operator's emergency stop: no GPU of ours bills until it ends."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 from django.db import DatabaseError
 
@@ -10,7 +10,7 @@ from fleet import snapshot
 from fleet.clients import Outside
 from fleet.gate import drains, last_resort
 from fleet.gate.acting import Asker, Request, act
-from fleet.models import Action, Halt, Instance, Status, Worker, locked
+from fleet.models import Action, Halt, Instance, PolicyVersion, Status, Worker, locked
 from fleet.operator import alerts, logs
 from fleet.operator.input_checks import NAME_LIMIT, to_come
 from fleet.rules.concerns import Concern, Severity
@@ -19,6 +19,7 @@ from fleet.rules.lifecycle import Phase
 from fleet.rules.plan.halting import halting
 from fleet.rules.state import HaltState
 from fleet.rules.words import counted
+from fleet.rules.zones import zone_named
 from fleet.stages import describe
 from fleet.sync import observe
 
@@ -46,13 +47,15 @@ class Standing:
     def sentences(self) -> list[str]:
         if not (halt := self.halt):
             return ["The fleet is not halted."]
-        end = f"until {halt.until:%d %b %H:%M} UTC" if halt.until else "until you resume"
-        told = [f"The fleet was halted at {halt.created_at:%d %b %H:%M} UTC by {halt.author}, {end}."]
+        local = zone()
+        since, confirmed = (at.astimezone(local) for at in (halt.created_at, halt.confirmed_at or halt.created_at))
+        end = f"until {halt.until.astimezone(local):%d %b %H:%M %Z}" if halt.until else "until you resume"
+        told = [f"The fleet was halted at {since:%d %b %H:%M %Z} by {halt.author}, {end}."]
         if self.billing:
             count, verb = counted(len(self.billing), "instance"), "destroy" if halt.destroy else "stop"
             told.append(f"Vast.ai has yet to confirm the {verb} of {count}, whose GPUs bill ${self.gpu_dph:.2f}/h.")
         else:
-            told.append(f"Vast.ai confirmed at {halt.confirmed_at or halt.created_at:%H:%M} UTC that no GPU bills.")
+            told.append(f"Vast.ai confirmed at {confirmed:%H:%M %Z} that no GPU bills.")
         if self.billing and self.obstacle:
             told.append(f"Its list of instances cannot be read: {self.obstacle}.")
         if self.disk_dph and not halt.destroy:
@@ -66,6 +69,14 @@ class Standing:
 
 class NotStored(Exception):
     """The halt, or its steps, could not be stored. The message says what was done instead."""
+
+
+def zone() -> tzinfo:
+    """The operator's. Neither another setting that is invalid nor a damaged table may keep them from halting."""
+    try:
+        return zone_named(str(PolicyVersion.objects.values_list("values__time_zone", flat=True).first() or "UTC"))
+    except (DatabaseError, ValueError):
+        return UTC
 
 
 def standing(now: datetime) -> Standing:

@@ -85,10 +85,14 @@ def preview(changes: Mapping[str, Any], *, plain: bool = True) -> Preview:
     )
 
 
-def change(changes: Mapping[str, Any], author: str) -> Policy:
-    # What came due while nothing ran must not be laid over this later. But nothing may keep an operator from acting.
+def catch_up() -> None:
+    """Applies what the schedule has due. A failure must not keep an operator from acting, so it is not raised."""
     with suppress(ImproperlyConfigured), stage("the schedule"):
         overrides.keep_up(clock.now())
+
+
+def change(changes: Mapping[str, Any], author: str) -> Policy:
+    catch_up()  # Otherwise what came due while nothing ran would later be laid over this change.
     try:
         return change_policy(changes, author)
     except PolicyError as error:

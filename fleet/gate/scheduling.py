@@ -1,6 +1,6 @@
 """An operator's scheduled change as it was typed, and what it would do. Every way in shares this."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from fleet.rules.words import when
 
 # A start that has just passed means now. One that is older, or further off, is more likely a slip.
 OLDEST_START, FURTHEST_START = timedelta(days=7), timedelta(days=100 * 365)
+LIMITS = ("max_instances", "max_dph", "daily_budget")
 
 
 class Order(NamedTuple):
@@ -28,6 +29,7 @@ class Order(NamedTuple):
 
 
 class Foreseen(NamedTuple):
+    change: str  # in words, with its times resolved
     sentences: list[str]
     removes: bool  # With the fleet as it is now, the change would stop or destroy something.
 
@@ -53,10 +55,9 @@ def times(start: str, end: str, now: datetime, zone: tzinfo) -> tuple[datetime |
     return starts_at and max(starts_at, now), typed_times.moment(end, now, zone, starts_at)
 
 
-def preview(asked: Order, now: datetime) -> tuple[str, Foreseen]:
-    """The change in words, with its times resolved, and its effect. Raises Invalid."""
-    made = schedule.draft(overrides.timetable(current_policy()), asked.values, now, **asked.timing)
-    return made.change.described(now, made.first.table.policy.zone), effect(made, now)
+def preview(asked: Order, now: datetime) -> Foreseen:
+    """Raises Invalid."""
+    return effect(schedule.draft(overrides.timetable(current_policy()), asked.values, now, **asked.timing), now)
 
 
 def effect(made: schedule.Draft, now: datetime) -> Foreseen:
@@ -68,7 +69,24 @@ def effect(made: schedule.Draft, now: datetime) -> Foreseen:
     )
     if seen.effect.sentences and made.first.at > now:
         told.append(f"Suppose that the fleet is as it is now on {when(made.first.at, then.zone)}.")
-    return Foreseen([*told, *seen.effect.sentences, *made.warnings], seen.removes)
+    told += [*seen.effect.sentences, *_readiness(made, now), *made.warnings]
+    return Foreseen(made.change.described(now, then.zone), told, seen.removes)
+
+
+def _readiness(made: schedule.Draft, now: datetime) -> Iterator[str]:
+    """What could keep workers from being ready when a change that wants more of them begins."""
+    under, then = made.under, made.first.table.policy
+    more_instances, more_rate = then.min_instances > under.min_instances, then.target_rate > under.target_rate
+    if made.first.at <= now or not (more_instances or more_rate):
+        return
+    if under.standstill:
+        yield f"No worker boots ahead of it during {under.standstill}."
+        return
+    yield "The plan boots workers for it about two hours ahead."
+    if not more_instances:
+        yield "target_rate rents only while work arrives. To be ready for work that has not begun, add min_instances."
+    if raised := [name for name in LIMITS if getattr(then, name) > getattr(under, name)]:
+        yield f"They boot within the earlier {' and '.join(raised)}. To boot more, raise that three hours sooner."
 
 
 def make(asked: Order, author: str, now: datetime, form_key: str = "") -> tuple[ScheduledChange, str]:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from fleet.models import ScheduledChange, change_policy, current_policy, locked
+from django.db.models import Exists, OuterRef, QuerySet
+
+from fleet.models import Override, ScheduledChange, change_policy, current_policy, locked
 from fleet.operator import overrides
-from fleet.operator.input_checks import NAME_LIMIT, Invalid, Refused
+from fleet.operator.input_checks import NAME_LIMIT, UNSTORABLE, Invalid, Refused
 from fleet.rules import weekly as windows
 from fleet.rules.policy import MOST_INSTANCES, Policy
-from fleet.rules.timetable import FILTER, Change, Period, Timetable, advanced, forecast
+from fleet.rules.timetable import FILTER, Change, Period, State, Timetable, advanced, forecast
 from fleet.rules.words import when
 
 MOST_CHANGES = 50  # that have yet to finish
@@ -26,6 +28,16 @@ class Draft(NamedTuple):
     under: Policy  # what would stand then without it
     warnings: list[str]
     zone: str = ""  # a time_zone that is set at once, since the change's weekly window is read by it
+
+
+def listed() -> QuerySet[ScheduledChange]:
+    """Every change, with what `state` needs."""
+    return ScheduledChange.objects.annotate(holds=Exists(Override.objects.filter(change=OuterRef("pk"), ended_at=None)))
+
+
+def state(row: ScheduledChange) -> State:
+    """For a row of `listed`."""
+    return row.change.state(holds=vars(row)["holds"], finished=bool(row.finished_at))
 
 
 def add(
@@ -109,6 +121,8 @@ def draft(
     except ValueError as error:
         raise Invalid(str(error)) from None
     typed = {name: text[name] for name in values} | conditions
+    if unfit := [name for name, value in typed.items() if UNSTORABLE.search(value)]:
+        raise Invalid(f"{unfit[0]} has a character that cannot be stored.")
     if zone := typed.pop(ZONE, "") if window else "":
         table = table.set_by_hand(table.policy.changed({ZONE: zone}), [ZONE])
     if not typed:

@@ -7,9 +7,10 @@ from fleet.rules import hindrances, profit
 from fleet.rules.diagnosis import proven_fault
 from fleet.rules.lifecycle import FITS, REBOOTED, RUNNING, Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, Commitment, backoff_until, departures_left, last_one_needed
+from fleet.rules.plan import ahead
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.plan.repair import probe_due, recovering, restart
-from fleet.rules.plan.sizing import GROW_BELOW, own_need
+from fleet.rules.plan.sizing import GROW_BELOW
 from fleet.rules.ranking import appraise, forbidden, rejection
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import ADDS, OUTRANK, REMOVES, Step
@@ -144,7 +145,7 @@ def _one_past(case: Case) -> bool:
     rates = [state.rate(instance.config) for instance in state.instances if instance.life.running]
     if made.needs_offers or made.contest or any(step.kind in ADDS for step in made.steps):
         return False
-    if len(rates) <= state.policy.min_instances:
+    if len(rates) <= ahead.minimum(state):
         return False
     capacity, wanted = made.live_rate + made.coming_rate, max(made.want.rate, made.want.restart_to)
     return capacity >= wanted and capacity - min(rates) + ROUNDING >= GROW_BELOW * wanted
@@ -185,7 +186,7 @@ def _money(case: Case) -> str | None:
 
 def _at_a_loss(step: Step, state: FleetState) -> str:
     running = [instance for instance in state.instances if instance.life.running]
-    if len(running) < state.policy.min_instances or state.other_rate + state.rate_of(running) < own_need(state):
+    if len(running) < ahead.minimum(state) or state.other_rate + state.rate_of(running) < ahead.own_need(state):
         return ""
     if step.offer:
         return profit.against(appraise(step.offer, state).cost, state, scout=not running)

@@ -14,6 +14,7 @@ from fleet.rules.lifecycle import Life, Phase
 from fleet.rules.policy import COLOCATED, Build, Policy
 from fleet.rules.record import PROOF_GB, Config, Record
 from fleet.rules.sales import Sales
+from fleet.rules.words import when
 from vast import Offer
 
 NO_RECORD, NO_BUILD = Record(), Build()
@@ -196,6 +197,10 @@ class Coming(NamedTuple):
     at: datetime
     policy: Policy
     cause: str  # such as "scheduled change 3"
+    begun: frozenset[str]  # the settings of the changes that begin then
+
+    def __str__(self) -> str:
+        return f"from {when(self.at, self.policy.zone)} ({self.cause})"
 
 
 @dataclass(slots=True)

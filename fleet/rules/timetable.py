@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
+from enum import StrEnum
 from typing import NamedTuple
 
 from fleet.rules.narrowing import narrowed
@@ -23,6 +24,14 @@ BRAKES = {"paused": "true", "mode": "observe"}
 # If the clock goes back by less, a window neither closes nor opens again. If by more, windows follow the clock.
 SET_BACK = timedelta(days=1)
 MISSED = "It was not applied, since Proofherd did not run between its start and its end."
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    IN_FORCE = "in force"
+    NOT_APPLIED = "not applied"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +69,14 @@ class Change:
     def lasting(self) -> bool:
         """It only has a start, at which it becomes the policy as an operator's plain change does."""
         return not (self.ends_at or self.weekly or self.proposed)
+
+    def state(self, *, holds: bool, finished: bool = False) -> State:
+        """`holds` says whether any setting has its value from this change, or lies over that value."""
+        if holds:
+            return State.IN_FORCE
+        if self.cancelled:
+            return State.CANCELLED
+        return State.NOT_APPLIED if self.problem else State.FINISHED if finished else State.WAITING
 
     def next_span(self, now: datetime, zone: tzinfo) -> Span | None:
         """The occurrence that should be open now, or else the next one."""
@@ -121,6 +138,10 @@ class Timetable:
         changes = {key: replace(c, held_back=braked(c.held_back, policy, settings)) for key, c in self.changes.items()}
         return Timetable(policy, changes, [layer for layer in self.layers if layer.setting not in settings])
 
+    @property
+    def cause(self) -> str:
+        return " and ".join(dict.fromkeys(map(str, self.turns)))
+
     def holds(self, key: int) -> bool:
         return any(layer.change == key for layer in self.layers)
 
@@ -180,7 +201,7 @@ def forecast(table: Timetable, now: datetime, until: datetime) -> Iterator[Perio
     yield Period(now, table)
     while True:
         due, zone = due if zone == table.policy.time_zone else table.changes, table.policy.time_zone
-        turns_at |= {key: _next_turn(table.changes[key], now, table.policy.zone) for key in due}
+        turns_at |= {key: next_turn(table.changes[key], now, table.policy.zone) for key in due}
         now = min(turns_at.values(), default=NEVER)
         if now > until:
             return
@@ -193,12 +214,14 @@ def coming(table: Timetable, now: datetime) -> tuple[Coming, ...]:
     """What the plan looks ahead to. A change that is due, and not yet stored, comes now."""
     found, policy = [], table.policy
     for at, then in forecast(table, now, now + LOOKS_AHEAD) if table.changes else ():
-        if then.policy != policy:
-            found.append(Coming(at, policy := then.policy, " and ".join(dict.fromkeys(map(str, then.turns)))))
+        began = (turn.change for turn in then.turns if turn.began and turn.change.key not in then.errors)
+        begun = frozenset(name for change in began for name in change.values)
+        if begun or then.policy != policy:
+            found.append(Coming(at, policy := then.policy, then.cause, begun))
     return tuple(found)
 
 
-def _next_turn(change: Change, now: datetime, zone: tzinfo) -> datetime:
+def next_turn(change: Change, now: datetime, zone: tzinfo) -> datetime:
     span = change.next_span(now, zone)
     if span and change.stays_open(span, now):
         return span.end

@@ -1,5 +1,10 @@
 """The coming week."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from fleet.views import schedule
+
+urlpatterns = [
+    path("schedule", schedule.page, name="schedule"),
+    path("schedule/<int:change_id>/cancel", schedule.cancel, name="schedule-cancel"),
+]

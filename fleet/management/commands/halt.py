@@ -7,6 +7,7 @@ from fleet.clients import Outside
 from fleet.gate import halt_orders, halts
 from fleet.management.terminal import AUTHOR, OrderCommand
 from fleet.operator import notices
+from fleet.rules.words import when
 from fleet.stages import stage
 
 PASS_SECONDS = 15
@@ -19,14 +20,14 @@ class Command(OrderCommand):
         super().add_arguments(parser)
         parser.add_argument("--now", action="store_true", help="do not drain: cut off proofs, even WindowPoSt")
         parser.add_argument("--destroy", action="store_true", help="destroy them with their disks")
-        parser.add_argument("--until", default="", metavar="T", help="resume then: 2h, 'tomorrow 9:00' (UTC), ISO 8601")
+        parser.add_argument("--until", default="", metavar="T", help="resume then: 2h, 'monday 9:00', ISO 8601")
 
     def handle(self, *args: Any, now: bool, destroy: bool, until: str, **options: Any) -> None:
         outside = halt_orders.connect()
         end = halt_orders.moment(until, outside.clock.now())
         self.tell(*halt_orders.warning(outside, at_once=now, destroy=destroy))
         question = "Destroy the fleet" if destroy else "Halt the fleet"
-        self.confirm(f"{question} until {end:%a %d %b %Y %H:%M} UTC?" if end else f"{question}?")
+        self.confirm(f"{question} until {when(end, halts.zone())}?" if end else f"{question}?")
         found = halts.halt(outside, AUTHOR, at_once=now, destroy=destroy, until=end)
         self.tell(*found.sentences())
         if found.billing and self.attended and not clients.missing():

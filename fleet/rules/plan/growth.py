@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from fleet.rules import hindrances, profit
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import LAUNCH_LOOP, Commitment, backoff_until, no_room
-from fleet.rules.plan import parking, repair, rollout, scouting
+from fleet.rules.plan import ahead, parking, repair, rollout, scouting
 from fleet.rules.plan.draft import Draft
-from fleet.rules.plan.sizing import own_need
 from fleet.rules.ranking import rank
 from fleet.rules.steps import Step
 from vast import Offer
@@ -17,7 +16,7 @@ from vast import Offer
 class Growth:
     def __init__(self, draft: Draft) -> None:
         self.state = state = draft.state
-        self.plan = draft.plan
+        self.plan, self.minimum = draft.plan, ahead.minimum(state)
         self.count = len(draft.counted()) + len(state.awaiting)
         awaited = sum(state.rate(rental.config, rental.hardware) for rental in state.awaiting)
         self.rate = state.other_rate + state.rate_of(draft.counted()) + awaited
@@ -79,8 +78,8 @@ class Growth:
             return Cause.DEMAND, f"{wanted.why}, and {self.rate:.0f} of {wanted.rate:.0f} proofs/h are covered"
         if restarting and self.stopped and self.rate < wanted.restart_to:
             return Cause.DEMAND, f"{wanted.why}, and a parked worker can take that up in minutes"
-        if self.count < state.policy.min_instances:
-            return Cause.MINIMUM, f"min_instances is {state.policy.min_instances}"
+        if self.count < self.minimum:
+            return Cause.MINIMUM, ahead.why_minimum(state)
         if not self.count and scouting.is_due(state, parked=bool(self.stopped)):
             self.plan.scouting = True
             return Cause.SCOUT, "Only a live worker can see the proof market, so this one goes to look"
@@ -89,7 +88,7 @@ class Growth:
     def _loss(self, cause: Cause, cost: float) -> str:
         """Why one more, at this cost per unit, is not justified."""
         state = self.state
-        if cause == Cause.PROBE or self.count < state.policy.min_instances or self.rate < own_need(state):
+        if cause == Cause.PROBE or self.count < self.minimum or self.rate < ahead.own_need(state):
             return ""
         # With no worker the price may be unknown, so whatever goes first is a scout.
         return profit.against(cost, state, scout=not self.count)
@@ -97,8 +96,15 @@ class Growth:
     def _near_enough(self, rate: float) -> bool:
         """A shortfall of under half a machine is not worth a boot, where a backlog can absorb it."""
         wanted = self.plan.want
-        loose = wanted.loose and self.count >= self.state.policy.min_instances
+        loose = wanted.loose and self.count >= self.minimum
         return loose and self.rate >= wanted.grow_below and wanted.rate - self.rate < rate / 2
+
+    def _strain(self, paying: Commitment, *, boots: bool) -> str | None:
+        """The limit in the way: a present one, or a scheduled one that would stop the instance before it is of use."""
+        state = self.state
+        if ahead.is_early(self.count, self.rate, state, self.plan.live_rate):
+            return paying.strain(state) or ahead.strain(paying, state, ahead.BOOT_LEAD)
+        return paying.strain(state) or (ahead.strain(paying, state, ahead.QUICKEST_BOOT) if boots else None)
 
     def _add(self, step: Step, rate: float, paying: Commitment) -> None:
         self.plan.steps.append(step)
@@ -127,7 +133,8 @@ class Growth:
             doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
             if self._loss(need[0], profit.start_cost(instance, state)):
                 continue
-            if not (doubtful or paying.strain(state) or hindrances.against_start(instance, state, self.placed)):
+            strain = self._strain(paying, boots=False)
+            if not (doubtful or strain or hindrances.against_start(instance, state, self.placed)):
                 reason = f"{need[1]}. Its downloads are in place, so it needs no new boot."
                 self._add(Step(Kind.START, need[0], reason, instance), state.rate(instance.config), paying)
 
@@ -151,7 +158,7 @@ class Growth:
                 unpaid = unpaid or f"the best offer would not repay its boot: {loss}"
                 continue
             paying = self.paying.launching(candidate.offer, state)
-            if strain := paying.strain(state):
+            if strain := self._strain(paying, boots=True):
                 obstacle = f"with one more, {strain}"
                 continue
             taken.add(candidate.config.machine_id)

@@ -5,14 +5,13 @@ from datetime import timedelta
 
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import RUNNING, Kind
-from fleet.rules.plan import hindered, release, repair
+from fleet.rules.plan import ahead, hindered, release, repair
 from fleet.rules.plan.challenge import challenge
 from fleet.rules.plan.draft import Draft, Plan
 from fleet.rules.plan.growth import Growth
 from fleet.rules.plan.halting import halting
 from fleet.rules.plan.second_thoughts import reconsidered
 from fleet.rules.plan.shedding import shedding
-from fleet.rules.plan.sizing import want
 from fleet.rules.state import FleetState
 from vast import Offer
 
@@ -35,7 +34,7 @@ def _drafted(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
     running = [i for i in state.instances if i.phase in RUNNING and not repair.past_mending(i, state, health)]
     ours = state.rate_of(i for i in running if health.sound(i, state) and not i.restraint)
     live_rate = state.other_rate + ours
-    result = Plan(health, want(state, live_rate), live_rate, state.rate_of(running) - ours)
+    result = Plan(health, ahead.want(state, live_rate), live_rate, state.rate_of(running) - ours)
     if state.halt:
         result.steps = [*halting(state, state.halt), *(() if state.listing_error else repair.unstopped(state))]
         return result

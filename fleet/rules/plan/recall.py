@@ -6,6 +6,7 @@ from dataclasses import replace
 from fleet.rules import profit
 from fleet.rules.health import assess
 from fleet.rules.lifecycle import REBOOTED, STATUS_GRACE, Cause, Phase, Signal, after
+from fleet.rules.plan import ahead
 from fleet.rules.plan.planner import plan
 from fleet.rules.plan.shedding import shedding
 from fleet.rules.state import FleetState, InstanceState, Stance
@@ -70,7 +71,7 @@ def _wanted_again(unwanted: list[InstanceState], state: FleetState) -> Iterator[
         return
     now_planned = plan(state)
     short = now_planned.want.grow_below - now_planned.live_rate - now_planned.coming_rate
-    missing = state.policy.min_instances - sum(instance.life.running for instance in state.instances)
+    missing = ahead.minimum(state) - sum(instance.life.running for instance in state.instances)
     for instance in sorted(unwanted, key=state.running_cost):
         if short > 0 or missing > 0:
             short, missing = short - state.rate(instance.config), missing - 1

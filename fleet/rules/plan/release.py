@@ -7,9 +7,9 @@ from fleet.rules import hindrances, profit
 from fleet.rules.faults import RECENT
 from fleet.rules.lifecycle import Cause, Kind, Phase
 from fleet.rules.limits import ROUNDING, no_room
-from fleet.rules.plan import parking, rollout, scouting
+from fleet.rules.plan import ahead, parking, rollout, scouting
 from fleet.rules.plan.draft import Draft
-from fleet.rules.plan.sizing import RESTART_PACE, own_need
+from fleet.rules.plan.sizing import RESTART_PACE
 from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
@@ -43,10 +43,10 @@ def losing(draft: Draft) -> Iterator[Step]:
         return
     # What was started for a backlog of own sectors stays until that is cleared.
     backlog = min(state.policy.target_rate, RESTART_PACE * state.demand.own_waiting)
-    own = own_need(state) if state.demand.market else max(wanted.rate, backlog)
+    own = ahead.own_need(state) if state.demand.market else max(wanted.rate, backlog)
     for instance in line(draft):
         rest = [other for other in draft.counted() if other is not instance]
-        spare = len(rest) >= state.policy.min_instances and state.other_rate + state.rate_of(rest) >= own
+        spare = len(rest) >= ahead.minimum(state) and state.other_rate + state.rate_of(rest) >= own
         if spare and profit.loses(instance, state) and not scouting.awaits_price(instance, state):
             paid, cost = per_thousand(state.sales.price.lately or 0), per_thousand(state.running_cost(instance))
             reason = f"The market pays {paid}, under its running cost of {cost}. It is parked with its downloads."
@@ -92,7 +92,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
         rest = [i for i in draft.counted() if i is not instance]
         sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
         rest_rate = state.other_rate + state.rate_of(sure)
-        if len(rest) < state.policy.min_instances or rest_rate < wanted.shrink_to:
+        if len(rest) < ahead.minimum(state) or rest_rate < wanted.shrink_to:
             if in_turn:
                 return
             continue
@@ -116,7 +116,9 @@ def expired(draft: Draft) -> Iterator[Step]:
         idle = instance.phase == Phase.STOPPED and not draft.plan.step_for(instance)
         if wanted and parking.may_start(instance, state) and profit.pays_for(instance, state):
             continue
-        if idle and (reason := parking.expiry(instance, state)):
+        if not idle or ahead.wants_parked(instance, state, draft.plan.live_rate):
+            continue
+        if reason := parking.expiry(instance, state):
             yield Step(Kind.DESTROY, Cause.IDLE, reason, instance)
 
 
