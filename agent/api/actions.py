@@ -3,17 +3,20 @@
 from datetime import datetime
 
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
-from ninja import Field, Path, Router, Schema
+from ninja import Field, Path, Query, Router, Schema
 from ninja.pagination import paginate
+from pydantic import BaseModel
 
 from fleet import clock
 from fleet.access.auth import who
-from fleet.api.common import Id, Pages, Wary
+from fleet.api.common import Id, OptionalId, Pages, Tz, Wary, replies_with
 from fleet.clients import connect
 from fleet.gate import approvals, orders
 from fleet.models import Action, Outcome
+from fleet.operator import periods
+from fleet.readouts import action_history
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import Cause, Kind
 
@@ -58,12 +61,31 @@ class ActionOut(Schema):
         return sorted(message.pk for cycle in action.cycles.all() for message in cycle.messages.all())
 
 
+class ActionFilter(BaseModel):
+    outcome: Outcome | None = None
+    instance_id: OptionalId = Field(None, description="Vast.ai's. A launch belongs to the instance that it made.")
+    machine_id: OptionalId = None
+    since: str = Field("", description="An ISO 8601 time or day, or like yesterday 18:00 or 12h. It is included.")
+    until: str = Field("", description="Likewise. A day is included whole.")
+    tz: Tz = ""
+
+    def actions(self) -> QuerySet[Action]:
+        period = periods.times(self.since, self.until, periods.zone_of(self.tz), clock.now())
+        found = Action.objects.filter(outcome=self.outcome) if self.outcome else Action.objects.all()
+        return action_history.narrowed(found, self.instance_id, self.machine_id, period)
+
+
 @router.get("/agent/actions", response=list[ActionOut])
 @paginate(Pages)
-def actions(request: HttpRequest, outcome: Outcome | None = None) -> QuerySet[Action]:
-    """Newest first."""
-    found = Action.objects.prefetch_related("follows", "cycles__messages")
-    return found.filter(outcome=outcome) if outcome else found
+def actions(request: HttpRequest, only: Query[ActionFilter]) -> QuerySet[Action]:
+    """Newest first. An action's time is `created_at`; one that was asked for repeatedly lasts until `updated_at`."""
+    return only.actions().prefetch_related("follows", "cycles__messages")
+
+
+@router.get("/agent/actions.csv", openapi_extra=replies_with("text/csv"))
+def actions_csv(request: HttpRequest, only: Query[ActionFilter]) -> HttpResponse:
+    """All the rows of /api/agent/actions, with their times in `tz`."""
+    return action_history.as_csv(only.actions(), periods.zone_of(only.tz))
 
 
 @router.get("/agent/actions/{action_id}", response=ActionOut)

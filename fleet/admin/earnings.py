@@ -26,7 +26,7 @@ class PaymentAdmin(ReadOnlyAdmin):
 
 @admin.register(Takings)
 class TakingsAdmin(ReadOnlyAdmin):
-    list_display = ("__str__", FIL, "fil_usd", "payments", "challenges")
+    list_display = ("hour", FIL, "fil_usd", "payments", "challenges")
     list_filter = ("hour",)
     ordering = ("-hour",)
 

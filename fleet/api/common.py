@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import LimitOffsetPagination
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fleet import clock
+from fleet.api import ignored
 from fleet.models import Instance
 from fleet.models.fields import storable
+from fleet.operator import periods
 from fleet.operator.input_checks import LARGEST_ID
 from fleet.readouts import costs
 
 View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+OptionalId = Annotated[Id | None, BeforeValidator(lambda typed: str(typed).strip().removeprefix("#") or None)]
+Tz = Annotated[str, Field(description="A time zone, like Europe/Berlin. The default is UTC.")]
 A_DURATION = re.compile(r"(?i)(^|_)(expir|until|end|duration|ttl|minutes|hours|days)")
 
 
@@ -52,6 +56,26 @@ class Pages(LimitOffsetPagination):
     class Input(Schema):
         limit: int = Field(100, ge=1, le=1000)
         offset: int = Field(0, ge=0, le=10**9)
+
+    class Output(LimitOffsetPagination.Output):
+        ignored: list[str] = Field(
+            [],
+            exclude_if=lambda names: not names,
+            description="Query parameters that this route does not know, if any.",
+        )
+
+    def paginate_queryset(self, queryset: Any, pagination: Any, request: HttpRequest, **params: Any) -> Any:
+        return super().paginate_queryset(queryset, pagination, request, **params) | {"ignored": ignored.names(request)}
+
+
+class Days(BaseModel):
+    since: str = Field("", description="The first day, like 2026-03-01, or today or yesterday.")
+    until: str = Field("", description="The last day, which is included.")
+    tz: Tz = ""
+
+    @cached_property
+    def period(self) -> periods.Period:
+        return periods.days(self.since, self.until, periods.zone_of(self.tz), clock.now())
 
 
 def go_router(tag: str, **options: Any) -> Router:

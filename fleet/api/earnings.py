@@ -4,15 +4,16 @@ from datetime import date, datetime
 from typing import Any
 
 from django.http import HttpRequest
-from ninja import Field, Router, Schema
+from ninja import Field, Query, Router, Schema
 from ninja.pagination import paginate
 
 from fleet import clock
-from fleet.api.common import Pages
-from fleet.api.ledger import check_days
+from fleet.api.common import Days, Pages, Tz
 from fleet.models import Instance, Status, policy_to_show
-from fleet.money import earnings, ledger_totals, shares
+from fleet.money import earnings, shares
 from fleet.money.earnings import Earned, as_fil
+from fleet.money.ledger_totals import By
+from fleet.operator import periods
 from fleet.readouts import sales
 
 router = Router(tags=["ledger"])
@@ -57,21 +58,17 @@ class SalesOut(Schema):
 
 @router.get("/earnings", response=list[EarningsRow], exclude_unset=True)
 @paginate(Pages)
-def earned(
-    request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
-) -> list[dict[str, Any]]:
-    """Exact by day; an estimate by machine or instance. `since` and `until` are UTC days, both included."""
-    return rows(by, since, until, policy_to_show().fil_usd)
+def earned(request: HttpRequest, days: Query[Days], by: By = "day") -> list[dict[str, Any]]:
+    """Exact by day. By machine or instance it is an estimate, from the market work of whole UTC days."""
+    return rows(by, days.period, policy_to_show().fil_usd)
 
 
-def rows(by: ledger_totals.By, since: date | None, until: date | None, fil_usd: float | None) -> list[dict[str, Any]]:
-    check_days(since, until)
+def rows(by: By, period: periods.Period, fil_usd: float | None) -> list[dict[str, Any]]:
     if not earnings.sells(Status.get()):
         return []
     if by == "day":
-        days = earnings.by_day(earnings.hours(since, until), fil_usd)
-        return [{"day": day, **_counted(sums, fil_usd)} for day, sums in days.items()]
-    table = shares.table(by, since, until, fil_usd)
+        return [{"day": day, **_counted(sums, fil_usd)} for day, sums in earnings.daily(period, fil_usd).items()]
+    table = shares.table(by, period, fil_usd)
     named = Instance.objects.ours().values_list("id", "vast_id", "label") if by == "instance" else ()
     names: dict[int | None, Any] = {key: {"instance_id": id_, "label": label} for key, id_, label in named}
     names[None] = {"instance_id": None, "label": None}
@@ -82,9 +79,9 @@ def rows(by: ledger_totals.By, since: date | None, until: date | None, fil_usd: 
 
 
 @router.get("/sales", response=SalesOut, exclude_unset=True)
-def selling(request: HttpRequest) -> dict[str, Any]:
+def selling(request: HttpRequest, tz: Tz = "") -> dict[str, Any]:
     """The latest margins, our ask beside the one that breaks even, and what each wallet has yet to settle."""
-    if not (found := sales.overview(clock.now())):
+    if not (found := sales.overview(clock.now(), periods.zone_of(tz))):
         return {"selling": False}
     return {
         "selling": True,

@@ -1,58 +1,60 @@
 """The routes for the ledger and the statement."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
 from django.http import HttpRequest
-from ninja import Field, Router, Schema
+from ninja import Field, Query, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 
 from fleet import clock
-from fleet.api.common import Pages
-from fleet.money import ledger_totals, statements
+from fleet.api.common import Days, Pages, Tz
+from fleet.money import ledger_sums, statements
+from fleet.money.ledger_totals import By
+from fleet.operator import periods
 
 router = Router(tags=["ledger"])
 
 
-class LedgerRow(Schema):
+class LedgerTotal(Schema):
+    boot: float
+    proving: float
+    idle: float
+    disk: float
+    bandwidth: float
+    total: float
+    proofs: int
+
+
+class LedgerRow(LedgerTotal):
     day: date | None = None
     machine_id: int | None = None
-    instance_id: int | None = Field(None, validation_alias="vast_id")
+    instance_id: int | None = None
     label: str | None = None
-    boot: float = Field(validation_alias="boot_dollars")
-    proving: float = Field(validation_alias="proving_dollars")
-    idle: float = Field(validation_alias="idle_dollars")
-    disk: float = Field(validation_alias="disk_dollars")
-    bandwidth: float = Field(validation_alias="bandwidth_dollars")
-    total: float = Field(validation_alias="dollars")
-    proofs: int = Field(validation_alias="proof_count")
+
+
+class Totalled(Pages):
+    class Output(Pages.Output):
+        total: LedgerTotal = Field(description="Of all the days asked for, and not only of this page.")
+
+    def paginate_queryset(self, *args: Any, **params: Any) -> Any:
+        return super().paginate_queryset(*args, **params) | {"total": ledger_sums.total(params["days"].period)}
 
 
 @router.get("/ledger", response=list[LedgerRow])
-@paginate(Pages)
-def ledger(
-    request: HttpRequest, by: ledger_totals.By = "day", since: date | None = None, until: date | None = None
-) -> Any:
-    """Dollars by day, machine or instance. `since` and `until` are UTC days, both included."""
-    return rows(by, since, until)
-
-
-def rows(by: ledger_totals.By, since: date | None, until: date | None) -> Any:
-    check_days(since, until)
-    return ledger_totals.table(by, since, until)
-
-
-def check_days(since: date | None, until: date | None) -> None:
-    if since and until and since > until:
-        raise HttpError(422, f"since ({since}) is after until ({until}).")
+@paginate(Totalled)
+def ledger(request: HttpRequest, days: Query[Days], by: By = "day") -> Sequence[ledger_sums.Cost]:
+    """Dollars by day, machine or instance. The ledger is by UTC hour, which counts in the day in which it starts."""
+    return ledger_sums.table(by, days.period)
 
 
 @router.get("/statement", response=statements.Statement, exclude_none=True)
-def statement(request: HttpRequest, month: str = "") -> statements.Statement:
+def statement(request: HttpRequest, month: str = "", tz: Tz = "") -> statements.Statement:
     """A month, like 2026-03, from opening to closing credit. The default is this month."""
     try:
-        return statements.of(month, clock.now())
+        return statements.of(month, clock.now(), periods.zone_of(tz))
     except statements.BadMonth as error:
         raise HttpError(422, str(error)) from None
     except statements.NoRecords as error:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from django.db.models import F, FloatField, Prefetch, QuerySet, Sum, Window
+from django.db.models import F, Prefetch, QuerySet, Window
 from django.db.models.fields.json import KT
-from django.db.models.functions import NullIf, RowNumber
+from django.db.models.functions import RowNumber
 from django.http import HttpRequest
-from ninja import Path, Router, Schema
+from ninja import Path, Query, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from fleet import clock
 from fleet.access.auth import who
@@ -21,7 +21,7 @@ from fleet.legacy import kept
 from fleet.machines import stances
 from fleet.models import Machine, Record, Sample
 from fleet.operator.input_checks import to_come
-from fleet.readouts import costs, ranked_offers
+from fleet.readouts import costs, machine_ranking, ranked_offers
 from fleet.rules.state import Stance
 
 SERIES = {Sample.Kind.BENCHMARK: "benchmarks", Sample.Kind.ROUND_TRIP: "round_trips"}
@@ -60,6 +60,10 @@ class MachineOut(Schema):
     stance_expires_at: datetime | None
     last_failure: str
     avoid_until: datetime | None
+    proofs: int
+    errors: int = Field(description="Failed attempts that were its own fault.")
+    error_rate: float | None = Field(description="Its errors over its proofs and errors.")
+    dollars: float
     cost_per_proof: float | None = Field(description="Its all-in cost: all its dollars over its proofs.")
     running_cost: float | None = Field(description="Dollars per unit of work while busy, as it was last rented.")
     records: list[RecordOut]
@@ -78,10 +82,22 @@ def _running_cost(records: Iterable[Record], context: dict[str, Any]) -> float |
     return running_cost(max(rentals, key=lambda rental: rental.pk), context) if rentals else None
 
 
-def _with_costs() -> QuerySet[Machine]:
-    cost = Sum("records__dollars") / NullIf(Sum("records__proofs"), 0, output_field=FloatField())
-    rentals = Prefetch("records__instances", costs.latest_rentals())
-    return Machine.objects.annotate(cost_per_proof=cost).prefetch_related("records", rentals)
+def _with_records(machines: QuerySet[Machine]) -> QuerySet[Machine]:
+    return machines.prefetch_related("records", Prefetch("records__instances", costs.latest_rentals()))
+
+
+class Listing(BaseModel):
+    order: machine_ranking.Order = Field("id", description='A "-" reverses it. Nulls always come last.')
+    q: str = Field("", description="Words of its id, GPU, place, stance's reason or notes.")
+    stance: Stance | None = None
+
+    @field_validator("order", "stance", mode="before")
+    @classmethod
+    def _as_typed(cls, value: str, field: ValidationInfo) -> Any:
+        return value.strip().lower() or cls.model_fields[field.field_name or ""].default
+
+    def machines(self) -> QuerySet[Machine]:
+        return machine_ranking.ranked(self.order, self.q, self.stance, clock.now())
 
 
 class StanceIn(Previewable, Wary):
@@ -124,15 +140,15 @@ class BadHostOut(BaseModel):
 
 @router.get("/machines", response=list[MachineOut])
 @paginate(Pages)
-def machines(request: HttpRequest, order: Literal["id", "cost_per_proof"] = "id") -> QuerySet[Machine]:
+def machines(request: HttpRequest, listing: Query[Listing]) -> QuerySet[Machine]:
     """Each that we have rented, noted or taken a stance on. By cost, those with no proof come last."""
-    return _with_costs().order_by(F(order).asc(nulls_last=True), "id")
+    return _with_records(listing.machines())
 
 
 @router.get("/machines/{machine_id}", response=MachineOut)
 def machine(request: HttpRequest, machine_id: Path[Id]) -> Machine:
     """Its rentals are at /api/instances?machine_id=, and its series at /api/host-perf."""
-    if found := _with_costs().filter(id=machine_id).first():
+    if found := _with_records(machine_ranking.with_figures(Machine.objects.all())).filter(id=machine_id).first():
         return found
     raise HttpError(404, f"We know of no machine {machine_id}.")
 

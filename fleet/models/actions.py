@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import models
 
+from fleet import clock
 from fleet.models.fields import choices, moment
 from fleet.models.instances import Instance
 from fleet.rules.gate import Actor
@@ -33,7 +34,7 @@ class Summary(models.Model):
         verbose_name_plural = "summaries"
 
     def __str__(self) -> str:
-        return f"Summary of {self.created_at:%Y-%m-%d %H:%M}"
+        return f"Summary of {clock.shown(self.created_at)}"
 
 
 class Action(models.Model):
@@ -66,6 +67,7 @@ class Action(models.Model):
 
     class Meta:
         ordering = ["-id"]
+        indexes = [models.Index(fields=["vast_id"], name="actions_by_instance_id")]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.target}"

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from django.db import models
 
+from fleet import clock
 from fleet.models.fields import choices, moment
 from fleet.models.instances import Instance
 
@@ -46,7 +47,7 @@ class Takings(models.Model):
         verbose_name_plural = "takings"
 
     def __str__(self) -> str:
-        return f"{self.hour:%Y-%m-%d %H}:00"
+        return clock.shown(self.hour)
 
 
 class _OfOneProof(models.Manager["Payment"]):

@@ -2,12 +2,13 @@
 
 from django.db import models
 
+from fleet import clock
 from fleet.models.fields import moment
 from fleet.models.instances import Instance
 
 
 class Spend(models.Model):
-    """One instance's dollars in one clock hour."""
+    """One instance's dollars in one clock hour. Triggers keep the sums that fleet.money.ledger_sums reads."""
 
     instance = models.ForeignKey(Instance, models.PROTECT, related_name="spend")
     hour = models.DateTimeField(db_index=True)
@@ -24,7 +25,7 @@ class Spend(models.Model):
         constraints = [models.UniqueConstraint(fields=["instance", "hour"], name="one_row_an_hour")]
 
     def __str__(self) -> str:
-        return f"{self.hour:%Y-%m-%d %H}:00"
+        return clock.shown(self.hour)
 
 
 class Bill(models.Model):
@@ -51,7 +52,7 @@ class Balance(models.Model):
     booked = models.JSONField(help_text="Our dollars in that clock hour so far, by part.")
 
     def __str__(self) -> str:
-        return f"{self.at:%Y-%m-%d %H:%M}"
+        return clock.shown(self.at)
 
 
 class TopUp(models.Model):
@@ -59,4 +60,4 @@ class TopUp(models.Model):
     amount = models.FloatField()
 
     def __str__(self) -> str:
-        return f"Top-up of {self.at:%Y-%m-%d %H:%M}"
+        return f"Top-up of {clock.shown(self.at)}"

@@ -1,18 +1,29 @@
-"""Reads what was earned beside what was spent. It makes no outside call, and its days are UTC."""
+"""Reads what was earned beside what was spent. It makes no outside call."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Self
+from datetime import date, datetime, timedelta
+from typing import Any, Self, cast
 
-from django.db.models import Q, Sum
+from django.db.models import BigIntegerField, Func, Q, Sum
 
 from curio.types import ATTO
 from fleet.models import Spend, Status, Takings
-from fleet.money import ledger
+from fleet.money import ledger, ledger_sums
+from fleet.operator.periods import Period
 
 SOLD_LATELY = timedelta(days=30)
+
+
+class Seconds(Func):
+    """A time or a UTC day as seconds since 1970. Django would take far longer to make a datetime of each row."""
+
+    template = "CAST(EXTRACT(EPOCH FROM %(expressions)s) AS bigint)"
+    output_field = BigIntegerField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="CAST(strftime('%%%%s', %(expressions)s) AS bigint)")
 
 
 @dataclass(slots=True)
@@ -50,21 +61,21 @@ def as_fil(atto: int) -> str:
 
 def sells(status: Status, now: datetime | None = None) -> bool:
     """Our workers take market work, or the cluster has been paid: lately, if `now` is given."""
-    return status.sales.selling or Takings.objects.filter(hours(now and (now - SOLD_LATELY).date())).exists()
+    lately = Period.of_days(now and (now - SOLD_LATELY).date(), None)
+    return status.sales.selling or Takings.objects.filter(lately.holds("hour")).exists()
 
 
-def hours(since: date | None = None, until: date | None = None) -> Q:
-    """Those of these days, both included."""
-    first = Q(hour__gte=datetime.combine(since, time.min, UTC)) if since else Q()
-    return first & Q(hour__lte=datetime.combine(until, time.max, UTC)) if until else first
-
-
-def paid_by_day(within: Q, fil_usd: float | None) -> defaultdict[date, Earned]:
+def paid_by_day(period: Period, fil_usd: float | None) -> defaultdict[date, Earned]:
     """With no cost. `fil_usd` is for payments that the monitor has yet to give a rate."""
+    return _paid(period.holds("hour"), period, fil_usd)
+
+
+def _paid(within: Q, period: Period, fil_usd: float | None) -> defaultdict[date, Earned]:
     days: defaultdict[date, Earned] = defaultdict(Earned)
     rows = Takings.objects.filter(within).exclude(payments=0, challenges=0)
-    for hour, rate, text, payments, challenges in rows.values_list("hour", "fil_usd", "atto", "payments", "challenges"):
-        day, atto = days[hour.date()], int(text)
+    hours = rows.values_list(Seconds("hour"), "fil_usd", "atto", "payments", "challenges")
+    for hour, rate, text, payments, challenges in hours:
+        day, atto = days[datetime.fromtimestamp(hour, period.zone).date()], int(text)
         day.atto += atto
         day.usd += atto / ATTO * (rate or fil_usd or 0)
         day.payments += payments
@@ -72,10 +83,16 @@ def paid_by_day(within: Q, fil_usd: float | None) -> defaultdict[date, Earned]:
     return days
 
 
-def by_day(within: Q, fil_usd: float | None) -> dict[date, Earned]:
+def daily(period: Period, fil_usd: float | None) -> dict[date, Earned]:
     """Each day that earned or cost anything, the latest first."""
-    days = paid_by_day(within, fil_usd)
-    # By hour, which the index serves. SQLite would call Python to find each row's day.
+    days = paid_by_day(period, fil_usd)
+    for cost in ledger_sums.table("day", period):
+        days[cast(date, cost.day)].cost = cost.total
+    return dict(sorted(days.items(), reverse=True))
+
+
+def by_day(within: Q, fil_usd: float | None) -> dict[date, Earned]:
+    days = _paid(within, Period(), fil_usd)
     for hour, dollars in Spend.objects.filter(within).values_list("hour").annotate(dollars=Sum(ledger.TOTAL)):
         days[hour.date()].cost += dollars
     return dict(sorted(days.items(), reverse=True))

@@ -1,6 +1,6 @@
 """Reads the ledger: dollars by day, machine or instance, in parts that add up."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
 from django.db.models import F, QuerySet, Sum
@@ -38,13 +38,10 @@ def parts_of(rows: QuerySet[Spend]) -> dict[str, float]:
     return {part: sums[f"{part}_dollars"] for part in PARTS}
 
 
-def table(by: By, since: date | None = None, until: date | None = None) -> QuerySet[Spend, dict[str, Any]]:
-    """Both days are UTC, and included. The latest day, or the dearest machine or instance, comes first."""
-    rows = Spend.objects.filter(
-        hour__gte=datetime.combine(since or date(1970, 1, 1), datetime.min.time(), UTC),
-        hour__lte=datetime.combine(until or date(9000, 1, 1), datetime.max.time(), UTC),
-    )
-    return grouped(rows, by)
+def with_parts(rows: QuerySet[Spend]) -> QuerySet[Spend]:
+    """Adds the PARTS that are not stored, the total, and Vast.ai's ids of the instance and its machine."""
+    ids = {"vast_id": F("instance__vast_id"), "machine_id": F("instance__machine_id")}
+    return rows.annotate(proving=_PROVING, idle=F("work") - _PROVING, total=ledger.TOTAL, **ids)
 
 
 def grouped(rows: QuerySet[Spend], by: By) -> QuerySet[Spend, dict[str, Any]]:

@@ -1,16 +1,21 @@
-"""No payment names a worker, so each day's earnings are shared by that day's market work. It is an estimate."""
+"""No payment names a worker, so each day's earnings are shared by that day's market work. It is an estimate.
+
+Market work is kept by UTC day. When a period holds only part of one, the payments of that part are shared by the work
+of the whole day.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Literal
 
 from django.db.models import Q, Sum
 
 from curio.types import MARKET_TASK
-from fleet.models import Attempt, Instance, MarketWork, Spend, Status, locked
-from fleet.money import earnings, ledger
-from fleet.money.earnings import Earned
+from fleet.models import Attempt, Instance, MarketWork, Status, locked
+from fleet.money import earnings, ledger, ledger_sums
+from fleet.money.earnings import Earned, Seconds
+from fleet.operator.periods import Period
 
 By = Literal["instance", "machine"]
 KEYS: dict[By, str] = {"instance": "instance", "machine": "instance__machine"}
@@ -42,33 +47,41 @@ def keep_up(status: Status) -> None:
 def of(by: By, keys: Iterable[int], fil_usd: float | None) -> defaultdict[int | None, Earned]:
     """All that these instances or machines have earned, beside all that they have cost."""
     keys = list(keys)
-    shares = _shared(by, Q(**{f"{KEYS[by]}__in": keys}), fil_usd)
+    shares = paid_to(by, keys, Period(), fil_usd)
     own = "pk" if by == "instance" else "machine"
     for key, dollars in Instance.objects.ours().filter(**{f"{own}__in": keys}).values_list(own, "dollars"):
         shares[key].cost += dollars
     return shares
 
 
-def table(by: By, since: date | None, until: date | None, fil_usd: float | None) -> dict[int | None, Earned]:
+def paid_to(by: By, keys: list[int], period: Period, fil_usd: float | None) -> defaultdict[int | None, Earned]:
+    """What these instances or machines earned in the period, with no cost."""
+    return _shared(by, Q(**{f"{KEYS[by]}__in": keys}), period, fil_usd)
+
+
+def table(by: By, period: Period, fil_usd: float | None) -> dict[int | None, Earned]:
     """The best paid first. None has what our instances did not earn, so that the rows add up to the days."""
-    hours = earnings.hours(since, until)
-    shares = _shared(by, Q(day__range=(since or date.min, until or date.max), instance__isnull=False), fil_usd)
-    paid, shared = earnings.total(earnings.paid_by_day(hours, fil_usd).values()), earnings.total(shares.values())
-    if paid.atto > shared.atto:
-        shares[None] = Earned(paid.atto - shared.atto, max(0, paid.usd - shared.usd))
-    for key, dollars in Spend.objects.filter(hours).values_list(KEYS[by]).annotate(dollars=Sum(ledger.TOTAL)):
+    shares = _shared(by, Q(instance__isnull=False), period, fil_usd)
+    paid = earnings.total(earnings.paid_by_day(period, fil_usd).values())
+    if (atto := paid.atto - sum(share.atto for share in shares.values())) > 0:
+        shares[None] = Earned(atto, max(0, paid.usd - sum(share.usd for share in shares.values())))
+    for key, dollars in ledger_sums.dollars_by_key(by, period):
         shares[key].cost += dollars
     return dict(sorted(shares.items(), key=lambda item: (-item[1].atto, item[0] or 0)))
 
 
-def _shared(by: By, chosen: Q, fil_usd: float | None) -> defaultdict[int | None, Earned]:
+def _shared(by: By, chosen: Q, period: Period, fil_usd: float | None) -> defaultdict[int | None, Earned]:
     shares: defaultdict[int | None, Earned] = defaultdict(Earned)
-    if work := list(MarketWork.objects.filter(chosen).order_by("day").values_list("day", KEYS[by], "units")):
-        span = work[0][0], work[-1][0]
-        days = earnings.paid_by_day(earnings.hours(*span), fil_usd)
+    touched = MarketWork.objects.filter(day__range=(period.start.date(), (period.end - timedelta.resolution).date()))
+    if work := list(touched.filter(chosen).values_list(Seconds("day"), KEYS[by], "units")):
+        dates = {day: datetime.fromtimestamp(day, UTC).date() for day in {row[0] for row in work}}
+        span = dates[min(dates)], dates[max(dates)]
+        worked = Period.of_days(*span)
+        days = earnings.paid_by_day(Period(max(worked.start, period.start), min(worked.end, period.end)), fil_usd)
         everyone = dict(MarketWork.objects.filter(day__range=span).values_list("day").annotate(Sum("units")))
+        pots = {key: (days[day], round(WEIGHT * everyone[day])) for key, day in dates.items()}
         for day, key, units in work:
-            part, whole = round(WEIGHT * units), round(WEIGHT * everyone[day])
-            shares[key].atto += days[day].atto * part // whole
-            shares[key].usd += days[day].usd * part / whole
+            share, part, (paid, whole) = shares[key], round(WEIGHT * units), pots[day]
+            share.atto += paid.atto * part // whole
+            share.usd += paid.usd * part / whole
     return shares

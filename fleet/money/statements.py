@@ -1,15 +1,16 @@
 """A month's money, from opening to closing credit. It reads only our tables."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 
-from django.db.models import Q, Sum
+from django.db.models import Sum
 from django.dispatch import Signal
 from pydantic import BaseModel, Field
 
 from fleet.models import Balance, Status, TopUp, policy_to_show
-from fleet.money import earnings, ledger, ledger_totals
+from fleet.money import earnings, ledger, ledger_sums, ledger_totals
+from fleet.operator.periods import DAY, Period
 
 # Sent with `since` and `until`. A receiver answers with (dollars, cycles whose price is not known).
 model_cost_asked = Signal()
@@ -39,6 +40,7 @@ class Earnings(BaseModel):
 
 class Statement(BaseModel):
     month: str
+    tz: str | None = Field(None, description="The zone of the month and of the times. Absent for UTC.")
     since: datetime = Field(description="The month's first reading of the credit.")
     until: datetime = Field(description="The next month's first reading, or else the latest.")
     note: str
@@ -54,19 +56,21 @@ class Statement(BaseModel):
     earnings: Earnings | None = Field(None, description="Only for a cluster that sells.")
 
 
-def of(month: str | None, now: datetime) -> Statement:
-    """`month` is like 2026-03, in UTC. Without one, it is this month."""
-    start = _first_day(month, now)
-    end = (start + timedelta(days=32)).replace(day=1)
+def of(month: str | None, now: datetime, zone: tzinfo = UTC) -> Statement:
+    """`month` is like 2026-03. Without one, it is this month."""
+    first_day = _first_day(month, now.astimezone(zone))
+    period = Period.of_days(first_day, (first_day + timedelta(days=32)).replace(day=1) - DAY, zone)
+    start, end, name = period.start, period.end, f"{first_day:%Y-%m}"
     balances = Balance.objects.order_by("at")
     opening = balances.filter(at__gte=start, at__lt=end).first()
     if not opening:
-        raise NoRecords(f"There is no statement for {start:%Y-%m}: the monitor did not read the credit in that month.")
+        raise NoRecords(f"There is no statement for {name}: the monitor did not read the credit in that month.")
     closing = balances.filter(at__gte=end).first() or balances.latest("at")
 
-    hours = ledger_totals.parts(ledger.hour_of(opening.at), ledger.hour_of(closing.at))
+    hours = ledger_sums.total(Period(ledger.hour_of(opening.at), ledger.hour_of(closing.at)))
     ours = {
-        part: _cents(max(0, hours[part] - opening.booked[part] + closing.booked[part])) for part in ledger_totals.PARTS
+        part: _cents(max(0, getattr(hours, part) - opening.booked[part] + closing.booked[part]))
+        for part in ledger_totals.PARTS
     }
     paid = TopUp.objects.filter(at__gt=opening.at, at__lte=closing.at).aggregate(all=Sum("amount", default=0))
     first, last, top_ups = _cents(opening.credit), _cents(closing.credit), _cents(paid["all"])
@@ -76,13 +80,14 @@ def of(month: str | None, now: datetime) -> Statement:
     notes = []
     if opening.at - start > ledger.HOUR:
         why = "the monitor resumed" if balances.filter(at__lt=start).exists() else "the records begin"
-        notes.append(f"It runs from {opening.at:%Y-%m-%d %H:%M} UTC, when {why}.")
+        notes.append(f"It runs from {opening.at.astimezone(zone):%Y-%m-%d %H:%M %Z}, when {why}.")
     if closing.at < end:
         notes.append("The month is not closed yet.")
     return Statement(
-        month=f"{start:%Y-%m}",
-        since=opening.at,
-        until=closing.at,
+        month=name,
+        tz=None if str(zone) == "UTC" else str(zone),
+        since=opening.at.astimezone(zone),
+        until=closing.at.astimezone(zone),
         note=" ".join(notes),
         opening_credit=first,
         top_ups=top_ups,
@@ -93,13 +98,13 @@ def of(month: str | None, now: datetime) -> Statement:
         closing_credit=last,
         model_cost=_cents(sum(dollars for dollars, _ in answers)),
         unpriced_cycles=sum(cycles for _, cycles in answers),
-        earnings=_earnings(start, end),
+        earnings=_earnings(period),
     )
 
 
-def _earnings(start: datetime, end: datetime) -> Earnings | None:
+def _earnings(period: Period) -> Earnings | None:
     fil_usd = policy_to_show().fil_usd
-    month = earnings.total(earnings.by_day(Q(hour__gte=start, hour__lt=end), fil_usd).values())
+    month = earnings.total(earnings.daily(period, fil_usd).values())
     if not (month.payments or month.challenges or Status.get().sales.selling):
         return None
     month.usd, month.cost = _cents(month.usd), _cents(month.cost)
@@ -107,11 +112,11 @@ def _earnings(start: datetime, end: datetime) -> Earnings | None:
     return Earnings(**figures, payments=month.payments, challenges=month.challenges)
 
 
-def _first_day(month: str | None, now: datetime) -> datetime:
-    text = (month or "").strip() or f"{now.astimezone(UTC):%Y-%m}"
+def _first_day(month: str | None, now: datetime) -> date:
+    text = (month or "").strip() or f"{now:%Y-%m}"
     if not (found := MONTH.fullmatch(text)):
         raise BadMonth(f"{text[:40]!r} is not a month. Write it like {now:%Y-%m}.")
-    return datetime(int(found[1]), int(found[2]), 1, tzinfo=UTC)
+    return date(int(found[1]), int(found[2]), 1)
 
 
 def _cents(dollars: float) -> float:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from django.db.models import Max, Q, QuerySet, Sum
+from django.db.models import Max, QuerySet
 
 from fleet.machines.stored_records import Beliefs
-from fleet.models import Instance, Spend, policy_to_show
-from fleet.money import ledger
+from fleet.models import Instance, policy_to_show
+from fleet.money import ledger_sums
+from fleet.operator.periods import Period
 from fleet.rules.demand import Demand
 from fleet.rules.lifecycle import ENDED
 from fleet.rules.state import FleetState, InstanceState
@@ -15,12 +16,11 @@ from fleet.rules.state import FleetState, InstanceState
 
 def all_in(now: datetime) -> float | None:
     """The fleet's dollars over its proofs, in the last 24 clock hours."""
-    day = Spend.objects.filter(last_day(now)).aggregate(made=Sum("proofs"), paid=Sum(ledger.TOTAL))
-    return day["paid"] / day["made"] if day["made"] else None
+    return ledger_sums.total(last_day(now)).per_proof
 
 
-def last_day(now: datetime) -> Q:
-    return Q(hour__gt=now - timedelta(days=1))
+def last_day(now: datetime) -> Period:
+    return Period(now - timedelta(days=1) + timedelta.resolution)
 
 
 def beliefs(now: datetime) -> FleetState:

@@ -1,7 +1,7 @@
 """How selling is going, for the dashboard, the summary, the metrics and the API."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from django.db.models import Avg
 
@@ -10,6 +10,7 @@ from fleet.models import Attempt, NonceGap, Payment, Status, Wallet, policy_to_s
 from fleet.models.earnings import BAD
 from fleet.money import earnings, shares
 from fleet.money.earnings import Earned
+from fleet.operator.periods import DAY, Period
 from fleet.readouts import costs
 from fleet.rules.sales import SWITCHED_OFF, Price
 
@@ -51,14 +52,14 @@ class Selling:
         return self.ask is not None and self.ask < (self.break_even_ask or 0)
 
 
-def overview(now: datetime) -> Selling | None:
-    """None for a cluster that does not sell."""
+def overview(now: datetime, zone: tzinfo = UTC) -> Selling | None:
+    """None for a cluster that does not sell. Today and yesterday are those of `zone`."""
     if not earnings.sells(status := Status.get(), now):
         return None
-    fil_usd, today = policy_to_show().fil_usd, now.date()
-    yesterday = today - timedelta(days=1)
-    days = earnings.by_day(earnings.hours(yesterday, today), fil_usd)
-    last_day = earnings.total(earnings.by_day(costs.last_day(now), fil_usd).values())
+    fil_usd, today = policy_to_show().fil_usd, now.astimezone(zone).date()
+    yesterday = today - DAY
+    days = earnings.daily(Period.of_days(yesterday, today, zone), fil_usd)
+    last_day = earnings.total(earnings.daily(costs.last_day(now), fil_usd).values())
     return Selling(
         fil_usd=fil_usd,
         yesterday=days.get(yesterday, Earned()),

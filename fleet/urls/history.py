@@ -2,8 +2,9 @@
 
 from django.urls import path
 
-from fleet.views import machine_list
+from fleet.views import costs, machine_list
 
 urlpatterns = [
+    path("costs", costs.costs, name="costs"),
     path("machines", machine_list.machines, name="machines"),
 ]

@@ -12,6 +12,7 @@ from ninja.operation import Operation
 
 from fleet.access.auth import API_AUTH
 from fleet.access.rate_limits import TooMany
+from fleet.api import ignored
 from fleet.views.access import View
 from proofherd import __version__
 from proofherd.web import api_errors
@@ -23,6 +24,7 @@ class Api(NinjaAPI):
     def get_openapi_schema(self, *args: Any, **options: Any) -> OpenAPISchema:
         schema = super().get_openapi_schema(*args, **options)
         api_errors.describe(schema)
+        ignored.describe(schema)
         return schema
 
     def get_openapi_operation_id(self, operation: Operation) -> str:
@@ -58,6 +60,7 @@ api: Api = Api(
     openapi_url="/api/openapi.json",
 )
 api_errors.install(api)
+api.add_decorator(ignored.reported, mode="view")
 api.add_router("", "fleet.api.worker.router")
 api.add_router("", "fleet.api.go")
 api.add_router("", "fleet.api.metrics.router")

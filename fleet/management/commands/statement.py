@@ -4,6 +4,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from fleet import clock
 from fleet.money import statements
+from fleet.operator import periods
+from fleet.operator.input_checks import Invalid
 from fleet.rules.words import counted
 from fleet.templatetags.figures import signed
 
@@ -12,13 +14,14 @@ class Command(BaseCommand):
     help = "Show a month's money, from opening to closing credit. It makes no outside call."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("month", nargs="?", metavar="YYYY-MM", help="in UTC; the default is this month")
+        parser.add_argument("month", nargs="?", metavar="YYYY-MM", help="the default is this month")
+        parser.add_argument("--tz", default="", metavar="ZONE", help="like Europe/Berlin; the default is UTC")
         parser.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
 
-    def handle(self, *args: Any, month: str | None, as_json: bool, **options: Any) -> None:
+    def handle(self, *args: Any, month: str | None, tz: str, as_json: bool, **options: Any) -> None:
         try:
-            found = statements.of(month, clock.now())
-        except statements.BadMonth as error:
+            found = statements.of(month, clock.now(), periods.zone_of(tz))
+        except (statements.BadMonth, Invalid) as error:
             raise CommandError(str(error), returncode=2) from None
         except statements.NoRecords as error:
             raise CommandError(str(error)) from None
@@ -35,8 +38,9 @@ def _text(found: statements.Statement) -> str:
         "Closing credit": found.closing_credit,
     }
     unpriced = f" Cycles with no known price: {found.unpriced_cycles}." if found.unpriced_cycles else ""
+    span = f"{found.since:%Y-%m-%d %H:%M} to {found.until:%Y-%m-%d %H:%M}"
     lines = [
-        f"Statement for {found.month}, in dollars: {found.since:%Y-%m-%d %H:%M} to {found.until:%Y-%m-%d %H:%M} UTC",
+        f"Statement for {found.month}, in dollars: {span} {found.tz or 'UTC'}",
         found.note,
         *(f"{name:<26}{dollars:>z12,.2f}" for name, dollars in rows.items()),
         f"The model cost ${found.model_cost:,.2f}, which is not paid from the credit.{unpriced}",

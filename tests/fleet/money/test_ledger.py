@@ -12,7 +12,8 @@ from django.db.models import Sum
 import vast
 from agent.models import Cycle
 from fleet.models import Instance, Record, Spend, Status
-from fleet.money import account_credit, ledger, ledger_totals, statements
+from fleet.money import account_credit, ledger, ledger_sums, ledger_totals, statements
+from fleet.operator.periods import Period
 from sim.clock import ManualClock
 from sim.simulator import VastSettings, WorldSettings
 
@@ -144,8 +145,8 @@ def test_unbilled_loading_comes_off_the_boot(make_herd, monkeypatch):
     herd = make_herd(demand=100, policy={"target_rate": 100})
     bend(herd, monkeypatch, plus(gpu=-0.1))
     herd.run(hours=2, every=60)
-    for row in ledger_totals.table("instance"):
-        assert row["boot_dollars"] == pytest.approx(0.42 - 0.1, abs=0.01)
+    for row in ledger_sums.table("instance", Period()):
+        assert row.boot == pytest.approx(0.42 - 0.1, abs=0.01)
     assert booked() == pytest.approx(herd.sim.bill - 0.1 * Instance.objects.count(), abs=0.02)
 
 

@@ -9,6 +9,7 @@ from curio import payments as table
 from curio.types import ATTO
 from fleet.models import NonceGap, Payment, Takings
 from fleet.money import earnings, recent_pay
+from fleet.operator.periods import Period
 from fleet.readouts import sales
 from fleet.sync import payments
 from sim.curio_db import PostgresCluster
@@ -24,7 +25,7 @@ def read(herd):
 
 
 def days():
-    return earnings.paid_by_day(earnings.hours(), None)
+    return earnings.paid_by_day(Period(), None)
 
 
 def steps():
