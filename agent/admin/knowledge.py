@@ -12,13 +12,18 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html_join
 from django.views.decorators.http import require_POST
 
-from agent.knowledge import effects, enforcement, proposals, store
+from agent.knowledge import effects, enforcement, proposals, receipts, store
 from agent.models import Decision, Knowledge, Proposal
+from agent.views.steering import rewrite
 from fleet import clock
 from fleet.access.auth import is_operator
-from fleet.admin.base import ReadOnlyAdmin
+from fleet.admin.base import ReadOnlyAdmin, excerpt
+from fleet.admin.current import current
+from fleet.admin.edited import EditedAdmin
+from fleet.admin.notes import written_by
 from fleet.admin.served import ServedAdmin
 from fleet.gate.problems import PROBLEMS
+from fleet.views import ends
 
 DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}
 
@@ -31,15 +36,25 @@ class KnowledgeForm(forms.ModelForm):  # type: ignore[type-arg]
     )
 
 
+def _tell(request: HttpRequest, receipt: receipts.Receipt) -> None:
+    messages.add_message(request, messages.SUCCESS if receipt.whole else messages.ERROR, receipt.text)
+
+
 @admin.register(Knowledge)
-class KnowledgeAdmin(ServedAdmin):
+class KnowledgeAdmin(EditedAdmin, ServedAdmin):
     form = KnowledgeForm
     editable = ("text", "expires_at")
     actions = ("retire",)
-    list_display = ("__str__", "text", "whose", "author", "standing", "expires_at", "alert")
-    list_filter = ("by_operator", "waiting", ("retired_at", admin.EmptyFieldListFilter))
-    list_select_related = ("alert",)
-    search_fields = ("text", "author")
+    list_display = ("name", excerpt("text"), written_by, "standing", "expires_at", "about")
+    list_filter = (
+        current(
+            current=("Current", lambda rows, now: rows.current(now)),
+            waiting=("Waiting for room", lambda rows, now: rows.current(now).filter(waiting=True)),
+        ),
+        "by_operator",
+    )
+    labels = {"about": "feedback on", "expires_at": "ends", "waiting": "waiting for room"}
+    search_fields = ("text", "author", "edited_by")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return is_operator(request)
@@ -56,27 +71,39 @@ class KnowledgeAdmin(ServedAdmin):
             entry.enforced = entry.pk in enforcing
         return page
 
+    @admin.display(description="entry", ordering="id")
+    def name(self, entry: Knowledge) -> str:
+        return str(entry).capitalize()
+
+    def console_path(self, entry: Knowledge) -> str:
+        return "/activity/knowledge"
+
     def standing(self, entry: Any) -> str:
         state: str = entry.state(clock.now())
-        return state if state != "in_force" else "enforced" if entry.enforced else "advisory"
+        if state == "in_force":
+            return "enforced" if entry.enforced else "advisory"
+        return "waiting for room" if state == "waiting" else state
 
     def serve(self, request: HttpRequest, row: Knowledge | None, typed: dict[str, Any]) -> Knowledge:
-        author, now = request.user.get_username(), clock.now()
         if row:
-            return store.edit(
-                row, author, now, typed["enforcement"], text=typed["text"], expires_at=typed["expires_at"]
-            )
-        return store.add(typed["text"], expires_at=typed["expires_at"], author=author, by_operator=True, now=now)
+            _tell(request, rewrite(request, row, typed["text"], ends.kept(typed["expires_at"], row.expires_at)))
+            return row
+        entry, new = store.add_once(typed["text"], request.user.get_username(), clock.now(), typed["expires_at"])
+        messages.success(request, receipts.added(entry, new))
+        return entry
 
     @admin.action(description="Retire", permissions=["change"])
     def retire(self, request: HttpRequest, chosen: QuerySet[Knowledge]) -> None:
         for entry in chosen:
-            store.retire(entry, request.user.get_username(), clock.now())
+            _tell(request, receipts.retire(entry, request.user.get_username(), clock.now()))
 
 
 @admin.register(Proposal)
 class ProposalAdmin(ReadOnlyAdmin):
-    list_filter = ("decision", "setting")
+    list_filter = (
+        current(waiting=("Waiting for you", lambda rows, now: rows.filter(pk__in=proposals.pending(now)))),
+        *("decision", "setting"),
+    )
     list_select_related = ("directive", "message")
     search_fields = ("change", "directive__text", "message__text")
 

@@ -11,7 +11,7 @@ from ninja import Path, Router, Schema
 from ninja.pagination import paginate
 from pydantic import BaseModel, Field
 
-from agent.knowledge import effects, enforcement, proposals, store
+from agent.knowledge import effects, enforcement, proposals, receipts, store
 from agent.models import Decision, Knowledge, Proposal
 from fleet import clock
 from fleet.access.auth import who
@@ -44,6 +44,10 @@ class EntryOut(BaseModel):
     updated_at: datetime
     expires_at: datetime | None
     retired_at: datetime | None
+
+
+class ChangedOut(EntryOut):
+    warning: str = Field(description="Why a setting that enforced it could not be undone. Empty if all is well.")
 
 
 class ProposalOut(Schema):
@@ -93,19 +97,19 @@ def add_directive(request: HttpRequest, body: EntryIn) -> EntryOut:
     return _out([entry])[0]
 
 
-@router.patch("/agent/knowledge/{entry_id}", response=EntryOut)
-def edit_knowledge(request: HttpRequest, entry_id: Path[Id], body: EntryChange) -> EntryOut:
+@router.patch("/agent/knowledge/{entry_id}", response=ChangedOut)
+def edit_knowledge(request: HttpRequest, entry_id: Path[Id], body: EntryChange) -> ChangedOut:
     entry, changes = (
         get_object_or_404(Knowledge, pk=entry_id),
         body.model_dump(exclude_unset=True, exclude={"enforcement"}),
     )
-    return _out([store.edit(entry, who(request).name, clock.now(), body.enforcement, **changes)])[0]
+    return _changed(store.edit(entry, who(request).name, clock.now(), body.enforcement, **changes))
 
 
-@router.delete("/agent/knowledge/{entry_id}", response=EntryOut)
-def retire_knowledge(request: HttpRequest, entry_id: Path[Id]) -> EntryOut:
+@router.delete("/agent/knowledge/{entry_id}", response=ChangedOut)
+def retire_knowledge(request: HttpRequest, entry_id: Path[Id]) -> ChangedOut:
     """Retires it, and ends what enforces it."""
-    return _out([store.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())])[0]
+    return _changed(store.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now()))
 
 
 @router.get("/agent/proposals", response=list[ProposalOut])
@@ -123,6 +127,10 @@ def confirm(request: HttpRequest, proposal_id: Path[Id]) -> Proposal:
 @router.post("/agent/proposals/{proposal_id}/decline", response=ProposalOut)
 def decline(request: HttpRequest, proposal_id: Path[Id]) -> Proposal:
     return proposals.decline(get_object_or_404(Proposal, pk=proposal_id), who(request).name, clock.now())
+
+
+def _changed(entry: Knowledge) -> ChangedOut:
+    return ChangedOut(**dict(_out([entry])[0]), warning=receipts.not_undone(entry, clock.now()))
 
 
 def _out(entries: Iterable[Knowledge]) -> list[EntryOut]:

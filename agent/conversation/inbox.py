@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 TEXT_LIMIT = 4000  # characters
 MOST_SILENCES = 3  # After this many turns with no answer, a message no longer calls the model by itself.
 WAKE_LASTS_SECONDS = 300  # A wake-up expires after this long, since the regular tick has come by then.
+REPEAT = timedelta(minutes=1)  # The same words again this soon are a double click or a reload.
 NO_MODEL = (
     "No model is set, and the rules cannot read messages, so this changes nothing. "
     "Use the policy or a stance, or set PROOFHERD_MODEL."
@@ -55,11 +56,27 @@ def say(text: str, author: str, now: datetime, *, subject: str = "", about: str 
     return message
 
 
+def repeats(text: str, author: str, now: datetime) -> bool:
+    """Whether this is the latest message over again. Once the model has answered, the same words are a new reply."""
+    last = Message.objects.filter(voice=Voice.OPERATOR).select_related("answer").order_by("id").last()
+    if not last or now - last.created_at > REPEAT or (last.answer and last.answer.voice == Voice.MODEL):
+        return False
+    return (last.author, last.text) == (clean(author, 150), clean(text.replace("\r\n", "\n").strip(), TEXT_LIMIT))
+
+
 def hear(
-    text: str, author: str, now: datetime, alert: Alert | None = None, action: Action | None = None, **signal: Any
+    text: str,
+    author: str,
+    now: datetime,
+    alert: Alert | None = None,
+    action: Action | None = None,
+    others: Sequence[Alert] = (),
+    **signal: Any,
 ) -> None:
     """Receives `operator_spoke`. An alert may quote a stranger, so it is kept apart from the operator's words."""
     subject, detail = (f"alert {alert.pk}", alert.text) if alert else ("", "")
+    if others:
+        subject += f" and {len(others)} more"
     if action:
         subject, detail = f"action {action.pk}, which the operator rejected", f"{action}. {action.reason}"
     text = text.strip()[:TEXT_LIMIT] if one_line(text.strip(), TEXT_LIMIT).strip() else "(No reason given.)"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,7 +14,8 @@ from fleet.operator.input_checks import NAME_LIMIT, Invalid, Refused, checked, g
 from fleet.rules.words import counted
 from fleet.signals import words_changed
 
-TEXT_LIMIT, ABOUT_LIMIT = 2000, 80
+TEXT_LIMIT, ABOUT_LIMIT, ALL_ABOUT_LIMIT = 2000, 80, 400
+MORE_ALERTS = " | and more alerts"
 # Every directive is in every request, whole, even to a model with a small window.
 MOST_DIRECTIVES, DIRECTIVE_TOKENS = 20, 2000
 LINE_TOKENS, LETTER_TOKENS = 30, 0.4
@@ -52,6 +54,18 @@ def add(
         entry.save()
     words_changed.send(Knowledge)
     return entry
+
+
+def add_once(text: str, author: str, now: datetime, expires_at: datetime | None) -> tuple[Knowledge, bool]:
+    """For pages, where a double click or a reload sends a form twice. Also returns whether the directive is new."""
+    with locked():
+        same = Knowledge.objects.current(now).filter(by_operator=True, text=checked(text, TEXT_LIMIT, "text")).first()
+        if not same:
+            return add(text, author=author, by_operator=True, now=now, expires_at=expires_at), True
+    # A form that asks for a number of days gives a later end each time that it is sent.
+    if expires_at not in (same.expires_at, same.expires_at and same.expires_at + (now - same.created_at)):
+        raise Refused(f"{str(same).capitalize()} already says that, with another end. Edit it to change its end.")
+    return same, False
 
 
 def _add_lesson(entry: Knowledge, now: datetime) -> Knowledge:
@@ -155,13 +169,37 @@ def tokens(entry: Knowledge) -> int:
     return LINE_TOKENS + LINE_TOKENS // 2 * bool(entry.about) + math.ceil(LETTER_TOKENS * letters) + len(data) - letters
 
 
-def on_feedback(text: str, author: str, now: datetime, alert: Alert | None = None, **others: Any) -> str | None:
+def on_feedback(
+    text: str,
+    author: str,
+    now: datetime,
+    alert: Alert | None = None,
+    others: Sequence[Alert] = (),
+    joins: bool = False,
+    **signal: Any,
+) -> str | None:
     """Receives `operator_spoke`, and says what became of it. Why one action was rejected is no standing directive."""
     if not alert:
         return None
     # A cause that keeps returning, and gets the same words each time, must not fill the directives.
-    same = Knowledge.objects.current(now).filter(alert__key=alert.key, text=text).first()
+    alike = Knowledge.objects.current(now).filter(text=text, by_operator=True)
+    same = alike.filter(alert__key=alert.key).first() or (alike.filter(expires_at=None).first() if joins else None)
     entry = same or add(text, author=author, by_operator=True, now=now, alert=alert)
+    if joins and entry.alert:
+        _widen(entry, [each for each in (alert, *others) if each.key != entry.alert.key], now)
     if entry.waiting:
         return f"Your feedback is kept as {entry}, but is not in force until there is room. {no_room(entry, now)}"
     return f"Your feedback is now {entry}."
+
+
+def _widen(entry: Knowledge, alerts: Sequence[Alert], now: datetime) -> None:
+    """Words like "ignore this" mean little alone, so the directive quotes each alert, as far as there is room."""
+    for alert in alerts:
+        if (about := one_line(alert.text, ABOUT_LIMIT)) in entry.about or entry.about.endswith(MORE_ALERTS):
+            continue
+        fits = len(entry.about) + len(about) < ALL_ABOUT_LIMIT
+        entry.about += f" | {about}" if fits else MORE_ALERTS
+        if not entry.waiting and no_room(entry, now):
+            break
+        entry.save(update_fields=["about"])
+        words_changed.send(Knowledge)

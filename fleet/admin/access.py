@@ -1,14 +1,15 @@
 """Logins, API tokens, and who changed what in the admin."""
 
+from datetime import datetime
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import Group, User
-from django.db.models import QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -16,9 +17,15 @@ from django.utils.html import format_html
 
 from fleet import clock
 from fleet.access.auth import is_operator, set_role
-from fleet.admin.base import PartlyEditableAdmin, ReadOnlyAdmin, future
+from fleet.admin.base import ReadOnlyAdmin
 from fleet.admin.bulk import Question, bulk
+from fleet.admin.current import current
+from fleet.admin.edited import EditedAdmin
+from fleet.admin.served import ServedAdmin
 from fleet.models import Role, Token
+from fleet.operator.input_checks import Refused, to_come
+from fleet.views import ends
+from fleet.views.questions import Ask, check_version
 
 ROLES = [(Role.VIEWER.value, "Viewer: only looks"), (Role.OPERATOR.value, "Operator: changes anything, and spends")]
 
@@ -80,14 +87,9 @@ class LoginAdmin(ReadOnlyAdmin, UserAdmin):  # type: ignore[type-arg]
             set_role(obj, Role(form.cleaned_data["role"]))
 
 
-class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
-    class Meta:
-        help_texts = {"expires_at": "In UTC. Leave it empty for no end."}
-
-    def clean_expires_at(self) -> Any:
-        if self.has_changed():
-            future(self.cleaned_data["expires_at"])
-        return self.cleaned_data["expires_at"]
+def _working(tokens: Any, now: datetime) -> QuerySet[Token]:
+    found: QuerySet[Token] = tokens.filter(Q(expires_at=None) | Q(expires_at__gt=now), revoked_at=None)
+    return found
 
 
 def _revoke(token: Token, author: str, typed: dict[str, Any]) -> str:
@@ -96,12 +98,12 @@ def _revoke(token: Token, author: str, typed: dict[str, Any]) -> str:
 
 
 @admin.register(Token)
-class TokenAdmin(PartlyEditableAdmin):
-    form = TokenForm
+class TokenAdmin(EditedAdmin, ServedAdmin):
     editable = ("expires_at",)
     actions = (bulk("revoke", "Revoke", _revoke, Question, "Each stops working at once, for good."),)
     list_display = ("name", "role", "created_at", "expires_at", "revoked_at")
-    list_filter = ("role", ("revoked_at", admin.EmptyFieldListFilter))
+    list_filter = (current(current=("Working", _working)), "role")
+    ordering = ("-id",)
     search_fields = ("name",)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -116,11 +118,38 @@ class TokenAdmin(PartlyEditableAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return super().get_readonly_fields(request, obj) if obj else []
 
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        if change:
-            super().save_model(request, obj, form, change)
-        else:
-            obj.secret = obj.mint()
+    def version_of(self, token: Token | None) -> str:
+        """The form for a new token holds the id of the latest one, so a token with a higher id was made since."""
+        return str(token.expires_at if token else Token.objects.aggregate(latest=Max("id", default=0))["latest"])
+
+    def serve(self, request: HttpRequest, row: Token | None, typed: dict[str, Any]) -> Token:
+        if not row:
+            return self._make(request, typed["name"], typed["role"], to_come(typed["expires_at"], clock.now()))
+        if row.revoked_at:
+            raise Refused("It is revoked for good. Make a new token.")
+        if (end := ends.kept(typed["expires_at"], row.expires_at)) == row.expires_at:
+            messages.info(request, "Nothing was changed.")
+            return row
+        to_come(end, clock.now())
+        check_version(request, self.version_of(row), "its end", "", ends.worded(row.expires_at), ends.worded(end))
+        row.expires_at = end
+        row.save(update_fields=["expires_at"])
+        messages.success(request, f"The token {row} now works {ends.worded(end)}.")
+        return row
+
+    def _make(self, request: HttpRequest, name: str, role: str, end: datetime | None) -> Any:
+        """Raises Ask if this form has made its token already."""
+        seen = request.POST.get("version", "")[:18]
+        since = Token.objects.filter(id__gt=int(seen) if seen.isdecimal() else 0, revoked_at=None)
+        if made := since.filter(name=name, role=role, expires_at=end).last():
+            question = (
+                f"The token {made} was already made, on {clock.shown(made.created_at)}, so no second one was. "
+                "Its secret cannot be shown again. If you did not copy it, revoke it, and save again for a new one."
+            )
+            raise Ask(question, version=self.version_of(None))
+        token: Any = Token(name=name, role=role, expires_at=end)
+        token.secret = token.mint()
+        return token
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
         # Not a message, which would be stored in a cookie or the session.

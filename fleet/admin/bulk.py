@@ -19,6 +19,7 @@ from fleet.gate.previews import Effect
 from fleet.gate.problems import PROBLEMS, http_status
 from fleet.models import Outcome
 from fleet.operator.input_checks import LARGEST_ID
+from fleet.rules.words import counted
 from fleet.views import asking
 
 MOST_ROWS, MOST_ORDERS = 200, 25  # An order waits for Vast.ai.
@@ -52,10 +53,14 @@ def bulk(
     warning: str = "",
     *,
     gated: bool = False,
+    together: bool = False,
     describe: Callable[[Any], str] = str,
     preview: Callable[[list[Any]], Effect] = lambda rows: Effect(),
 ) -> Any:
-    """An action for operators. With a `question` it asks first, and then reports on each row."""
+    """An action for operators. With a `question` it asks first, and then reports on each row.
+
+    With `together`, the deed is done once, to the list of the rows.
+    """
     most = MOST_ORDERS if gated else MOST_ROWS
 
     def action(page: ModelAdmin, request: HttpRequest, chosen: QuerySet[Any]) -> HttpResponse | None:
@@ -85,7 +90,8 @@ def bulk(
         alone: AbstractContextManager[None] = asking.one_at_a_time() if gated else nullcontext()
         try:
             with alone:
-                done = [_do(page, request, row, label, deed, typed) for row in rows]
+                lots = [rows] if together else rows
+                done = [_do(page, request, lot, label, deed, typed) for lot in lots if lot]
         except PROBLEMS as error:
             messages.error(request, str(error))
             return None
@@ -100,12 +106,16 @@ def bulk(
     return admin.action(action, description=f"{label}…" if question else label, permissions=["change"])
 
 
-def _do(page: ModelAdmin, request: HttpRequest, row: Any, label: str, deed: Deed, typed: dict[str, Any]) -> asking.Row:
+def _do(page: ModelAdmin, request: HttpRequest, lot: Any, label: str, deed: Deed, typed: dict[str, Any]) -> asking.Row:
+    """`lot` is one row, or a list of rows."""
+    rows = lot if isinstance(lot, list) else [lot]
+    subject = counted(len(rows), str(page.opts.verbose_name)) if rows is lot else str(lot)
     try:
-        said = deed(row, request.user.get_username(), typed)
+        said = deed(lot, request.user.get_username(), typed)
     except PROBLEMS as error:
         outcome = Outcome.FAILED if http_status(error) >= HTTPStatus.INTERNAL_SERVER_ERROR else Outcome.REFUSED
-        return asking.Row(str(row), orders.Answer(str(error), outcome), row.pk)
+        return asking.Row(subject, orders.Answer(str(error), outcome), rows[0].pk)
     answer = orders.Answer(said) if isinstance(said, str) else said
-    page.log_change(request, row, f"{label}: {answer.outcome}.")
-    return asking.Row(str(row), answer, row.pk)
+    for row in rows:
+        page.log_change(request, row, f"{label}: {answer.outcome}.")
+    return asking.Row(subject, answer, rows[0].pk)

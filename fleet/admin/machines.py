@@ -1,33 +1,35 @@
 """Machines, each with its stance, notes, record and rentals, and the offers that searches found."""
 
+from copy import copy
 from functools import partial
 from typing import Any
 
 from django import forms
-from django.contrib import admin
-from django.db.models import QuerySet, Sum
+from django.contrib import admin, messages
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest
 
 from fleet import clock
-from fleet.admin.base import MOMENT, PartlyEditableAdmin, ReadOnlyAdmin, column, future, machine_link
+from fleet.admin.base import ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
+from fleet.admin.edited import EditedAdmin, show_stored
 from fleet.admin.notes import NotesInline, save_notes
 from fleet.gate import orders, previews
 from fleet.machines.stances import REASON_LIMIT
-from fleet.models import Machine, Offer, Record, Search
+from fleet.models import Instance, Machine, Offer, Record, Search
+from fleet.operator.input_checks import Invalid
 from fleet.rules.state import Stance
 from fleet.templatetags.figures import hours
+from fleet.views import ends, stance_forms
+from fleet.views.questions import Ask, outdated
+from fleet.views.stance_forms import Decided
 
 RENTALS_SHOWN = 20
+STANCE = ("stance", "stance_reason", "stance_expires_at")
 
 
 class StanceQuestion(Why):
-    expires_at = forms.DateTimeField(
-        required=False,
-        validators=[future],
-        widget=MOMENT,
-        help_text="In UTC. Leave it empty for no end.",
-    )
+    expires_at = ends.EndField(label="Until", required=False, validators=[future])
 
 
 class BlockQuestion(StanceQuestion):
@@ -37,10 +39,13 @@ class BlockQuestion(StanceQuestion):
 class StanceForm(forms.ModelForm):  # type: ignore[type-arg]
     class Meta:
         widgets = {"stance_reason": forms.Textarea({"rows": 2})}
-        help_texts = {"stance": previews.BLOCKING, "stance_expires_at": "In UTC. Leave it empty for no end."}
+        help_texts = {"stance": previews.BLOCKING}
+
+    request: HttpRequest
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.stored = copy(self.instance)  # The form will write what was typed into its instance.
         for field in self.fields.values():
             field.show_hidden_initial = True  # So that adding a note does not undo a stance set meanwhile.
 
@@ -48,26 +53,51 @@ class StanceForm(forms.ModelForm):  # type: ignore[type-arg]
         reason: str = forms.CharField(required=False, max_length=REASON_LIMIT).clean(self.cleaned_data["stance_reason"])
         return reason
 
-    def clean_stance_expires_at(self) -> Any:
-        if self.has_changed():
-            future(self.cleaned_data["stance_expires_at"])
-        return self.cleaned_data["stance_expires_at"]
+    def typed(self) -> Decided:
+        return Decided.typed(self.stored, *(self.cleaned_data[name] for name in STANCE))
+
+    def clean(self) -> None:
+        if self.errors or not self.has_changed():
+            return
+        try:
+            stance_forms.check(self.request, self.stored, self.typed())
+        except Invalid as error:
+            self.add_error("stance_expires_at", str(error))
+        except Ask as ask:
+            show_stored(self, *STANCE)
+            self.add_error(None, ask.html())
 
 
 def _set(stance: Stance, machine: Machine, author: str, typed: dict[str, Any]) -> str:
     end = typed["expires_at"]
     orders.set_stance(machine.pk, stance, typed["reason"], author, end)
-    return f"Its stance is {stance}{f' until {end:%d %b %Y, %H:%M} UTC' if end else ''}."
+    return f"Its stance is {stance}{f' {ends.worded(end)}' if end else ''}."
 
 
 def _blocking(machines: list[Machine]) -> previews.Effect:
     return previews.of_stance(Stance.BLOCKED, [machine.pk for machine in machines])
 
 
+class Standing(admin.SimpleListFilter):
+    """A stance that has expired counts as neutral, as it does in the console."""
+
+    title = parameter_name = "stance"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(stance.value, stance.value) for stance in Stance]
+
+    def queryset(self, request: HttpRequest, machines: QuerySet[Machine]) -> QuerySet[Machine]:
+        chosen, expired = Q(stance=self.value()), Q(stance_expires_at__lte=clock.now())
+        if self.value() not in list(Stance):
+            return machines
+        return machines.filter(chosen | expired if self.value() == Stance.NEUTRAL else chosen & ~expired)
+
+
 @admin.register(Machine)
-class MachineAdmin(PartlyEditableAdmin):
+class MachineAdmin(EditedAdmin):
+    change_form_template = "admin/fleet/machine/change_form.html"
     form = StanceForm
-    editable = ("stance", "stance_reason", "stance_expires_at")
+    editable = STANCE
     inlines = (NotesInline,)
     actions = (
         bulk("prefer", "Prefer", partial(_set, Stance.PREFER), StanceQuestion),
@@ -79,21 +109,29 @@ class MachineAdmin(PartlyEditableAdmin):
         ("Stance", {"fields": (*editable, "stance_author", "stance_set_at")}),
         ("Machine", {"fields": ("location", "failures", "avoid_until", "last_failure")}),
     )
-    list_display = (
-        *("id", "location", "standing", "stance_reason", "stance_author"),
-        *(column(name, name, "{:,}".format) for name in ("proofs", "errors")),
-        *("failures", "console"),
-    )
-    list_filter = ("stance", "stance_by_operator")
+    list_display = ("id", "location", "in_use", "standing", "stance_reason", "console")
+    list_filter = (Standing, "stance_by_operator")
+    labels = {
+        "stance_reason": "reason",
+        "stance_expires_at": "until",
+        "stance_author": "set by",
+        "stance_set_at": "set",
+        "failures": "rentals that it failed",
+    }
     search_fields = ("id", "location", "stance_reason", "last_failure")
 
     def console_path(self, machine: Machine) -> str:
         return f"/machines/{machine.pk}"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
-        totals = {name: Sum(f"records__{name}", default=0) for name in ("proofs", "errors")}
-        machines: QuerySet[Machine] = super().get_queryset(request).annotate(**totals)
-        return machines.order_by("id")
+        """Those that we rent now come first. None is hidden, since the list is for comparing them."""
+        rented = Exists(Instance.objects.ours().present().filter(machine=OuterRef("pk")))
+        machines: QuerySet[Machine] = super().get_queryset(request).annotate(rented=rented)
+        return machines.order_by("-rented", "id")
+
+    @admin.display(description="now", ordering="-rented")
+    def in_use(self, machine: Any) -> str:
+        return "rented" if machine.rented else ""
 
     @admin.display(description="stance", ordering="stance")
     def standing(self, machine: Machine) -> str:
@@ -105,16 +143,27 @@ class MachineAdmin(PartlyEditableAdmin):
         context |= {"records": machine.records.all(), "rentals": machine.instances.all()[:RENTALS_SHOWN]}
         return super().render_change_form(request, context, *args, **options)
 
+    def version_of(self, machine: Machine) -> str:
+        return machine.stance_version
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
+        return type("StanceForm", (super().get_form(request, obj, change, **options),), {"request": request})
+
     def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
+        stored = form.stored
         if form.has_changed():
-            reason = obj.stance_reason
-            if reason and not obj.stance_by_operator and "stance_reason" not in form.changed_data:
-                reason = ""  # It is the agent's, and the stance is about to be the operator's.
-            typed = {"reason": reason, "expires_at": obj.stance_expires_at}
-            _set(Stance(obj.stance), obj, request.user.get_username(), typed)
+            messages.success(request, stance_forms.save(stored, form.typed(), request.user.get_username()))
+        elif outdated(request, stored.stance_version):
+            messages.warning(
+                request,
+                f"{stored.stance_setter} changed the stance on {stored} after you opened it, and theirs stays: "
+                f"{Decided.stored(stored)} (Your page showed: {form.typed()})",
+            )
 
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
         save_notes(request, formset)
+        if not form.has_changed() and not formset.has_changed():
+            messages.info(request, "Nothing was changed.")
 
 
 @admin.register(Record)
@@ -134,6 +183,7 @@ class RecordAdmin(ReadOnlyAdmin):
 @admin.register(Offer)
 class OfferAdmin(ReadOnlyAdmin):
     list_display = ("id", "machine_id", "gpu", "price", "disk_gb", "seen_at")
+    ordering = ("-seen_at",)
     list_filter = ("disk_gb",)
     search_fields = ("id", "machine_id", "row__gpu_name")
 
@@ -149,5 +199,6 @@ class OfferAdmin(ReadOnlyAdmin):
 @admin.register(Search)
 class SearchAdmin(ReadOnlyAdmin):
     list_display = ("query", "disk_gb", "at")
+    ordering = ("-at",)
     list_filter = ("at",)
     search_fields = ("query",)

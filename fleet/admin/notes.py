@@ -4,35 +4,69 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import Q
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 
 from fleet import clock
 from fleet.access.auth import is_operator
 from fleet.admin.base import excerpt, machine_link
+from fleet.admin.current import current
+from fleet.admin.edited import EditedAdmin, show_stored
+from fleet.admin.readable import moment
 from fleet.admin.served import ServedAdmin, Verbatim
 from fleet.models import Note
-from fleet.models.notes import NoteQuerySet
+from fleet.models.notes import Entry, NoteQuerySet
 from fleet.operator import notes
-from fleet.operator.input_checks import Refused, checked
+from fleet.operator.input_checks import Invalid, Refused, checked
 from fleet.rules.words import counted
+from fleet.views.notes import ORDER, added, rewrite, write
+from fleet.views.questions import overtaken
 
 NOTES_SHOWN = 50
 
 
+@admin.display(description="written by", ordering="author")
+def written_by(entry: Entry) -> str:
+    writer = entry.author if entry.by_operator else "the agent"
+    if getattr(entry, "imported", False):
+        writer = f"{entry.author} (imported)"
+    return f"{writer}, edited by {entry.edited_by}" if entry.edited_by else writer
+
+
 class NewNote(forms.ModelForm):  # type: ignore[type-arg]
-    on_machine = forms.IntegerField(label="Machine id", help_text="It need never have been rented.")
+    on_machine = forms.CharField(label="Machine id", help_text="It need never have been rented.")
 
 
 @admin.register(Note)
-class NoteAdmin(ServedAdmin):
+class NoteAdmin(EditedAdmin, ServedAdmin):
     editable = ("text",)
-    actions = ("archive", "clear")
-    list_display = ("id", machine_link(), excerpt("text"), "whose", "author", "count", "updated_at", "archived_at")
-    list_filter = ("by_operator", ("archived_at", admin.EmptyFieldListFilter))
-    search_fields = ("text", "machine__id", "author", "display_name")
+    actions = ("archive", "clear", "restore")
+    list_display = ("id", machine_link(), excerpt("text"), written_by, "updated_at", "archived_at")
+    list_filter = (
+        current(
+            current=("In force", lambda rows, now: rows.in_force(now)),
+            archived=("Archived", lambda rows, now: rows.exclude(archived_at=None)),
+        ),
+        "by_operator",
+    )
+    labels = {"id": "note", "count": "times written", "display_name": "signed"}
+    search_fields = ("text",)
+    search_help_text = "Words of a note, a machine's id, or who wrote it."
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return is_operator(request)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        if not (words := search_term.strip()):
+            return queryset, False
+        try:
+            found = notes.matching(words)
+        except Invalid:  # It is too long, or has a character that no note can hold.
+            return queryset.none(), False
+        names = Q(author__icontains=words) | Q(display_name__icontains=words) | Q(edited_by__icontains=words)
+        return queryset.filter(found | names), False
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return super().get_fields(request, obj) if obj else ("on_machine", "text")
@@ -40,20 +74,33 @@ class NoteAdmin(ServedAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
         return super().get_form(request, obj, change, **(options if obj else {**options, "form": NewNote}))
 
+    def console_path(self, note: Note) -> str:
+        return f"/machines/{note.machine_id}"
+
     def serve(self, request: HttpRequest, row: Note | None, typed: dict[str, Any]) -> Note:
-        author, now = request.user.get_username(), clock.now()
-        if row:
-            return notes.edit(row, typed["text"], author, now)
-        return notes.add(typed["on_machine"], typed["text"], author=author, by_operator=True, now=now)
+        text = typed["text"]
+        note, receipt = (row, rewrite(request, row, text)) if row else write(request, typed["on_machine"], text)
+        messages.success(request, receipt)
+        return note
 
     @admin.action(description="Archive", permissions=["change"])
     def archive(self, request: HttpRequest, chosen: NoteQuerySet) -> None:
-        count = notes.archive(chosen, request.user.get_username(), clock.now())
-        self.message_user(request, f"Archived {counted(count, 'note')}.")
+        now = clock.now()
+        if not (count := notes.archive(chosen, request.user.get_username(), now)):
+            return messages.info(request, "Those notes were already archived.")
+        those = reverse("admin:fleet_note_changelist", query={"show": "archived", "archived_at": now.isoformat()})
+        receipt = 'Archived {}. To undo that, tick <a href="{}">what was archived</a> and choose Restore.'
+        return messages.success(request, format_html(receipt, counted(count, "note"), those))
 
-    @admin.action(description="Archive all notes on these machines", permissions=["change"])
+    @admin.action(description="Archive all of this list's notes on these machines", permissions=["change"])
     def clear(self, request: HttpRequest, chosen: NoteQuerySet) -> None:
-        self.archive(request, Note.objects.filter(machine__in={note.machine_id for note in chosen}))
+        """Notes that the search or a filter hides are left alone."""
+        listed = self.get_changelist_instance(request).get_queryset(request)
+        self.archive(request, listed.filter(machine__in={note.machine_id for note in chosen}))
+
+    @admin.action(description="Restore", permissions=["change"])
+    def restore(self, request: HttpRequest, chosen: NoteQuerySet) -> None:
+        messages.success(request, f"Restored {counted(notes.restore(chosen), 'note')}.")
 
 
 class InlineNote(forms.ModelForm):  # type: ignore[type-arg]
@@ -62,16 +109,25 @@ class InlineNote(forms.ModelForm):  # type: ignore[type-arg]
 
     def clean_text(self) -> str:
         try:
-            return checked(self.cleaned_data["text"], notes.TEXT_LIMIT, "note")
+            text = checked(self.cleaned_data["text"], notes.TEXT_LIMIT, "note")
         except Refused as error:
             raise forms.ValidationError(str(error)) from None
+        note, opened = self.instance, self.data.get(self["text"].html_initial_name, self.instance.text)
+        if (
+            note.pk
+            and "text" in self.changed_data
+            and note.text.splitlines() not in map(str.splitlines, (opened, text))
+        ):
+            show_stored(self, "text")
+            raise forms.ValidationError(overtaken(note, note.edited_by, note.text, text).html())
+        return text
 
 
 class LatestNotes(forms.BaseInlineFormSet):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         if not self.is_bound:
-            self.queryset: Any = self.queryset.in_force(clock.now()).order_by("-by_operator", "-id")[:NOTES_SHOWN]
+            self.queryset: Any = self.queryset.in_force(clock.now()).order_by(*ORDER)[:NOTES_SHOWN]
 
 
 class NotesInline(admin.TabularInline):  # type: ignore[type-arg]
@@ -92,7 +148,10 @@ class NotesInline(admin.TabularInline):  # type: ignore[type-arg]
         return is_operator(request)
 
     def signed(self, note: Note) -> str:
-        return f"{note.author} ({note.whose}), {note.updated_at:%d %b %Y, %H:%M}" if note.pk else ""
+        if not note.pk:
+            return ""
+        edited = format_html("<br>Edited by {}, {}", note.edited_by, moment(note.updated_at)) if note.edited_by else ""
+        return format_html("{} ({}), {}{}", note.author, note.whose, moment(note.created_at), edited)
 
 
 def save_notes(request: HttpRequest, formset: Any) -> None:
@@ -103,12 +162,15 @@ def save_notes(request: HttpRequest, formset: Any) -> None:
         note, typed = form.instance, form.cleaned_data
         try:
             if not note.pk:
-                note = notes.add(formset.instance.pk, typed["text"], author=author, by_operator=True, now=now)
-                formset.new_objects.append(note)
+                note, new = notes.add_once(formset.instance.pk, typed["text"], author, now)
+                formset.new_objects += [note] * new
+                messages.success(request, added(note, new))
             elif "text" in form.changed_data:
                 formset.changed_objects.append((notes.edit(note, typed["text"], author, now), ["text"]))
+                messages.success(request, f"Saved {note}.")
         except Refused as error:
             messages.error(request, f"{error} This was not saved: {typed['text']}")
         if typed["archive"] and note.pk:
             notes.delete(note, author, now)
             formset.deleted_objects.append(note)
+            messages.success(request, f"Archived {note}. It can be restored from the list of notes.")

@@ -7,13 +7,14 @@ from django.http import HttpRequest
 
 from fleet.admin.base import PartlyEditableAdmin
 from fleet.operator.input_checks import Refused
+from fleet.views.questions import Ask
 
 
 class ServedAdmin(PartlyEditableAdmin):
     """The service is the form's last check, so that a refusal shows beside what was typed."""
 
     def serve(self, request: HttpRequest, row: Any, typed: dict[str, Any]) -> Any:
-        """Add a row if `row` is None, or change it. Returns it."""
+        """Add a row if `row` is None, or change it. Returns it, or raises Refused or Ask."""
         raise NotImplementedError
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
@@ -23,10 +24,14 @@ class ServedAdmin(PartlyEditableAdmin):
             def full_clean(self) -> None:
                 super().full_clean()
                 if self.is_bound and not self.errors:
+                    if obj:
+                        obj.refresh_from_db()  # The form has written what was typed into it.
                     try:
                         self.served = serve(request, obj, self.cleaned_data)
                     except Refused as error:
                         self.add_error(None, str(error))
+                    except Ask as ask:
+                        self.add_error(None, ask.html())
 
         return Form
 

@@ -49,7 +49,7 @@ class Cleared(Ok):
 
 @router.get("/machine-notes", response=dict[str, list[NoteOut]])
 def all_notes(request: HttpRequest, q: str = "") -> dict[str, list[NoteOut]]:
-    """By machine id, newest first. `q` keeps those that have each of its words."""
+    """By machine id, newest first. `q` keeps those that have each of its words, or are on a machine that it names."""
     found: dict[str, list[NoteOut]] = {}
     for note in notes.search(q, clock.now()):
         found.setdefault(str(note.machine_id), []).append(NoteOut.of(note))

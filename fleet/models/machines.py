@@ -7,6 +7,7 @@ from django.db import models
 from pydantic import TypeAdapter
 
 import vast
+from fleet.models.access import digest
 from fleet.models.fields import choices, moment
 from fleet.rules import record as rules
 from fleet.rules.state import Stance
@@ -33,6 +34,15 @@ class Machine(models.Model):
 
     def __str__(self) -> str:
         return f"machine {self.id}"
+
+    @property
+    def stance_version(self) -> str:
+        """It differs whenever what the stance form shows differs."""
+        return digest(f"{self.stance} {self.stance_expires_at} {self.stance_reason}")
+
+    @property
+    def stance_setter(self) -> str:
+        return self.stance_author if self.stance_by_operator else "The agent"
 
     def stance_at(self, now: datetime) -> Stance:
         expired = self.stance_expires_at and self.stance_expires_at <= now

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from django.db import models
 
+from fleet.models.access import digest
 from fleet.models.fields import moment
 from fleet.models.machines import Machine
 
@@ -22,6 +23,11 @@ class Entry(models.Model):
 
     class Meta:
         abstract = True
+
+    @property
+    def version(self) -> str:
+        """It differs whenever what an editor shows differs. Only knowledge has an expiry."""
+        return digest(f"{getattr(self, 'expires_at', None)} {self.text}")
 
     @property
     def whose(self) -> str:

@@ -1,6 +1,6 @@
 """Raising, acknowledging, snoozing and resolving alerts: one per cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import Q
@@ -63,16 +63,33 @@ def sync(concerns: Iterable[Concern], source: str, now: datetime) -> None:
 
 def acknowledge(alert: Alert, author: str, now: datetime, feedback: str = "") -> Alert:
     """Raises Invalid. The same feedback twice in a row is heard once. Show the operator its `receipt`."""
-    feedback, author = checked(feedback, FEEDBACK_LIMIT, "feedback", optional=True), author[:NAME_LIMIT]
-    with locked():
-        alert.refresh_from_db()
-        news = feedback and feedback != alert.feedback
-        alert.acknowledged_at, alert.acknowledged_by, alert.known_severity = now, author, alert.severity
-        alert.feedback = feedback or alert.feedback
-        alert.save()
-        replies = operator_spoke.send(Alert, text=feedback, author=author, now=now, alert=alert) if news else []
-    alert.receipt = " ".join(["Acknowledged.", *(reply for _, reply in replies if isinstance(reply, str))])
+    alert.receipt = acknowledge_together([alert], author, now, feedback, joins=False)
     return alert
+
+
+def acknowledge_together(
+    alerts: Sequence[Alert], author: str, now: datetime, feedback: str, *, joins: bool = True
+) -> str:
+    """The feedback is heard once for them all. Returns the receipt, and raises Invalid.
+
+    With `joins`, feedback that repeats a directive is added to that directive instead of making another.
+    """
+    feedback, author = checked(feedback, FEEDBACK_LIMIT, "feedback", optional=True), author[:NAME_LIMIT]
+    answered, replies = [], []
+    with locked():
+        for alert in alerts:
+            alert.refresh_from_db()
+            if feedback and feedback != alert.feedback:
+                answered.append(alert)
+            alert.acknowledged_at, alert.acknowledged_by, alert.known_severity = now, author, alert.severity
+            alert.feedback = feedback or alert.feedback
+            alert.save()
+        if answered:
+            first, *others = answered
+            replies = operator_spoke.send(
+                Alert, text=feedback, author=author, now=now, alert=first, others=others, joins=joins
+            )
+    return " ".join(["Acknowledged.", *(reply for _, reply in replies if isinstance(reply, str))])
 
 
 def snooze(alert: Alert, author: str, now: datetime, duration: timedelta) -> Alert:

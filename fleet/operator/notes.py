@@ -5,13 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from django.db.models import Q
+
 from fleet.models import Machine, Note, locked
 from fleet.models.notes import NoteQuerySet
+from fleet.operator import machine_ids as ids
 from fleet.operator.input_checks import NAME_LIMIT, Refused, check_machine_id, checked, gist
 from fleet.signals import words_changed
 
 TEXT_LIMIT = 2000
 AGENTS_PER_HOUR, AGENTS_PER_MACHINE = 10, 5
+TERM = re.compile(r"(?:machine(?:[ _]?id)?[\s#:=]*|#\s+)\d\S*|\S+", re.IGNORECASE)  # "machine 123" is one term.
 
 
 def add(machine_id: int, text: str, *, author: str, by_operator: bool, now: datetime, display_name: str = "") -> Note:
@@ -33,6 +37,16 @@ def add(machine_id: int, text: str, *, author: str, by_operator: bool, now: date
         note.save()
     words_changed.send(Note)
     return note
+
+
+def add_once(machine_id: int, text: str, author: str, now: datetime) -> tuple[Note, bool]:
+    """For pages, where a double click or a reload sends a form twice. Also returns whether the note is new."""
+    check_machine_id(machine_id)
+    same = {"machine": machine_id, "text": checked(text, TEXT_LIMIT, "note"), "author": author, "by_operator": True}
+    with locked():
+        if earlier := Note.objects.in_force(now).filter(**same).first():
+            return earlier, False
+        return add(machine_id, text, author=author, by_operator=True, now=now), True
 
 
 def _add_agents(note: Note, now: datetime) -> Note:
@@ -66,6 +80,11 @@ def archive(notes: NoteQuerySet, author: str, now: datetime) -> int:
     return notes.filter(archived_at=None).update(archived_at=now, archived_by=author[:NAME_LIMIT])
 
 
+def restore(notes: NoteQuerySet) -> int:
+    words_changed.send(Note)
+    return notes.exclude(archived_at=None).update(archived_at=None, archived_by="")
+
+
 def delete(note: Note, author: str, now: datetime) -> None:
     """It is archived, since an action's reason may cite it."""
     archive(Note.objects.filter(pk=note.pk), author, now)
@@ -77,9 +96,15 @@ def clear(machine_id: int, author: str, now: datetime) -> int:
 
 def search(words: str, now: datetime) -> NoteQuerySet:
     """Newest first."""
-    found = Note.objects.in_force(now)
-    for word in checked(words, 200, "search", optional=True).split():
-        found = found.filter(text__regex="".join(map(_in_either_case, word)))
+    return Note.objects.in_force(now).filter(matching(words))
+
+
+def matching(words: str) -> Q:
+    """A note matches if its text has each word. A word that names the note's machine need not be in the text."""
+    found = Q()
+    for term in TERM.findall(checked(words, 200, "search", optional=True)):
+        said = Q(*(Q(text__regex="".join(map(_in_either_case, word))) for word in term.split()))
+        found &= said | Q(machine=machine_id) if (machine_id := ids.named_by(term)) else said
     return found
 
 

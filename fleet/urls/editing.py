@@ -10,6 +10,7 @@ urlpatterns = [
     path("machines/<int:machine_id>/notes", notes.of_machine, name="machine-notes"),
     path("machines/<int:machine_id>/notes/clear", notes.clear, name="notes-clear"),
     path("notes/add", notes.add, name="note-add"),
+    path("notes/restore", notes.restore, name="notes-restore"),
     path("notes/<int:note_id>/edit", notes.edit, name="note-edit"),
     path("notes/<int:note_id>/delete", notes.delete, name="note-delete"),
     path("machines/<int:machine_id>", machines.machine, name="machine"),

@@ -18,7 +18,7 @@ SNOOZES = {"0": "", "1": "an hour", "8": "8 hours", "24": "a day", "168": "a wee
 @change
 def acknowledge(request: HttpRequest, alert_id: int) -> str:
     alert = get_object_or_404(Alert, pk=alert_id)
-    return alerts.acknowledge(alert, who(request).name, clock.now(), request.POST.get("feedback", "")).receipt
+    return alerts.acknowledge_together([alert], who(request).name, clock.now(), request.POST.get("feedback", ""))
 
 
 @change

@@ -12,19 +12,22 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from fleet import clock
-from fleet.gate import orders, previews
+from fleet.gate import previews
 from fleet.machines import stances
-from fleet.models import Action, Instance, Machine, Record, Sample, Spend
+from fleet.models import Action, Instance, Machine, Record, Sample, Spend, locked
 from fleet.models.fields import choices
 from fleet.money import ledger_totals
+from fleet.operator import machine_ids
 from fleet.operator.input_checks import LARGEST_ID, Refused
 from fleet.readouts import costs, ranked_offers, sales, timeline
 from fleet.rules.state import Stance
 from fleet.sync.trends import Points
-from fleet.views import asking
+from fleet.views import asking, ends, stance_forms
 from fleet.views.access import operator_required
 from fleet.views.charts import Series, line_chart
+from fleet.views.questions import Ask
 from fleet.views.replies import reading
+from fleet.views.stance_forms import Decided
 
 RENTALS_SHOWN = 15
 CHARTED, CHARTED_CONFIGS = timedelta(days=30), 4
@@ -34,6 +37,7 @@ LEAST_BUSY_HOURS = 0.25  # less says nothing of a rate
 class StanceForm(forms.Form):
     stance = forms.ChoiceField(choices=choices(Stance))
     reason = forms.CharField(required=False, max_length=stances.REASON_LIMIT)
+    until = ends.EndField(required=False)
 
 
 @reading
@@ -44,19 +48,30 @@ def machine(request: HttpRequest, machine_id: int) -> HttpResponse:
 @operator_required
 def stance(request: HttpRequest, machine_id: int) -> HttpResponse:
     try:
-        asked, until = asking.cleaned(StanceForm(request.POST)), asking.expiry(request, clock.now())
-        orders.set_stance(machine_id, Stance(asked["stance"]), asked["reason"], request.user.get_username(), until)
+        asked, now = asking.cleaned(StanceForm(request.POST)), clock.now()
+        end = asking.expiry(request, now) or asked["until"]
+        with locked():
+            row = _row(machine_id)
+            typed = Decided.typed(row, asked["stance"], asked["reason"], end)
+            stance_forms.check(request, row, typed)
+            receipt = stance_forms.save(row, typed, request.user.get_username())
     except Refused as error:
         return _page(request, machine_id, str(error))
-    messages.success(request, f"The stance on machine {machine_id} is now {asked['stance']}.")
+    except Ask as ask:
+        return _page(request, machine_id, ask=ask)
+    messages.success(request, receipt)
     return redirect("machine", machine_id)
 
 
-def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpResponse:
+def _row(machine_id: int) -> Machine:
     """A machine that we have only seen on offer has no row yet."""
     if not 0 < machine_id <= LARGEST_ID:
         raise Http404
-    now, row = clock.now(), Machine.objects.filter(id=machine_id).first() or Machine(id=machine_id)
+    return Machine.objects.filter(id=machine_id).first() or Machine(id=machine_id)
+
+
+def _page(request: HttpRequest, machine_id: int, error: str = "", ask: Ask | None = None) -> HttpResponse:
+    now, row = clock.now(), _row(machine_id)
     records = list(Record.objects.filter(machine=machine_id).order_by("-proofs").defer("evidence"))
     best = ranked_offers.benchmarks(records)
     rentals = Paginator(Instance.objects.filter(machine=machine_id).defer("cuzk"), RENTALS_SHOWN)
@@ -70,7 +85,10 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         "stance": current,
         "expired": current != row.stance,
         "stances": list(Stance),
-        "typed": request.POST or {"stance": current},
+        "form": StanceForm(request.POST or None, initial=_shown(row, now)),
+        "version": request.POST.get("version", row.stance_version),
+        "ask": ask,
+        "mistake": machine_ids.mistake(machine_id) if row._state.adding else None,
         "error": error,
         "blocking": previews.BLOCKING,
         "left_alone": row.avoid_until and row.avoid_until > now,
@@ -86,6 +104,13 @@ def _page(request: HttpRequest, machine_id: int, error: str = "") -> HttpRespons
         "events": timeline.events(list(rentals.page(1)), Action.objects.filter(machine_id=machine_id)),
     }
     return render(request, "market/machine.html", context, status=400 if error else 200)
+
+
+def _shown(row: Machine, now: datetime) -> dict[str, Any]:
+    """The form opens on the stored stance, unless that has expired."""
+    if row.stance_expires_at and row.stance_expires_at <= now:
+        return {"stance": Stance.NEUTRAL}
+    return {"stance": row.stance, "reason": row.stance_reason, "until": row.stance_expires_at}
 
 
 def _charts(records: list[Record], best: dict[int, tuple[float, datetime]], now: datetime) -> list[dict[str, Any]]:
