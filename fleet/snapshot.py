@@ -77,7 +77,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     status, policy = Status.get(), policy or current_policy()
     rows = list(Instance.objects.ours().present().order_by("id"))
     workers = {worker.address: worker for worker in Worker.objects.exclude(curio_id=None)}
-    demand = _demand(status, now)
+    demand = _demand(status, policy, now)
     # Judge heartbeats as of the reading, or every worker would seem to fall silent between passes.
     age = now - status.read_at if status.read_at and demand.state != DemandState.UNKNOWN else timedelta()
     instances = tuple(_instance(row, workers.pop(row.curio_address or "", None), age, now) for row in rows)
@@ -206,9 +206,9 @@ def _fresh(moment: datetime | None, now: datetime) -> bool:
     return moment is not None and abs(now - moment) <= STALE
 
 
-def _demand(status: Status, now: datetime) -> Demand:
+def _demand(status: Status, policy: Policy, now: datetime) -> Demand:
     if status.read_at and not status.blind_since and not _fresh(status.read_at, now):
-        return Demand(reason=f"Curio has not been read since {status.read_at:%d %b %H:%M} UTC.")
+        return Demand(reason=f"Curio has not been read since {status.read_at.astimezone(policy.zone):%d %b %H:%M %Z}.")
     return _DEMAND.validate_python(status.demand)
 
 

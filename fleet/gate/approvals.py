@@ -6,7 +6,7 @@ import vast
 from fleet.clients import Outside
 from fleet.gate.acting import Asker, NotWaiting, Request, act
 from fleet.machines.chosen_offers import Choice, Dearer, look_up
-from fleet.models import Action, Machine, Outcome, locked
+from fleet.models import Action, Machine, Outcome, locked, policy_to_show
 from fleet.operator.input_checks import Refused, checked
 from fleet.rules.gate import Actor
 from fleet.rules.lifecycle import FITS, Cause, Kind
@@ -43,7 +43,7 @@ def reject(action: Action, name: str, why: str, now: datetime) -> Action:
         if action.kind in ADDS and action.machine_id:
             until = now + LEFT_ALONE
             Machine.objects.update_or_create(id=action.machine_id, defaults={"rejected_until": until})
-            result += f" Machine {action.machine_id} is left alone until {until:%d %b %H:%M} UTC."
+            result += f" Machine {action.machine_id} is left alone until {until.astimezone(policy_to_show().zone):%d %b %H:%M %Z}."
         _close(action, Outcome.REFUSED, result, name, now)
         operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
     return action

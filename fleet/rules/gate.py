@@ -237,7 +237,8 @@ def _no_wipe_out(case: Case) -> str | None:
 
 def _no_launch_loop(case: Case) -> str | None:
     if case.step.kind == Kind.LAUNCH and (until := backoff_until(case.state)):
-        return f"{case.state.failed_launches} launches in a row have failed. The next may go at {until:%H:%M} UTC."
+        until = until.astimezone(case.state.policy.zone)
+        return f"{case.state.failed_launches} launches in a row have failed. The next may go at {until:%H:%M %Z}."
     return None
 
 

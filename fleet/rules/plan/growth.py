@@ -49,7 +49,8 @@ class Growth:
         if not self._need():
             return
         if until := backoff_until(state):
-            self.plan.obstacle = f"{state.failed_launches} launches in a row failed; the next is at {until:%H:%M} UTC"
+            until = until.astimezone(state.policy.zone)
+            self.plan.obstacle = f"{state.failed_launches} launches in a row failed; the next is at {until:%H:%M %Z}"
         elif not state.policy.image:
             self.plan.obstacle = "no worker image is set (policy image)"
         elif unserved := hindrances.place(state, self.placed)[1]:

@@ -1,0 +1,25 @@
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from fleet.operator.typed_times import read
+
+BERLIN = ZoneInfo("Europe/Berlin")
+SATURDAY = datetime(2026, 3, 28, 11, tzinfo=UTC)  # noon in Berlin, whose clocks go forward that night
+
+
+def test_a_time_is_read_in_the_zone_unless_it_names_another():
+    meanings = {
+        "03-30 07:00": ("monday 9:00", "Mon 9am", "9am on Monday", "monday at 9", "2026-03-30T09:00", "30 March 9:00"),
+        "03-30 09:00": ("2026-03-30T09:00Z", "2026-03-30t11:00+02:00", "monday 9:00 UTC"),
+        "03-29 11:00": ("24h", "in 1 day", "tomorrow 13:00"),
+        "03-28 17:00": ("18:00", "saturday 6pm", "today 18:00", "'5h 60m'"),
+        "04-04 16:00": ("next saturday 6pm",),
+        "03-29 22:00": ("monday", "2026-03-30"),
+    }
+    for meant, ways in meanings.items():
+        assert {typed: f"{read(typed, SATURDAY, BERLIN):%m-%d %H:%M}" for typed in ways} == dict.fromkeys(ways, meant)
+
+
+def test_an_end_counts_from_its_start():
+    start = read("monday 9:00", SATURDAY, BERLIN)
+    assert read("17:00", SATURDAY, BERLIN, start) == read("for 8h", SATURDAY, BERLIN, start) == start.replace(hour=15)
