@@ -24,6 +24,7 @@ from fleet.admin.notes import written_by
 from fleet.admin.served import ServedAdmin
 from fleet.gate.problems import PROBLEMS
 from fleet.views import ends
+from fleet.views.replies import Receipt
 
 DECISIONS = {"confirm": proposals.confirm, "decline": proposals.decline}
 
@@ -36,8 +37,8 @@ class KnowledgeForm(forms.ModelForm):  # type: ignore[type-arg]
     )
 
 
-def _tell(request: HttpRequest, receipt: receipts.Receipt) -> None:
-    messages.add_message(request, messages.SUCCESS if receipt.whole else messages.ERROR, receipt.text)
+def _tell(request: HttpRequest, receipt: Receipt) -> None:
+    messages.add_message(request, messages.SUCCESS if receipt.done else messages.WARNING, receipt.text)
 
 
 @admin.register(Knowledge)

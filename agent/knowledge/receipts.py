@@ -2,23 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from agent.knowledge import enforcement, store
 from agent.models import Knowledge, Proposal
-from fleet.models import Alert, Machine, locked, policy_to_show
-from fleet.operator.input_checks import Refused
-
-
-class Receipt(NamedTuple):
-    text: str
-    whole: bool = True  # False if a setting that should have been undone is still in force
-
-    def if_whole(self) -> str:
-        """Otherwise it raises Refused, so that no page shows a success. What was done stays done."""
-        if not self.whole:
-            raise Refused(self.text)
-        return self.text
+from fleet.models import Alert, Machine, Override, locked, policy_to_show
+from fleet.views.replies import Receipt
 
 
 def added(entry: Knowledge, new: bool) -> str:
@@ -45,8 +34,8 @@ def edit(entry: Knowledge, author: str, now: datetime, enforced: str, **changes:
 
 def not_undone(entry: Knowledge, now: datetime) -> str:
     """Why settings that were made for this directive have outlived it. Empty if none has."""
-    live = entry.proposals.filter(override__isnull=False, override__ended_at=None)
-    settings = sorted({proposal.setting for proposal in live if proposal.ends_at and proposal.ends_at <= now})
+    live = Override.objects.filter(change__proposal__directive=entry, change__ends_at__lte=now, ended_at=None)
+    settings = live.values_list("setting", flat=True)
     reasons = Alert.objects.open().filter(key__in=[f"override:{setting}" for setting in settings])
     return " ".join(reasons.values_list("text", flat=True))
 
@@ -66,5 +55,7 @@ def _values(means: Iterable[Proposal], now: datetime) -> dict[str, str]:
 def _outcome(entry: Knowledge, done: str, before: dict[str, str], after: dict[str, str], now: datetime) -> Receipt:
     facts = [f"{name} is {'still' if value == before[name] else 'now'} {value}." for name, value in after.items()]
     if why := not_undone(entry, now):
-        return Receipt(" ".join([f"{done.removesuffix('.')}, but its setting was not undone.", *facts, why]), False)
+        return Receipt(
+            " ".join([f"{done.removesuffix('.')}, but its setting was not undone.", *facts, why]), done=False
+        )
     return Receipt(" ".join([done, *facts]))

@@ -15,7 +15,7 @@ from fleet.operator.input_checks import Invalid
 from fleet.views import ends
 from fleet.views.asking import expiry
 from fleet.views.questions import change_or_ask, check_version
-from fleet.views.replies import change
+from fleet.views.replies import Receipt, change
 
 
 @change
@@ -38,15 +38,14 @@ def add(request: HttpRequest) -> str:
 
 
 @change_or_ask
-def edit(request: HttpRequest, entry_id: int) -> str:
+def edit(request: HttpRequest, entry_id: int) -> Receipt:
     with locked():
         entry = get_object_or_404(Knowledge, pk=entry_id)
         end = expiry(request, clock.now()) or entry.expires_at
-        receipt = rewrite(request, entry, request.POST.get("text", ""), end)
-    return receipt.if_whole()
+        return rewrite(request, entry, request.POST.get("text", ""), end)
 
 
-def rewrite(request: HttpRequest, entry: Knowledge, text: str, end: datetime | None) -> receipts.Receipt:
+def rewrite(request: HttpRequest, entry: Knowledge, text: str, end: datetime | None) -> Receipt:
     """For the console and the admin. Raises Refused or Ask."""
     if not entry.retired_at:
         stored, typed = _worded(entry.text, entry.expires_at), _worded(text, end)
@@ -60,8 +59,8 @@ def _worded(text: str, end: datetime | None) -> str:
 
 
 @change
-def retire(request: HttpRequest, entry_id: int) -> str:
-    return receipts.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now()).if_whole()
+def retire(request: HttpRequest, entry_id: int) -> Receipt:
+    return receipts.retire(get_object_or_404(Knowledge, pk=entry_id), who(request).name, clock.now())
 
 
 @change

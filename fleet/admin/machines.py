@@ -13,6 +13,7 @@ from fleet import clock
 from fleet.admin.base import ReadOnlyAdmin, column, future, machine_link
 from fleet.admin.bulk import Why, bulk
 from fleet.admin.edited import EditedAdmin, show_stored
+from fleet.admin.machine_ranks import FIGURE_COLUMNS, RankedMachines
 from fleet.admin.notes import NotesInline, save_notes
 from fleet.gate import orders, previews
 from fleet.machines.stances import REASON_LIMIT
@@ -94,7 +95,7 @@ class Standing(admin.SimpleListFilter):
 
 
 @admin.register(Machine)
-class MachineAdmin(EditedAdmin):
+class MachineAdmin(RankedMachines, EditedAdmin):
     change_form_template = "admin/fleet/machine/change_form.html"
     form = StanceForm
     editable = STANCE
@@ -109,7 +110,7 @@ class MachineAdmin(EditedAdmin):
         ("Stance", {"fields": (*editable, "stance_author", "stance_set_at")}),
         ("Machine", {"fields": ("location", "failures", "avoid_until", "last_failure")}),
     )
-    list_display = ("id", "location", "in_use", "standing", "stance_reason", "console")
+    list_display = ("id", "location", "in_use", "standing", *FIGURE_COLUMNS, "stance_reason", "console")
     list_filter = (Standing, "stance_by_operator")
     labels = {
         "stance_reason": "reason",

@@ -53,7 +53,6 @@ class NoteAdmin(EditedAdmin, ServedAdmin):
     )
     labels = {"id": "note", "count": "times written", "display_name": "signed"}
     search_fields = ("text",)
-    search_help_text = "Words of a note, a machine's id, or who wrote it."
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return is_operator(request)

@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 from django_htmx.http import reswap, retarget
 
 from fleet.views.access import View
-from fleet.views.replies import change
+from fleet.views.replies import Receipt, change
 
 
 @dataclass
@@ -45,7 +45,7 @@ def check_version(request: HttpRequest, version: str, subject: object, editor: s
         raise overtaken(subject, editor, stored, typed, version)
 
 
-def change_or_ask(view: Callable[..., str]) -> View:
+def change_or_ask(view: Callable[..., str | Receipt]) -> View:
     """Like `change`, for a view that may raise Ask. Its form needs an element of the class `asked`."""
     answered = change(view)
 
