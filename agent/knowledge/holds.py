@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from django.db.models import Q
+from django.utils import timezone
 
 from agent.knowledge import entries
 from agent.models import Hold
@@ -97,8 +98,8 @@ def keep_alert(now: datetime) -> None:
 def describe(held: list[Hold]) -> str:
     """Of holds on one entry."""
     named = ", ".join(hold.step for hold in held[:NAMED]) + f" and {len(held) - NAMED} more" * (len(held) > NAMED)
-    until = max(hold.until for hold in held)
-    return f"The plan would {named}, which the agent holds back for {held[0].entry} until {until:%d %b %H:%M} UTC."
+    until = timezone.localtime(max(hold.until for hold in held))
+    return f"The plan would {named}, which the agent holds back for {held[0].entry} until {until:%d %b %H:%M %Z}."
 
 
 def cost(held: list[Hold]) -> str:

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, render
 
 from agent.knowledge import effects, enforcement, entries, holds, proposals
 from agent.models import Cycle, Knowledge, Message, Voice
-from agent.views import actions_tab, notes_tab
+from agent.views import actions_tab, answering, notes_tab
 from fleet import clock
 from fleet.models import Action, Alert, Outcome, Summary
 from fleet.views.replies import page_of, reading
@@ -28,7 +28,8 @@ def _alerts(request: HttpRequest, now: datetime) -> Context:
 def _conversation(request: HttpRequest, now: datetime) -> Context:
     everything = bool(request.GET.get("all"))
     spoken = Message.objects.filter(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)).exclude(text="")
-    return {"page": page_of(request, Message.objects.all() if everything else spoken), "everything": everything}
+    page = page_of(request, Message.objects.all() if everything else spoken)
+    return {"page": page, "everything": everything, "obstacles": answering.obstacles(now)}
 
 
 def _knowledge(request: HttpRequest, now: datetime) -> Context:

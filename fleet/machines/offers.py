@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Q
+from django.utils import timezone
 
 import vast
 from fleet.clients import Outside
@@ -68,9 +69,8 @@ def browse(outside: Outside, query: vast.Query) -> tuple[list[vast.Offer], str]:
             return _gather(outside, query), ""
         except vast.QuotaExceeded as error:
             ready = error.retry_at
-    warning = (
-        f"The search quota is short until {ready:%H:%M} UTC, so these are only offers that earlier searches found."
-    )
+    until = f"{timezone.localtime(ready):%H:%M %Z}"
+    warning = f"The search quota is short until {until}, so these are only offers that earlier searches found."
     return _matching(query, now), warning
 
 

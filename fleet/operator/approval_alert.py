@@ -2,7 +2,9 @@
 
 from datetime import datetime
 
-from fleet.models import Action, Alert, locked
+from django.utils import timezone
+
+from fleet.models import Action, Alert, locked, policy_to_show
 from fleet.operator import alerts
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.words import counted
@@ -19,8 +21,9 @@ def keep(now: datetime) -> None:
             return
         first = waiting[0]
         Alert.objects.open().filter(key=ALERT, seen_at__lt=first.created_at).update(resolved_at=now)
+        expires = timezone.localtime(first.expires_at, policy_to_show().zone)
         text = (
             f"Waiting for your approval: {counted(len(waiting), 'action')}. "
-            f"The first, to {first}, expires at {first.expires_at:%H:%M} UTC. {first.reason}"
+            f"The first, to {first}, expires at {expires:%H:%M %Z}. {first.reason}"
         )
         alerts.raise_alert(Concern(ALERT, Severity.WARNING, text), ALERT, now, relapses=False)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.core.exceptions import ImproperlyConfigured
+from django.utils import timezone
 
 from fleet import clock, snapshot
 from fleet.models import Instance
@@ -53,7 +54,7 @@ def held(instance: InstanceState, state: FleetState) -> Hindered | None:
     stop_at = since + HOUR * state.policy.hold_hours
     if instance.phase == Phase.BOOTING and life.since > stop_at:  # It was started again, as a trial.
         stop_at = life.since + TRY_FOR
-    when = f"by {stop_at:%d %b %H:%M} UTC" if stop_at > state.now else "at the monitor's next pass"
+    when = f"by {timezone.localtime(stop_at):%d %b %H:%M %Z}" if stop_at > state.now else "at the monitor's next pass"
     return Hindered(why, since, stop_at, f"Unless that ends, it is stopped {when}.")
 
 

@@ -13,7 +13,7 @@ from fleet.models import Machine, Note, Record, Sample, current_policy
 from fleet.operator import notes
 from fleet.readouts.layout import proxied
 from fleet.rules.ranking import Candidate, rank
-from fleet.rules.state import Stance
+from fleet.rules.state import FleetState, Stance
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +35,13 @@ def parse(text: str) -> vast.Query:
     return vast.Query.parse(text.strip() or current_policy().offer_filter)
 
 
-def look(outside: Outside, query: vast.Query) -> tuple[list[Listed], list[str]]:
+def look(outside: Outside, query: vast.Query, state: FleetState | None = None) -> tuple[list[Listed], list[str]]:
     """The offers in the plan's order, and warnings on the query, the quota and a short list. Raises VastError."""
     found, caveat = offers.browse(outside, query)
     now, machines = outside.clock.now(), Machine.objects.in_bulk({offer.machine_id for offer in found})
     records = {record.config: record for record in Record.objects.filter(machine__in=machines).defer("evidence")}
     best, noted, rows = benchmarks(list(records.values())), notes.on(machines, now), []
-    state = snapshot.load(now)
+    state = state or snapshot.load(now)
     for candidate in rank(found, state):
         record, machine_id = records.get(candidate.config), candidate.offer.machine_id
         reason = "" if candidate.stance == Stance.NEUTRAL else machines[machine_id].stance_reason

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 
 from fleet.models import Action, Diagnosis, Instance
+from fleet.rules.lifecycle import Phase
 
 MOST_EVENTS = 30
 
@@ -35,13 +36,14 @@ def events(instances: Sequence[Instance], actions: QuerySet[Action]) -> list[Eve
 
 def _milestones(instance: Instance) -> Iterator[Event]:
     bench = f"{instance.bench_rate or 0:.0f} proofs/h, against a pass mark of {instance.min_rate:.0f}."
+    listed = instance.phase not in (Phase.UNCONFIRMED, Phase.LOST)
     for at, title, text in (
-        (instance.created_at, "Rented" if instance.offer_id else "First seen", ""),
+        (instance.created_at if listed else None, "Rented" if instance.offer_id else "First seen", ""),
         (instance.registered_at, "Worker registered", ""),
         (instance.param_done_at, "Parameters downloaded", ""),
         (instance.bench_done_at, "Benchmark passed" if instance.bench_passed else "Benchmark failed", bench),
         (instance.live_at, "Joined the cluster" if instance.offer_id else "Adopted", ""),
-        (instance.ended_at, "Ended", instance.end_reason),
+        (instance.ended_at, "Ended" if listed else "Not rented", instance.end_reason),
     ):
         if at:
             yield Event(at, title, text, instance.vast_id)

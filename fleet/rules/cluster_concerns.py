@@ -36,9 +36,10 @@ def of(
 def _storage(cluster: Cluster, policy: Policy, unwatched: bool) -> Iterator[Concern]:
     held = f"The rentals are stopped after hold_hours ({policy.hold_hours:g})."
     if urls := cluster.dead_urls:
+        since = cluster.dead_since and f"{cluster.dead_since.astimezone(policy.zone):%d %b %H:%M %Z}"
         text = (
             f"Our nodes cannot reach {counted(len(urls), 'storage URL')} ({', '.join(urls[:NAMED])}), failing since "
-            f"{cluster.dead_since:%d %b %H:%M} UTC. After about two hours their {storage.TASK} would delete that "
+            f"{since}. After about two hours their {storage.TASK} would delete that "
             "storage from the cluster's index, so they are cordoned, and none is started until it is seen alive. That "
             f"takes one run on a node of your own that reaches it and has a sealing or proving task. {held}"
         )

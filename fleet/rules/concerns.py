@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from fleet.rules import hindrances, versions
+from fleet.rules import first_proof, hindrances, versions
 from fleet.rules.demand import STALLED_AFTER, DemandState
 from fleet.rules.lifecycle import LEAVING, RUNNING
 from fleet.rules.limits import BUDGET_HOURS, LAUNCH_LOOP, ROUNDING, Commitment
@@ -64,7 +64,7 @@ def _outages(state: FleetState, plan: Plan) -> Iterator[Concern]:
         yield Concern("outage", Severity.CRITICAL, text)
     elif demand.state == DemandState.STALLED and demand.attended and not _warming_up(state):
         yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} Workers are alive but finish nothing. {cost}")
-    elif demand.state == DemandState.STALLED and any(fault.sure for fault in health.faults.values()):
+    elif demand.state == DemandState.STALLED and _failed_with_none_coming(state, plan):
         yield Concern("stalled", Severity.CRITICAL, f"{demand.reason} No worker is proving. {cost}")
     if state.failed_launches >= LAUNCH_LOOP and not health.outage:
         text = f"{state.failed_launches} launches in a row have failed, so they are now tried one by one."
@@ -171,6 +171,11 @@ def _filter(state: FleetState) -> Iterator[Concern]:
     if query.conflict:
         text = f"offer_filter contradicts itself. {query.conflict}. Until you set it again, it is read as: {query}"
         yield Concern("offer_filter", Severity.WARNING, text)
+
+
+def _failed_with_none_coming(state: FleetState, plan: Plan) -> bool:
+    faults = plan.health.faults
+    return any(fault.sure for fault in faults.values()) and not first_proof.on_its_way(state, faults)
 
 
 def _warming_up(state: FleetState) -> bool:

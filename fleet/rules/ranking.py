@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from math import exp, log, sqrt
 from statistics import NormalDist
 
@@ -119,13 +119,17 @@ def forbidden(offer: Offer, state: FleetState) -> str:
 
 def rejection(machine_id: int, state: FleetState) -> str:
     until = state.rejected.get(machine_id)
-    return f"an operator rejected it, and it is left alone until {until:%d %b %H:%M} UTC" if until else ""
+    return f"an operator rejected it, and it {_left_alone(until, state)}" if until else ""
+
+
+def _left_alone(until: datetime, state: FleetState) -> str:
+    return f"is left alone until {until.astimezone(state.policy.zone):%d %b %H:%M %Z}"
 
 
 def _doubt(offer: Offer, state: FleetState, rate: float, hours_left: float) -> str:
     until = state.avoided.get(offer.machine_id)
     if until and until > state.now:
-        return f"it failed us, and is left alone until {until:%d %b %H:%M} UTC"
+        return f"it failed us, and {_left_alone(until, state)}"
     if hours_left < LEAST_CONTRACT_HOURS:
         return "its contract ends too soon to repay a boot"
     mark = state.policy.pass_mark(offer.dph)

@@ -11,7 +11,8 @@ from django.utils.safestring import mark_safe
 from fleet import clock
 from fleet.access.auth import is_operator
 from fleet.gate import halts
-from fleet.models import Halt
+from fleet.models import Halt, Instance
+from fleet.readouts.condition import Condition, of_row
 
 register = template.Library()
 
@@ -59,6 +60,11 @@ def refresh() -> str:
 @register.simple_tag
 def csrf_cookie() -> str:
     return settings.CSRF_COOKIE_NAME
+
+
+@register.filter
+def condition(instance: Instance) -> Condition:
+    return of_row(instance, clock.now())
 
 
 @register.filter

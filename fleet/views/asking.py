@@ -12,8 +12,10 @@ from django.http import HttpRequest
 from fleet.gate import orders
 from fleet.gate.acting import REASON_LIMIT
 from fleet.leases import lease
-from fleet.models import Action
+from fleet.models import Action, Outcome
 from fleet.operator.input_checks import LARGEST_ID, Invalid, Refused, checked
+from fleet.rules.lifecycle import Kind
+from fleet.views.replies import Receipt
 
 MOST_DAYS = 3650
 
@@ -36,6 +38,18 @@ class Row(NamedTuple):
     subject: str
     answer: orders.Answer
     key: object = ""  # how the form names it, to ask again
+
+    @property
+    def text(self) -> str:
+        return receipt(self.answer).text
+
+
+def receipt(answer: orders.Answer) -> Receipt:
+    """Only an order that was carried out counts as done. The answer to a destroy already says if it is not."""
+    action, text = answer.action, answer.text
+    if action and action.outcome == Outcome.UNCONFIRMED and action.kind != Kind.DESTROY:
+        text = f"Vast.ai has not confirmed the {action.kind}. {text}"
+    return Receipt(text, answer.outcome == Outcome.DONE)
 
 
 def cleaned(form: forms.Form) -> dict[str, Any]:

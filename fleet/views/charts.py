@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any
 
+from django.utils import timezone
+
 from fleet.templatetags.figures import whole
 
 SIZE = 1000  # of the drawing, which is stretched to fit; its labels are HTML, and keep their size
@@ -37,7 +39,7 @@ def line_chart(
             if own
         ],
         "levels": [show(top), show(top / 2), show(0)],
-        "times": [(start + length * part).strftime(form) for part in (0, 0.5, 1)],
+        "times": [timezone.localtime(start + length * part).strftime(form) for part in (0, 0.5, 1)],
     }
 
 

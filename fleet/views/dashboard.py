@@ -6,6 +6,7 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 import vast
 from fleet import clock, snapshot
@@ -14,13 +15,14 @@ from fleet.models import Action, Alert, Instance, Status
 from fleet.money import account_credit
 from fleet.operator.alerts import GRAVITY
 from fleet.readouts import costs, layout, sales
+from fleet.rules import first_proof
 from fleet.rules.concerns import Severity
 from fleet.rules.demand import DemandState
 from fleet.rules.lifecycle import Phase
 from fleet.rules.limits import Commitment
 from fleet.rules.plan.planner import plan
 from fleet.rules.state import FleetState
-from fleet.rules.words import counted
+from fleet.rules.words import counted, span
 from fleet.sync import trends
 from fleet.templatetags.figures import dollars
 from fleet.views import instance_rows
@@ -97,19 +99,21 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
     capacity = planned.live_rate + planned.coming_rate
     stale = not status.monitored_at or now - status.monitored_at > snapshot.STALE
     page = page_of(request, instance_rows.by_urgency(state, planned.health.faults))
+    first = first_proof.expected(state, planned.health.faults)
     others = Instance.objects.present().filter(ours=False)
     return {
         "state": state,
         "policy": state.policy,
         "demand": state.demand,
         "plan": planned,
-        "verdict": ("warning", "Not known", "the monitor is not running") if stale else _verdict(state),
+        "verdict": ("warning", "Not known", "the monitor is not running") if stale else _verdict(state, first),
+        "first_proof": first,
         "capacity": capacity,
         "capacity_scale": max(capacity, planned.want.rate),
         "paying": Commitment.of(state),
         "days_left": account_credit.days_left(now),
         "cost_per_proof": costs.all_in(now),
-        "sales": sales.overview(now),
+        "sales": sales.overview(now, timezone.get_current_timezone()),
         "status": status,
         "monitor_stale": stale,
         "cycle_stale": (since := status.cycled_at or status.watching_since) and now - since > CYCLE_STALE,
@@ -124,7 +128,7 @@ def _figures(request: HttpRequest, now: datetime) -> dict[str, Any]:
     }
 
 
-def _verdict(state: FleetState) -> tuple[str, str, str]:
+def _verdict(state: FleetState, first: first_proof.FirstProof | None) -> tuple[str, str, str]:
     """Is it working? A tone, a word, and why."""
     demand = state.demand
     held = layout.all_held(state)
@@ -139,6 +143,9 @@ def _verdict(state: FleetState) -> tuple[str, str, str]:
         return "warning", "Not known", "Curio cannot be read"
     if held and not live:
         return "critical", "Held", f"through no fault of the machines; {fleet}"
+    proving = demand.state == DemandState.ACTIVE and demand.done_1h and (live or state.other_rate)
+    if first and not proving and demand.state != DemandState.IDLE:
+        return _starting(first, state.now, f"{counted(demand.waiting, 'proof')} waiting; {fleet}")
     if demand.state == DemandState.STALLED:
         return "critical", "Stalled", f"{counted(demand.waiting, 'proof')} waiting; {fleet}"
     if state.outage_since:
@@ -148,3 +155,10 @@ def _verdict(state: FleetState) -> tuple[str, str, str]:
     if not (live or state.other_rate):
         return ("info", "Starting", fleet) if booting else ("warning", "No workers", "proofs are arriving")
     return "success", "Working", f"{counted(demand.done_1h, 'proof')} in the last hour; {fleet}"
+
+
+def _starting(first: first_proof.FirstProof, now: datetime, fleet: str) -> tuple[str, str, str]:
+    if first.overdue:
+        return "warning", "Overdue", f"the first proof is late; {fleet}"
+    due = f"at about {timezone.localtime(first.due):%H:%M %Z}, in {span(first.due - now)}"
+    return "info", "Starting", f"the first proof is due {due if first.due > now else 'at any moment'}; {fleet}"

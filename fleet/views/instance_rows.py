@@ -1,14 +1,13 @@
 """The dashboard's list of instances."""
 
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
 from typing import Any
 
 from fleet.models import Instance
-from fleet.readouts import layout
+from fleet.readouts import condition, layout
 from fleet.rules.faults import Fault, download_left
+from fleet.rules.first_proof import usual_boot
 from fleet.rules.lifecycle import Phase, Stage
-from fleet.rules.record import PRIOR_BOOT_HOURS
 from fleet.rules.state import FleetState, InstanceState, Link
 from fleet.rules.words import span
 
@@ -35,7 +34,7 @@ def describe(views: Iterable[InstanceState], state: FleetState, faults: Mapping[
             "row": rows[key],
             "held": held,
             "link": view.node and (view.node.link if state.hosts[view.node.host].alive else Link.DOWN),
-            "unheard": not held and view.phase == Phase.WORKING and not view.is_live(state.now),
+            "condition": condition.judged(view, state.now, faults.get(key), held=bool(held)),
             "fault": faults.get(key),
             "age": span(state.now - rows[key].created_at),
             "rate": state.rate(view.config),
@@ -54,10 +53,7 @@ def boot(view: InstanceState, state: FleetState) -> tuple[str, float | None]:
         return f"{doing}, {view.progress:.0%}, about {span(left)} left", view.progress
     if view.life.resumed:
         return "Starting again, with its downloads in place", None
-    usual, so_far = (
-        timedelta(hours=state.record(view.config).boot_hours or PRIOR_BOOT_HOURS),
-        state.now - view.life.since,
-    )
+    usual, so_far = usual_boot(view, state), state.now - view.life.since
     if so_far >= usual:
         return f"{doing}, past the usual {span(usual)}", None
     return f"{doing}, about {span(usual - so_far)} left", so_far / usual

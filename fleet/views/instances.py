@@ -1,25 +1,29 @@
 """One rental: how it is doing, and what an operator can do with it."""
 
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from django.contrib import messages
+from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from fleet import clock
+from fleet import clock, snapshot
 from fleet.clients import connect
 from fleet.gate import orders, previews
 from fleet.gate.orders import ORDERS
 from fleet.gate.problems import PROBLEMS
-from fleet.models import Instance
+from fleet.models import Instance, Status
 from fleet.operator import logs
 from fleet.operator.input_checks import Refused
-from fleet.readouts import costs, layout, sales, timeline
+from fleet.readouts import condition, costs, layout, sales, timeline
+from fleet.rules.health import assess
 from fleet.rules.lifecycle import FITS, Kind
 from fleet.rules.policy import DEDICATED
-from fleet.views import asking, cuzk
-from fleet.views.access import operator_required
+from fleet.views import asking, cuzk, instance_rows
+from fleet.views.access import asks_first, operator_required
 from fleet.views.replies import reading
 
 LOG_LINES, MOST_SOURCES = 200, 12
@@ -36,12 +40,14 @@ def instance(request: HttpRequest, vast_id: int) -> HttpResponse:
         "share": shares.get(row.pk),
         "fil_usd": fil_usd,
         "orders": [(kind, label) for kind, (label, _) in ORDERS.items() if row.ours and row.phase in FITS[kind]],
-        "held": layout.held_now().get(row.pk),
         "link": layout.link(row),
         "pipeline": cuzk.pipeline(row.cuzk),
         "diagnosis": row.diagnoses.first(),
         "events": timeline.events([row], row.actions.all()),
+        **_health(row, now),
     }
+    if "HX-Request" in request.headers:
+        return render(request, "market/instance_refresh.html", context)
     return render(request, "market/instance.html", context | _log(request, row))
 
 
@@ -57,7 +63,7 @@ def pipeline(request: HttpRequest, vast_id: int) -> HttpResponse:
     return render(request, "market/pipeline.html", {"instance": row, "pipeline": cuzk.pipeline(row.cuzk)})
 
 
-@operator_required
+@asks_first
 def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
     """Asks first; once confirmed, goes through the gate."""
     row = get_object_or_404(Instance, vast_id=vast_id)
@@ -78,7 +84,8 @@ def order(request: HttpRequest, vast_id: int, kind: Kind) -> HttpResponse:
         return redirect("instance", vast_id)
     if answer.outcome in orders.NOT_TAKEN:
         return render(request, "market/verdicts.html", asking.verdicts([asking.Row(str(row), answer)]) | context)
-    messages.success(request, answer.text)
+    text, done = asking.receipt(answer)
+    messages.add_message(request, messages.SUCCESS if done else messages.WARNING, text)
     return redirect("instance", vast_id)
 
 
@@ -102,6 +109,23 @@ def adopt(request: HttpRequest, vast_id: int) -> HttpResponse:
     except (Instance.DoesNotExist, *PROBLEMS) as error:
         messages.error(request, str(error))
     return redirect("instance", vast_id)
+
+
+def _health(row: Instance, now: datetime) -> dict[str, Any]:
+    """The dashboard's judgment of this rental. The page still opens while the stored policy is invalid."""
+    found: dict[str, Any] = {"condition": condition.of_row(row, now)}
+    if row.ours and not row.ended_at:
+        monitored_at = Status.get().monitored_at
+        found |= {
+            "monitored_at": monitored_at,
+            "monitor_stale": not monitored_at or now - monitored_at > snapshot.STALE,
+        }
+        with suppress(ImproperlyConfigured):
+            state = snapshot.load(now)
+            views = [view for view in state.instances if view.key == row.pk]
+            for judged in instance_rows.describe(views, state, assess(state).faults):
+                found |= {name: judged[name] for name in ("condition", "held", "fault", "boot")}
+    return found
 
 
 def _log(request: HttpRequest, row: Instance) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -18,12 +19,13 @@ from fleet.machines.chosen_offers import Choice, Dearer, to_show
 from fleet.models import Outcome, current_policy
 from fleet.operator.input_checks import Refused
 from fleet.readouts import ranked_offers
+from fleet.rules import passing_over
 from fleet.rules.limits import Commitment, download_cost
 from fleet.rules.ranking import appraise
 from fleet.rules.state import Stance
 from fleet.rules.words import counted
 from fleet.views import asking
-from fleet.views.access import operator_required
+from fleet.views.access import asks_first
 from fleet.views.replies import PER_PAGE, page_of, reading
 
 MOST_DEPLOYED = 10
@@ -42,28 +44,32 @@ def offers(request: HttpRequest) -> HttpResponse:
     sort = request.GET["sort"] if request.GET.get("sort") in SORTS else "cost"
     context: dict[str, Any] = {"q": text, "sort": sort, "sorts": SORTS}
     try:
-        query = ranked_offers.parse(text)
-        found, warnings = ranked_offers.look(connect(), query)
+        query, outside = ranked_offers.parse(text), connect()
+        state = snapshot.load(outside.clock.now())
+        found, warnings = ranked_offers.look(outside, query, state)
     except (vast.QueryError, *PROBLEMS) as error:
         return render(request, "market/offers.html", context | {"error": str(error)})
     shown = sorted((row for row in found if request.GET.get("blocked") or not row.blocked), key=SORTS[sort][1])
+    against = passing_over.reasons((row.candidate for row in shown), state)
+    shown.sort(key=lambda row: (bool(against[row.candidate.offer.id]), row.candidate.stance == Stance.AVOID))
     page = page_of(request, shown)
     context |= {
         "page": page,
-        "rows": [(row, str(Choice.of(row.candidate.offer))) for row in page],
+        "rows": [(row, str(Choice.of(row.candidate.offer)), against[row.candidate.offer.id]) for row in page],
+        "obstacle": passing_over.every_offer(state),
         "hidden": len(found) - len(shown),
         "warnings": warnings,
     }
     return render(request, "market/offers.html", context)
 
 
-@operator_required
+@asks_first
 def deploy(request: HttpRequest) -> HttpResponse:
     """Shows the cost and asks; once confirmed, rents each offer and reports each verdict."""
     try:
         (choices, overlapping), outside = _one_a_machine(_choices(request, MOST_DEPLOYED)), connect()
         if (problem := asking.reason_error(request)) or "seen" not in request.POST:
-            question = _quote(outside, choices) | {"back": _back(request), "error": problem}
+            question = _quote(outside, choices) | _addresses(request) | {"error": problem}
             return render(request, "market/deploy.html", question | {"overlapping": overlapping})
         word = asking.word(request)
         with asking.one_at_a_time():
@@ -72,11 +78,11 @@ def deploy(request: HttpRequest) -> HttpResponse:
         messages.error(request, str(error))
         return redirect(_back(request))
     dearer = [row for row in rows if row.key and not row.answer.action]
-    context = {"title": "Deploy", "back": _back(request), "back_to": "offers", "dearer": dearer}
+    context = {"title": "Deploy", **_addresses(request), "back_to": "offers", "dearer": dearer}
     return render(request, "market/verdicts.html", asking.verdicts(rows + overlapping) | context)
 
 
-@operator_required
+@asks_first
 def block(request: HttpRequest) -> HttpResponse:
     """Asks first, since a block stops what we rent there."""
     try:
@@ -84,7 +90,7 @@ def block(request: HttpRequest) -> HttpResponse:
         machines = sorted({choice.machine_id for choice in choices})
         if (problem := asking.reason_error(request)) or "reason" not in request.POST:
             effect = previews.of_stance(Stance.BLOCKED, machines)
-            context = {"choices": map(str, choices), "machines": machines, "effect": effect, "back": _back(request)}
+            context = {"choices": map(str, choices), "machines": machines, "effect": effect, **_addresses(request)}
             return render(request, "market/block.html", context | {"error": problem})
         reason, author = request.POST["reason"].strip() or "Blocked among the offers.", request.user.get_username()
         for machine_id in machines:
@@ -97,12 +103,28 @@ def block(request: HttpRequest) -> HttpResponse:
 
 def _back(request: HttpRequest) -> str:
     """The search that the operator came from. The forms carry it in their own address."""
-    return reverse("offers", query=request.GET)
+    return reverse("offers", query=_search(request))
+
+
+def _search(request: HttpRequest) -> dict[str, Any]:
+    return {name: value for name, value in request.GET.items() if name != "offer"}
+
+
+def _addresses(request: HttpRequest) -> dict[str, str]:
+    """Where Cancel leads, and where the same question can be opened again after a login."""
+    again = urlencode(_search(request) | {"offer": _named(request)}, doseq=True)
+    return {"back": _back(request), "return_to": f"{request.path}?{again}"}
+
+
+def _named(request: HttpRequest) -> list[str]:
+    """A row's own button, or else the ticked rows."""
+    sent = request.POST if request.method == "POST" else request.GET
+    return sent.getlist("only") or sent.getlist("offer")
 
 
 def _choices(request: HttpRequest, most: int) -> list[Choice]:
-    """A row's own button, or else the ticked rows. Raises Refused."""
-    values = request.POST.getlist("only") or request.POST.getlist("offer")
+    """Raises Refused."""
+    values = _named(request)
     if not 0 < len(values) <= most:
         raise Refused(f"Tick from 1 to {most} offers.")
     choices = {}
@@ -135,9 +157,13 @@ def _quote(outside: Outside, choices: list[Choice]) -> dict[str, Any]:
         raise Refused(" ".join(gone))
     state = snapshot.load(outside.clock.now())
     before, (effect, after) = Commitment.of(state), previews.of_rentals(found, state)
-    policy = state.policy
+    policy, candidates = state.policy, [appraise(offer, state) for offer in found]
+    against = passing_over.reasons(candidates, state)
     return {
-        "rows": [(appraise(offer, state), download_cost(offer, state), str(Choice.of(offer))) for offer in found],
+        "rows": [
+            (each, download_cost(each.offer, state), str(Choice.of(each.offer)), against[each.offer.id])
+            for each in candidates
+        ],
         "gone": gone,
         "dph": after.dph - before.dph,
         "daily": 24 * (after.dph - before.dph),

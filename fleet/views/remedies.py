@@ -10,7 +10,8 @@ from fleet.gate import approvals, orders, policy_changes
 from fleet.models import Action
 from fleet.operator.input_checks import Refused
 from fleet.rules.policy import Policy
-from fleet.views.replies import change
+from fleet.views import asking
+from fleet.views.replies import Receipt, change
 
 
 @change
@@ -31,11 +32,12 @@ def _set(request: HttpRequest, name: str) -> tuple[Policy, str]:
 
 
 @change
-def approve(request: HttpRequest, action_id: int) -> str:
+def approve(request: HttpRequest, action_id: int) -> Receipt:
     action = orders.approve(connect(), get_object_or_404(Action, pk=action_id), who(request).name)
+    text, done = asking.receipt(orders.Answer.of(action))
     if action.outcome in orders.NOT_TAKEN:
-        raise Refused(f"Approved, but not done. {orders.Answer.of(action).text}")
-    return f"Approved: {action} is {action.ending}."
+        raise Refused(f"Approved, but not done. {text}")
+    return Receipt(f"Approved: {action} is {action.ending}." + f" {text}" * (not done), done)
 
 
 @change

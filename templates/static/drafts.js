@@ -5,6 +5,7 @@ const drafts = (() => {
   const FIELDS = "textarea, select, input:not([type=password], [type=file], [type=submit], [name=csrfmiddlewaretoken])";
   const fieldsIn = (root) => [...root.querySelectorAll(FIELDS)];
   const isTick = (field) => ["checkbox", "radio"].includes(field.type);
+  const isVersion = ({ name }) => name === "version" || name.startsWith("initial-");
   // A new login, perhaps in another tab, brings a new token.
   const csrfToken = () => document.cookie.match(`(?:^|; )${csrfCookie}=([^;]+)`)?.[1];
 
@@ -25,7 +26,7 @@ const drafts = (() => {
     const wanted = (field) => edited(field) || (method === "POST" && field.form === form);
     const all = fieldsIn(document), forms = new Set(all.filter(wanted).map((field) => field.form));
     // A draft keeps the version that it began from, so that saving it still warns of someone else's change.
-    return all.filter((field) => wanted(field) || (field.name === "version" && forms.has(field.form))).map((field) => ({
+    return all.filter((field) => wanted(field) || (isVersion(field) && forms.has(field.form))).map((field) => ({
       place: place(field),
       value: field.value,
       checked: field.checked || field.type === "hidden",
@@ -36,7 +37,7 @@ const drafts = (() => {
 
   // Returns whether the page has the entry's field.
   function put(entry) {
-    const fits = (field) => (isTick(field) ? field.value === entry.value : field.type !== "hidden" || field.name === "version");
+    const fits = (field) => (isTick(field) ? field.value === entry.value : field.type !== "hidden" || isVersion(field));
     const field = fieldsIn(document).find((field) => place(field) === entry.place && fits(field));
     if (!field) return false;
     if (isTick(field)) field.checked === entry.checked || field.click();

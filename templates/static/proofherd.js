@@ -102,8 +102,11 @@
       control.ariaBusy = "true";
       for (const field of editedIn(control)) sent.set(field, field.value);
     }
+    let replaced = false; // HTMX gives up a refresh when a click asks for newer content.
     xhr.onload = null;
+    xhr.addEventListener("abort", () => (replaced = !changes));
     xhr.addEventListener("loadend", function arrive() {
+      if (replaced) return;
       if (pressed) return putOff.push(arrive);
       // A page whose refresh fails must not go on looking fresh.
       byId("offline").hidden = xhr.status > 0 && xhr.status < 500;
