@@ -69,7 +69,12 @@ class PolicyAdmin(ReadOnlyAdmin):
         if not self.has_add_permission(request):
             raise PermissionDenied
         form = PolicyForm(request.POST or None)
-        context = {**self.admin_site.each_context(request), "title": "Policy", "opts": self.opts, "form": form}
+        context = {
+            **self.admin_site.each_context(request),
+            "title": "Change the policy",
+            "opts": self.opts,
+            "form": form,
+        }
         if form.is_valid():
             differences, chosen = form.differences(), request.POST.get("save", "")
             if chosen and not differences and not form.problem:  # Save was pressed twice.
@@ -77,7 +82,7 @@ class PolicyAdmin(ReadOnlyAdmin):
                 return redirect("admin:fleet_policyversion_changelist")
             try:
                 preview = policy_changes.preview(form.changes)
-                # Save only what the operator has seen previewed.
+                # Each button carries the changes that were previewed, so that no other change is saved.
                 choices = {ascii(differences): form.changes}
                 if instead := preview.effect.instead:
                     choices[ascii(instead.changes)] = instead.changes

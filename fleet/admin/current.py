@@ -11,11 +11,11 @@ from django.http import HttpRequest
 from fleet import clock
 
 ALL = "all"
-Narrow = Callable[[Any, datetime], QuerySet[Any]]  # Given the rows and the present time, it keeps some of them.
+Narrow = Callable[[Any, datetime], QuerySet[Any]]  # picks a view's rows, given all rows and the time
 
 
 class Current(admin.SimpleListFilter):
-    title = "what to show"
+    title = "view"
     parameter_name = "show"
     views: dict[str, tuple[str, Narrow]]
 
@@ -50,5 +50,5 @@ class Current(admin.SimpleListFilter):
 
 
 def current(**views: tuple[str, Narrow]) -> type[Current]:
-    """For `list_filter`. Each view has a label and a function, and the list opens on the first. ?show=KEY picks one."""
+    """Makes a filter for `list_filter`. The list opens on the first view, and ?show=KEY picks another."""
     return type("Current", (Current,), {"views": views})

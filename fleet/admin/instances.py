@@ -19,6 +19,7 @@ from fleet.clients import connect
 from fleet.gate import orders, previews
 from fleet.models import Instance, policy_to_show
 from fleet.operator.input_checks import Refused
+from fleet.readouts import condition
 from fleet.readouts.troubles import troubles
 from fleet.rules.lifecycle import RUNNING, Kind
 from fleet.templatetags.figures import NOTHING, dollars, per_thousand, when
@@ -125,12 +126,18 @@ class InstanceAdmin(ServedAdmin):
 
     @admin.display(ordering="phase")
     def state(self, instance: Any) -> str:
-        state = instance.phase + ", pinned" * instance.pinned + ", not ours" * (not instance.ours)
+        state = (
+            condition.of_row(instance, clock.now()).word
+            + ", pinned" * instance.pinned
+            + ", not ours" * (not instance.ours)
+        )
         return format_html('{}<div class="trouble">{}</div>', state, instance.trouble)
 
     def health(self, instance: Instance) -> str:
         judged = instance.ours and instance.phase in RUNNING
-        return _troubles().get(instance.pk, "No fault is known." if judged else NOTHING)
+        unheard = condition.of_row(instance, clock.now()) == condition.NOT_HEARD
+        otherwise = "Curio has not heard from it lately." if unheard else "No fault is known." if judged else NOTHING
+        return _troubles().get(instance.pk, otherwise)
 
     @admin.display(description="GPU", ordering="gpu_name")
     def gpu(self, instance: Instance) -> str:

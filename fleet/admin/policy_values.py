@@ -13,7 +13,7 @@ DEFAULTS = Policy().model_dump(mode="json")
 
 
 def unjudged(stored: dict[str, Any]) -> Policy:
-    """It holds each valid value as usual, and each other as text for the operator to mend."""
+    """Returns a policy that keeps each invalid value as text, so that the operator can see it and mend it."""
     values = {}
     for name in stored.keys() & DEFAULTS:
         try:
@@ -34,7 +34,10 @@ def with_unit(name: str, text: str) -> str:
         return "unset"
     if not text[-1].isdigit() or name == "nominal_rates":
         return text
-    return f"${text}{unit[1:]}" if unit.startswith("$") else f"{text} {unit}".strip()
+    if unit.startswith("$"):
+        cents = text + "0" * (text[-2:-1] == ".")
+        return f"${cents}{unit[1:]}"
+    return f"{text} {unit}".strip()
 
 
 def _shown(values: dict[str, Any], names: list[str]) -> list[str]:

@@ -1,7 +1,9 @@
 """Stored values as people read them, for every column of a list and every read-only field of a row's page."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from typing import Any
@@ -16,6 +18,7 @@ from fleet.templatetags import figures
 from fleet.templatetags.figures import NOTHING
 
 Show = Callable[[Any], str]
+ISO_TIME = re.compile(r"20\d\d-\d\d-\d\d[T ][\d:.]+(Z|\+00:00)")
 
 
 def money(amount: float) -> str:
@@ -30,7 +33,7 @@ def rate(proofs_an_hour: float) -> str:
 
 
 def moment(time: datetime) -> str:
-    """In the current zone, which it names."""
+    """Shows a time in the current zone, and names that zone."""
     local = timezone.localtime(time)
     day = f"{local.day} {local:%b}" + f" {local.year}" * (local.year != timezone.localtime(clock.now()).year)
     exact = f"{local:%a %d %b %Y, %H:%M:%S %Z}"
@@ -40,7 +43,10 @@ def moment(time: datetime) -> str:
 
 
 def structure(value: Any) -> str:
-    """JSON as a list of names and values."""
+    """Shows JSON as a list of names and values."""
+    if ISO_TIME.fullmatch(text := str(value)):
+        with suppress(ValueError):  # A worker's report can hold a date that does not exist.
+            return moment(datetime.fromisoformat(text))
     value = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
     if not value or not isinstance(value, Mapping):
         return NOTHING if value == {} else _plain(value)
@@ -70,7 +76,7 @@ def _each(show: Show, names: str) -> dict[str, Show]:
     return dict.fromkeys(names.split(), show)
 
 
-# By the field's name, in any table.
+# These give the format of a field by its name, whichever table it is in.
 FRACTIONS = {
     **_each(money, "dollars bandwidth_dollars cost dph disk_dph download_per_gb fil_usd credit amount"),
     **_each(money, "boot work busy disk bandwidth corrected total others metered"),
@@ -103,7 +109,7 @@ def _way_to_show(field: Any) -> Show | None:
 
 
 def readable(entry: Any, page: Any) -> Any:
-    """What stands in for an entry of `list_display` or of `readonly_fields`. Only the name of a field is replaced."""
+    """Replaces a field's name in `list_display` or `readonly_fields` with a function that formats its value."""
     field = next((field for field in page.opts.fields if field.name == entry), None)
     show = field and (page.formats.get(entry) or _way_to_show(field))
     if not field or not show:
@@ -113,5 +119,5 @@ def readable(entry: Any, page: Any) -> Any:
         stored = getattr(row, entry)
         return NOTHING if stored in (None, "", {}, []) else show(stored)
 
-    value.__name__ = entry  # Django finds the field's help text, and names the cell's class, by this.
+    value.__name__ = entry  # Django uses this name to find the field's help text and to give the cell its class.
     return admin.display(value, description=field.verbose_name, ordering=entry)

@@ -4,7 +4,7 @@ import re
 
 from django.db import models
 
-# By the model's class: one row, and many.
+# Each model's class has a name for one row, and a name for its list.
 TABLES = {
     "Attempt": ("proof attempt", "proof attempts"),
     "Balance": ("credit reading", "credit"),
@@ -25,7 +25,7 @@ TABLES = {
     "User": ("login", "logins"),
 }
 NEEDLESS_AT = re.compile(r"(ed|seen|read|set|due|ends|expires) at$")
-# By the field's name, in any table.
+# Each field of this name gets this label, whichever table it is in.
 FIELDS = {
     "action_flag": "kind of change",
     "action_time": "when",
@@ -58,7 +58,7 @@ FIELDS = {
 
 
 def rename(model: type[models.Model], labels: dict[str, str]) -> None:
-    """Migrations read the names that a model declares, and not these, so a new word needs no migration."""
+    """Gives a model the admin's names. Migrations read only the names that it declares, so a new word needs none."""
     table = model._meta
     if model.__name__ in TABLES:
         table.verbose_name, table.verbose_name_plural = TABLES[model.__name__]

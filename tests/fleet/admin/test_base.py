@@ -3,7 +3,7 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 
 from agent.models import Knowledge
-from fleet.models import Alert, Instance, Machine, Note, PolicyVersion, Token
+from fleet.models import Alert, Instance, Machine, Note, PolicyVersion, ScheduledChange, Token
 from tests.fleet.admin.conftest import address
 from tests.support.pages import login, queries
 
@@ -19,7 +19,7 @@ def test_every_model_is_listed_in_constant_queries_and_a_viewer_changes_none(mak
         url = address(model)
         assert viewer.get(url, {"q": "4090"}).status_code == (403 if model is Token else 200), url
         assert viewer.post(f"{url}add/").status_code == 403, url
-        addable = model in (Token, PolicyVersion, Note, Knowledge, User)
+        addable = model in (Token, PolicyVersion, Note, Knowledge, ScheduledChange, User)
         assert (operator.get(f"{url}add/").status_code == 200) == addable, url
         if not (row := model.objects.first()):
             continue

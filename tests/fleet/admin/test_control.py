@@ -104,7 +104,7 @@ def test_the_history_shows_old_and_new_values_of_every_version_in_constant_queri
     change_policy({"target_rate": 80}, "ada")
     assert changes() == [
         [("target_rate", "500 proofs/h", "80 proofs/h")],
-        [("fil_usd", "unset", "$2.5"), ("tasks", "PSProve,PoRep,UpdateProve", "PoRep"), ("old", "1", "dropped")],
+        [("fil_usd", "unset", "$2.50"), ("tasks", "PSProve,PoRep,UpdateProve", "PoRep"), ("old", "1", "dropped")],
         [("mode", "observe", "auto")],
     ]
     assert changes("?setting=target_rate") == changes()[:1]

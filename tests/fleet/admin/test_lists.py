@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from fleet.admin.readable import structure
 from fleet.models import Instance, change_policy
 from tests.fleet.admin.conftest import address
 
@@ -38,9 +39,17 @@ def test_a_list_opens_on_what_is_current_and_says_what_it_hides(rentals, operato
 
 def test_values_are_shown_as_people_read_them_in_the_operators_zone(rentals, operator):
     change_policy({"time_zone": "Europe/Berlin"}, "ada")
+    Instance.objects.update(phase="working")
+    assert "not heard<" in operator.get(LIST).text
     page = operator.get(f"{LIST}{rentals[0].pk}/change/").text
     for value in ("2 Jul 2020, 00:30 CEST", "$1,234.57", "$0.0020", "12,345", "55 proofs/h", "7000001", "1× RTX 4090"):
         assert f">{value}<" in page, value
+
+
+def test_stored_json_shows_its_times_and_keeps_its_text_as_text(db):
+    shown = structure({"as_of": "2020-07-01T22:30:00Z", "odd": "2020-13-45T00:00:00Z", "<i>": ["<b>", 1]})
+    for value in ("1 Jul 2020, 22:30 UTC", "2020-13-45T00:00:00Z", "&lt;i&gt;", "&lt;b&gt;, 1"):
+        assert f">{value}<" in shown
 
 
 def test_an_action_answers_for_every_ticked_row(rentals, operator):

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 from agent.models import Hold, Knowledge, Proposal
@@ -53,6 +54,9 @@ def test_each_count_leads_a_viewer_to_exactly_its_rows_in_constant_queries(db):
     assert (len(needs), needs[0].text) == (9, "critical alerts")
     for need in needs:
         assert (need.count, viewer.get(need.address).context["cl"].result_count) == (2, 2), need
+    totals = re.findall(r'<a href="([^"]+)">(\d+) (?:instances|alerts are open)', viewer.get("/admin/").text)
+    listed = [(int(count), viewer.get(address).context["cl"].result_count) for address, count in totals]
+    assert listed == [(4, 4), (10, 10)]
 
 
 def test_a_standstill_is_named_even_while_the_stored_policy_is_invalid(db):
@@ -84,12 +88,15 @@ def test_an_operator_goes_from_the_front_page_to_what_is_wrong_and_to_the_policy
     page.get_by_role("link", name="1 unhealthy instance").click()
     page.get_by_text("under the pass mark").wait_for()
     assert page.locator("#result_list tbody th").all_inner_texts() == ["10"]
+    assert_usable(page)
 
     page.get_by_role("link", name="Home").click()
     page.get_by_role("link", name="Automatic actions are paused").click()
     assert "JST" in page.get_by_role("group", name="Size of the fleet").get_by_text("timed change by ada").inner_text()
     assert_usable(page)
     page.get_by_role("group", name="Control").get_by_label("paused").uncheck()
+    assert not page.get_by_label("switch_market").is_checked()
+    page.get_by_label("switch_market").check()
     page.get_by_role("group", name="Limits on money").get_by_label("max_dph").fill("$4")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Save the policy").click()
@@ -97,6 +104,7 @@ def test_an_operator_goes_from_the_front_page_to_what_is_wrong_and_to_the_policy
     assert page.locator("#result_list tbody tr").first.locator("dd").all_inner_texts() == [
         "true → false",
         "$10/h → $4/h",
+        "false → true",
     ]
     page.locator("#nav-sidebar").get_by_role("link", name="Change the policy").click()
     page.get_by_role("link", name="add a scheduled change").click()
