@@ -93,6 +93,12 @@ class ReadOnlyAdmin(ModelAdmin):
         """An id is found when it is pasted as the pages show it, like "instance 123"."""
         return super().get_search_results(request, queryset, NAMED_ID.sub(" ", search_term))
 
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        try:
+            return super().get_object(request, object_id, from_field)
+        except OverflowError:  # Django checks the size of an id, unless the id is also a foreign key.
+            return None
+
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any) -> Any:
         form = context["adminform"]
         shown = {entry: readable(entry, self) for entry in form.readonly_fields}
@@ -109,7 +115,7 @@ class ReadOnlyAdmin(ModelAdmin):
         return capfirst(Truncator(str(row)).chars(EXCERPT_LENGTH))
 
     def console_path(self, row: Any) -> str:
-        """Where the console shows this row, if it does."""
+        """Returns the path of this row's page in the console, or "" if it has none."""
         return ""
 
     def get_view_on_site_url(self, obj: Any = None) -> str | None:

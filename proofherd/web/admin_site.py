@@ -34,10 +34,12 @@ class Site(admin.AdminSite):
 
         return super().index(request, front_page(is_operator(request)))
 
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        """The tables are arranged by task and not by app, so an app has no page of its own."""
+        return redirect("admin:index")
+
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = super().get_app_list(request, app_label)
-        if app_label:
-            return apps
         left = {model["object_name"]: model for app in apps for model in app["models"]}
         sections = {title: [left.pop(name) for name in names if name in left] for title, names in SECTIONS.items()}
         sections[INTERNAL] = sorted(left.values(), key=lambda model: model["name"])

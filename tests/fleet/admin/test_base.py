@@ -34,4 +34,6 @@ def test_every_model_is_listed_in_constant_queries_and_a_viewer_changes_none(mak
         assert page.get_actions(shown.wsgi_request) == {} or model is Token, url
     assert viewer.get("/admin/fleet/instance/?token_hash__startswith=a").status_code == 400
     assert viewer.post(f"/admin/auth/user/{User.objects.first().pk}/password/").status_code == 403
+    for stray in ("/admin/fleet/", f"/admin/fleet/node/{10**30}/change/"):
+        assert viewer.get(stray).url == "/admin/"
     assert viewer.get("/admin/password_change/").status_code == 200
