@@ -32,11 +32,11 @@ logger = logging.getLogger(__name__)
 
 FILE_NAME = "fleet-performance.md"
 KEEP_UNUSED = timedelta(days=1)
-AGENT_SOURCE = "agent"  # of alerts that the model raised
+AGENT_SOURCE = "agent"  # the source of the alerts that the model raises
 # The most lines for each list.
 ALERTS, STEPS, INSTANCES, MACHINES, GPUS, ACTIONS, NOTES, LESSONS = 5, 10, 20, 5, 5, 5, 12, 8
 MOST_LINES, LESSON_LIMIT = 110, 300
-# Of those, the share that is shown.
+# The shares of those lines that are tried in turn, until the summary fits.
 SHARES, COMPACT_SHARE = (1, 0.8, 0.6, 0.4, 0.2, 0.05), 0.4
 NAME_LIMIT = 40
 # With fewer proofs, a machine's cost per proof is mostly its boot.
@@ -60,7 +60,7 @@ def write(state: FleetState, plan: Plan) -> Summary:
 
 
 def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callable[[str], bool] = bool) -> str:
-    """The lists shorten until it fits. With `compact`, for a small window, they start short. Directives stay whole."""
+    """Shorten every list but the directives until the summary fits. With `compact`, the lists start short."""
     machines = performance.machines(state)
     best, worst = _best_and_worst(machines)
     instances = sorted(performance.instances(state), key=lambda i: (not i.fault, not i.held, -i.running_cost))
@@ -191,7 +191,7 @@ def _halted(halt: HaltState) -> str:
 
 
 def _held(state: FleetState) -> list[str]:
-    """One line, on the hold that ends first. Its reason comes last, where a cut costs least."""
+    """One line about the held instances. The cause comes last, so that cutting the line loses the least."""
     if not (held := list(layout.all_held(state).values())):
         return []
     first = min(held, key=lambda each: (each.stop_at is None, each.stop_at or each.since))
@@ -227,7 +227,7 @@ def _plan(plan: Plan, most: int, noted: remarks.Noted, notes_each: int) -> list[
 
 
 def _instances(ranked: list[InstancePerf], most: int) -> list[str]:
-    """Those in trouble come first, then the dearest to run."""
+    """Instances in trouble come first, and then those that cost the most to run."""
     lines = [
         f"Instance {i.instance_id or '(no id yet)'} on machine {i.machine_id} ({gpu(i.num_gpus, i.gpu_name)}): "
         f"{i.phase}{', held' * bool(i.held)}{', pinned' * i.pinned}, ${i.dph:.2f}/h, "

@@ -12,12 +12,12 @@ from fleet.readouts.diagnosis import NotDiagnosable
 
 @shared_task
 def cycle(every: float = 0) -> None:
-    """A tick says how often it comes. An operator's message wakes the agent without one."""
+    """`every` is the seconds between beat's ticks. It is 0 when an operator's message wakes the agent."""
     if not missing() and (is_due("cycle", every) or unread().exists()):  # `serve` has warned of what is missing.
         run(connect())
 
 
 @shared_task
 def diagnose(vast_id: int, name: str) -> None:
-    with suppress(NotDiagnosable):  # The request that waits for it says so.
+    with suppress(NotDiagnosable):  # The request that waits for this diagnosis reports the failure.
         for_operator(connect(), vast_id, name)

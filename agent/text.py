@@ -9,7 +9,7 @@ from fleet.operator.input_checks import visible
 from fleet.scrub import hide
 
 LINE_LIMIT = 260
-JOINERS = "\u200c\u200d"  # Invisible, but emoji and some scripts need them.
+JOINERS = "\u200c\u200d"  # These are invisible, but emoji and some scripts need them.
 
 
 def scrub(text: str) -> str:
@@ -17,7 +17,7 @@ def scrub(text: str) -> str:
 
 
 def clean(text: str, limit: int) -> str:
-    """Scrubbed before it is cut, so that no half of a secret is left."""
+    """Hide secrets and then cut the text, in that order, so that no half of a secret is left."""
     return storable(scrub(text), limit)
 
 

@@ -54,7 +54,7 @@ class Reporter:
 
 
 def report_for(envs, pace, seconds, folder):
-    """In a process of its own, since a supervisor's threads never end."""
+    """Run this in a process of its own, since a supervisor's threads never end."""
     replies, waits, heard, delivered, call, lock = Counter(), [], {}, [], web.call, threading.Lock()
 
     def timed(url, body, headers):
@@ -86,7 +86,7 @@ def report_for(envs, pace, seconds, folder):
 
 
 def web_cpu(serve):
-    """In seconds. Linux only."""
+    """The web server's CPU time in seconds. It works only on Linux."""
     children = (
         Path(f"/proc/{pid}") for pid in subprocess.check_output(["pgrep", "-P", str(serve.pid)]).decode().split()
     )

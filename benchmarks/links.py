@@ -74,7 +74,7 @@ def report(found):
 
 
 class Supervisors:
-    """Their heartbeats and logs, through each link."""
+    """Sends the supervisors' heartbeats and logs through each link."""
 
     def __init__(self, rented):
         self.client, self.began, self.sent = httpx.Client(timeout=60, trust_env=False), time.monotonic(), 0
@@ -127,7 +127,7 @@ def _without_stand_ins(pid, stand_ins):
 
 
 def _cpu(pid):
-    """In seconds: user and system time, with that of the children that have ended."""
+    """The process's user and system time in seconds, with that of its children that have ended."""
     with suppress(OSError):
         ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
         return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")

@@ -67,7 +67,7 @@ def main():
 
 
 def measure(instances, our_url, curio_url):
-    """Minute by minute. The sizes of history take turns, so that the machine's load falls on them alike."""
+    """Measure minute by minute. The sizes of history take turns, so that the machine's load falls on them alike."""
     crowd.set_up_django(our_url)
     from django.db import connection
 
@@ -136,7 +136,7 @@ def report(found, grouping):
 
 
 def _timed_reader(url, schema):
-    """Its time includes turning the rows into objects."""
+    """A reader of Curio and its stopwatch. The time includes turning the rows into objects."""
     reader = curio.Reader(curio.Postgres(f"{url}?options=-csearch_path%3D{schema},curio"))
     watch = Stopwatch(*reader.database.query("SELECT pg_backend_pid()")[0])
     for name in ("read", "attempts", "count_attempts", "attempts_of"):
@@ -145,7 +145,7 @@ def _timed_reader(url, schema):
 
 
 def _grouping(connection, schema):
-    """The best wall time, with parallel workers or without. The CPU time is without, since theirs is not seen."""
+    """The query's best wall time and CPU time. CPU time is taken without parallel workers, whose time is not seen."""
     watch, times = Stopwatch(connection.info.backend_pid), []
     for workers in (2, 2, 0, 0):
         connection.execute(f"SET max_parallel_workers_per_gather = {workers}")

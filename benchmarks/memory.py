@@ -25,7 +25,7 @@ FLEET, DAYS, COARSE_MINUTES, FINE_HOURS = 3, 30, 480, 3
 
 
 def serve(postgres, home):
-    """The real command, after a cycle and an operator's diagnosis have each called the model."""
+    """Measure the real `serve`, after a cycle and an operator's diagnosis have each called the model."""
     began = datetime.now(UTC) - timedelta(hours=1)
     cluster_url = postgres.new_database()
     simulator = Simulator(PostgresCluster(cluster_url), ManualClock(began), demand=450, vast=VastSettings(pacing=False))
@@ -50,7 +50,7 @@ def serve(postgres, home):
 
 
 def month(postgres, home):
-    """One process, the simulator included. Work comes for 14 hours a day, so the fleet comes and goes."""
+    """Run a month in one process, with the simulator. Work comes for 14 hours a day, so the fleet comes and goes."""
     crowd.set_up_django(postgres.new_database())
     from django.conf import settings
 

@@ -13,7 +13,7 @@ class PublicPrice:
         self._base, self._transport = url.rstrip("/").removesuffix(PATH), transport
 
     def fil_per_unit(self) -> float:
-        """What the seller gets, without the market's fee. Raises CurioError."""
+        """The FIL that a seller gets for a unit of work, without the market's fee. Raises CurioError."""
         try:
             with httpx.Client(transport=self._transport, timeout=TIMEOUT) as client:
                 reply = client.get(self._base + PATH)

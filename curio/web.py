@@ -12,7 +12,7 @@ TIMEOUT = 10.0
 
 
 class Web:
-    """Curio accepts a cordon for any id, even an unknown one, so confirm it by reading the node again."""
+    """Curio accepts a cordon for any id, even an unknown one, so a caller must read the node again."""
 
     def __init__(self, url: str, transport: httpx.BaseTransport | None = None) -> None:
         self._url = url.rstrip("/").removesuffix(PATH) + PATH

@@ -25,12 +25,12 @@ class Outside:
     vast: vast.Client
     curio: curio.Reader
     clock: Clock
-    web: Web | None = None  # without it, supervisors drain their own workers
+    web: Web | None = None  # Without Curio's web RPC, supervisors drain their own workers.
     market: PublicPrice | None = None
 
 
 class StoredUsage:
-    """The search quota is the account's, so every process counts in one place."""
+    """The search quota belongs to the account, so all processes count their searches in the database."""
 
     def load(self) -> vast.Usage | None:
         return _USAGE.validate_python(Status.get().search_usage)
@@ -77,7 +77,7 @@ def from_settings() -> Outside:
     return replace(outside, market=PublicPrice(settings.MARKET_URL)) if settings.MARKET_URL else outside
 
 
-@cache  # One of each per process, so that pacing and connections outlast a pass.
+@cache  # Each process keeps its clients, so that their pacing and connections outlast a pass.
 def _clients(key: str, url: str, dsn: str, web_url: str, given: Clock | None) -> Outside:
     time = given or clock.configured()
     client = vast.Client(key, url, clock=time, budget=vast.Budget(StoredUsage()), secrets=settings.SECRETS)

@@ -11,9 +11,10 @@ from django.db.models.functions import Now
 
 from fleet.models import Lease
 
-# Longer than any one outside call, since the holder renews it between calls.
+# The term must outlast any one outside call, since the holder renews the lease only between calls.
 TERM = timedelta(minutes=5)
-# Of the time between ticks. Over a half, so that two beats never both count; under the whole, as a tick may run late.
+# Ticks that count must be this share of their period apart. It is over a half, so that the ticks of two beats
+# never both count, and under one, because a tick may run late.
 LEAST_GAP = 0.75
 
 # This process's holders that have finished, but could not say so because the database was down.
@@ -21,7 +22,7 @@ _unreleased: set[str] = set()
 
 
 class LeaseLost(Exception):
-    """It expired, so another process may have taken over."""
+    """The lease expired, so another process may have taken over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +38,20 @@ class Held:
 
 @contextmanager
 def lease(name: str) -> Iterator[Held | None]:
-    """Yields None if someone else holds it."""
+    """Hold the lease for the length of the block. Yields None if another process holds it."""
     held, taken = Held(name, uuid.uuid4().hex), None
     try:
         taken = _take(held, TERM, Q(holder__in=["", *_unreleased]))
         yield held if taken else None
     finally:
-        if taken is not False:  # With no answer from the database, we may hold it.
+        if taken is not False:  # If the database gave no answer, we may still hold the lease.
             _unreleased.add(held.holder)
             Lease.objects.filter(name=name, holder=held.holder).update(holder="")
             _unreleased.discard(held.holder)
 
 
 def is_due(name: str, every: float) -> bool:
-    """True for one tick in about `every` seconds, however many beats send them; with no `every`, always."""
+    """True for one tick in about `every` seconds, however many beats send ticks. It is always true if `every` is 0."""
     return not every or _take(Held(f"{name} tick", "beat"), timedelta(seconds=every * LEAST_GAP), Q(holder=""))
 
 
@@ -62,5 +63,5 @@ def _take(held: Held, term: timedelta, released: Q) -> bool:
 
 
 def _in(term: timedelta) -> ExpressionWrapper:  # type: ignore[type-arg]
-    """By the database's clock, which every host shares."""
+    """The time that is `term` from now by the database's clock, which every host shares."""
     return ExpressionWrapper(Now() + term, output_field=DateTimeField())

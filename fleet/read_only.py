@@ -9,7 +9,7 @@ from django.db import DatabaseError, connection
 
 @contextmanager
 def if_need_be() -> Iterator[None]:
-    """If the database cannot be opened as usual, it is opened without those files, and every write fails."""
+    """If the database cannot be opened as usual, open it without its side files. Every write then fails."""
     usual = connection.settings_dict
     if connection.vendor != "sqlite" or _opens():
         yield

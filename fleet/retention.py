@@ -36,7 +36,7 @@ def _thin_round_trips(last: datetime | None, now: datetime) -> None:
     trips = Sample.objects.filter(kind=Sample.Kind.ROUND_TRIP)
     trips.filter(at__lt=now - HOURLY_ROUND_TRIP_KEPT).delete()
     aged = trips.filter(at__lt=ledger.hour_of(now - EVERY_ROUND_TRIP_KEPT))
-    if last:  # The hours before are thin already.
+    if last:  # Earlier hours have already been thinned.
         aged = aged.filter(at__gte=ledger.hour_of(last - EVERY_ROUND_TRIP_KEPT))
     firsts = aged.values("record", hour=TruncHour("at", tzinfo=UTC)).annotate(first=Min("id")).values("first")
     aged.exclude(id__in=firsts).delete()

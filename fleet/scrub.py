@@ -7,9 +7,10 @@ from urllib.parse import quote, unquote
 
 HIDDEN = "[hidden]"
 MIN_SECRET_LENGTH = 6  # Hiding a shorter one would mangle ordinary words and numbers.
-DEFAULTS = ("yugabyte", "postgres", "proofherd", "password")  # So would hiding these, which everyone knows.
+# Everyone knows these default passwords, and hiding them would mangle ordinary words.
+DEFAULTS = ("yugabyte", "postgres", "proofherd", "password")
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|API_INFO|PAVAIL|IMAGE_LOGIN)(_B64|_BASE64)?$")
-# Not in our errors' examples. The quick look for an @ spares a slow one at every :// of a hostile text.
+# The examples in our error messages must not match. The lookahead for an @ keeps a hostile text from being slow.
 URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(?=[^@]{0,512}+@)(\S{1,512})(?=@)")
 LABELLED = re.compile(r"""(?i)(\bbearer |(?:api_?key|token|password)=)('[^'\n]*'|"[^"\n]*"|[^\s&"',]+)""")
 QUOTED = re.compile(r"""(?i)((?:api_?key|token|password)\\?["']: ?\\?["'])[^"'\\\n]+""")  # as in JSON
@@ -49,12 +50,12 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
 
 
 def _is_random(word: str) -> bool:
-    """Rather than a path, a host or the name of an option."""
+    """True if the word looks like a key, rather than a path, a host or the name of an option."""
     return any(len(run) >= 12 and not run.isalpha() for run in re.findall(r"[A-Za-z0-9]+", word))
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
-    """Only what is certainly secret, so that it suits prose."""
+    """Hide only what is certainly secret. This suits prose."""
     for secret in sorted(secrets, key=len, reverse=True):
         for form in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1], json.dumps(secret)[1:-1]):
             text = text.replace(form, HIDDEN)
@@ -62,7 +63,7 @@ def hide(text: str, secrets: Iterable[str]) -> str:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Also whatever stands where a secret would, as in a URL or after `password=`."""
+    """Hide the known secrets, and also whatever stands where a secret would, as in a URL or after `password=`."""
     text = hide(text, secrets)
     for place in (URL_PASSWORD, LABELLED, QUOTED):
         text = place.sub(rf"\1{HIDDEN}", text)

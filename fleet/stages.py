@@ -24,7 +24,7 @@ ERROR_LIMIT = 300
 
 @contextmanager
 def stage(name: str, source: str = MONITOR, *, unless: type[Exception] = LeaseLost) -> Iterator[None]:
-    """Only LeaseLost, bad settings, and errors of the kind `unless`, come out of it."""
+    """Turn an error in the block into an alert. Only LeaseLost, bad settings and `unless` errors are raised."""
     try:
         yield
     except (LeaseLost, ImproperlyConfigured, unless):
@@ -39,7 +39,7 @@ def stage(name: str, source: str = MONITOR, *, unless: type[Exception] = LeaseLo
 
 
 def resolve_passed(source: str, began: datetime) -> None:
-    """Call at the end of a pass: the stages that have not failed since it `began` work again."""
+    """At the end of a pass, resolve the alerts of the stages that have not failed since the pass `began`."""
     with stage("alerts", source):
         Alert.objects.open().filter(source=source, seen_at__lt=began).update(resolved_at=clock.now())
 

@@ -1,4 +1,4 @@
-"""What beat asks for. A tick says how often it comes, so that those of a second beat can be told apart."""
+"""The tasks that beat sends. Each tick carries its period, so that a second beat's ticks can be skipped."""
 
 from celery import shared_task
 from django.db import DatabaseError

@@ -11,7 +11,8 @@ from proofherd.serve import broker
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "proofherd.settings")
 for _name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
-    os.environ.pop(f"CELERY_{_name}", None)  # Left by another project, these would overrule our settings.
+    # If another project left these variables set, they would overrule our settings.
+    os.environ.pop(f"CELERY_{_name}", None)
 
 # queue: (task, seconds between ticks)
 TICKS = {"monitor": ("fleet.tasks.monitor", 60), "cycle": ("agent.tasks.cycle", 300)}
@@ -26,7 +27,7 @@ def schedule(speed: float) -> dict[str, dict[str, Any]]:
             "task": task,
             "schedule": seconds / speed,
             "kwargs": {"every": seconds / speed},
-            "last_run_at": datetime.fromtimestamp(0, UTC),  # So the first tick is due at once.
+            "last_run_at": datetime.fromtimestamp(0, UTC),  # This makes the first tick due at once.
             "options": {"expires": max(seconds / speed, MIN_EXPIRY_SECONDS)},
         }
         for queue, (task, seconds) in TICKS.items()
@@ -37,7 +38,7 @@ app = Celery("proofherd")
 app.conf.update(
     **broker.celery_options(),
     beat_schedule=schedule(settings.TICK_SPEED),
-    beat_scheduler="celery.beat:Scheduler",  # Keeps no file: a missed tick is not worth making up.
+    beat_scheduler="celery.beat:Scheduler",  # This scheduler keeps no file, since a missed tick is not worth making up.
     task_routes={task: {"queue": queue} for queue, (task, _) in TICKS.items()},
     task_default_queue="monitor",
     task_ignore_result=True,
@@ -51,4 +52,4 @@ app.autodiscover_tasks()
 
 @signals.setup_logging.connect
 def keep_our_logging(**kwargs: Any) -> None:
-    """With a receiver here, Celery leaves Django's logging alone, and with it the scrubbing of secrets."""
+    """Because this receiver exists, Celery leaves Django's logging alone, so secrets are still scrubbed."""

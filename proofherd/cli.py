@@ -43,7 +43,7 @@ Exit status: 0 done, 1 failed, 2 bad settings or usage.
 BAD_SETTINGS = 2
 INTERRUPTED = 130
 SIMULATED = {"demo": "sim.settings", "eval": "sim.settings", "bench": "proofherd.settings"}
-# These read our tables. The others migrate first, report on the database themselves, or do not need it.
+# These commands read our tables. The others migrate first, report on the database themselves, or do not need it.
 NEED_TABLES = {
     "cycle", "monitor", "policy", "token", "statement", "import_legacy", "quote", "halt", "resume", "account",
     "nodes", "first_login", "createsuperuser", "changepassword", "runserver", "dumpdata", "loaddata", "clearsessions",
@@ -118,7 +118,7 @@ def _require_tables(command: str) -> None:
 
     from proofherd.db import database
 
-    # A quote may be someone's first command, so it makes a new home. It upgrades none, as a server may be using it.
+    # A quote may be someone's first command, so it makes a new home. It never upgrades a home, which may be in use.
     if command == "quote" and "fleet_status" not in connection.introspection.table_names():
         from proofherd.management.commands.serve import migrate_in_turn
 

@@ -1,4 +1,4 @@
-"""HTTP with no proxy and no redirect: either would carry the token elsewhere."""
+"""Makes HTTP calls with no proxy and no redirect, since either would carry the token elsewhere."""
 
 import json
 import urllib.request

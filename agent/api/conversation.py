@@ -42,7 +42,7 @@ class MessageOut(Schema):
 
 @router.post("/agent/messages", response=MessageOut)
 def say(request: HttpRequest, body: MessageIn) -> Message:
-    """At most 4,000 characters. It wakes the agent, and is `waiting` until `answer_id` names the reply."""
+    """Wakes the agent with a message of up to 4,000 characters. It is `waiting` until `answer_id` names a reply."""
     ration(request, "messages")
     try:
         return inbox.say(body.text, who(request).name, clock.now())
@@ -53,6 +53,6 @@ def say(request: HttpRequest, body: MessageIn) -> Message:
 @router.get("/agent/messages", response=list[MessageOut])
 @paginate(Pages)
 def messages(request: HttpRequest, only: Query[Narrowing]) -> QuerySet[Message]:
-    """Newest first. `action` gives the reasoning behind that action."""
+    """Lists messages, newest first. With `action`, it lists only the reasoning behind that action."""
     found = Message.objects.filter(cycle__actions=only.action) if only.action else Message.objects.all()
     return found.filter(voice=only.voice) if only.voice else found

@@ -41,7 +41,7 @@ class DiagnosisOut(Schema):
 
 @router.post("/instances/{instance_id}/diagnose", response=DiagnosisOut)
 def diagnose(request: HttpRequest, instance_id: Path[Id]) -> Diagnosis:
-    """Changes nothing in the fleet. A repeat within 5 minutes gives the stored diagnosis."""
+    """Diagnoses an instance, and changes nothing in the fleet. A repeat within 5 minutes gets the stored diagnosis."""
     ration(request, "diagnoses")
     try:
         return for_operator(connect(), instance_id, who(request).name)
@@ -52,7 +52,7 @@ def diagnose(request: HttpRequest, instance_id: Path[Id]) -> Diagnosis:
 @router.get("/instances/{instance_id}/diagnoses", response=list[DiagnosisOut])
 @paginate(Pages)
 def diagnoses(request: HttpRequest, instance_id: Path[Id]) -> QuerySet[Diagnosis]:
-    """Newest first."""
+    """Lists the instance's diagnoses, newest first."""
     if instance := Instance.objects.filter(vast_id=instance_id).first():
         return instance.diagnoses.all()
     raise HttpError(404, f"We know of no instance {instance_id}.")

@@ -34,11 +34,11 @@ class Lifted(Ok):
 
 @router.get("/agent/holds", response=list[HoldOut])
 def list_holds(request: HttpRequest) -> list[Hold]:
-    """Those in force, oldest first."""
+    """Lists the holds in force, oldest first."""
     return holds.in_force(clock.now())
 
 
 @router.post("/agent/holds/{hold_id}/lift", response=Lifted)
 def lift_hold(request: HttpRequest, hold_id: Path[Id]) -> Lifted:
-    """Ends every hold on its entry, and lets none be set on that again."""
+    """Ends every hold that rests on the same entry as this one. The agent can set no new hold on that entry."""
     return Lifted(message=holds.lift(get_object_or_404(Hold, pk=hold_id), who(request).name, clock.now()))

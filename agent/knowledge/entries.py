@@ -19,13 +19,13 @@ def name_of(entry: Entry) -> str:
 
 
 def find(name: str, now: datetime) -> Entry | None:
-    """By a name like "note 7", if it is in force."""
+    """Find an entry by a name like "note 7". Returns None unless the entry is in force."""
     parts = NAME.fullmatch(name)
     return next(_in_force([f"{parts[1].lower()} {parts[2]}"], now), None) if parts else None
 
 
 def standing(names: Collection[str], now: datetime) -> dict[str, Entry]:
-    """Those of these exact names that are in force."""
+    """The entries that have exactly these names and are in force."""
     return {name_of(entry): entry for entry in _in_force(names, now)}
 
 

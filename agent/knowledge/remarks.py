@@ -17,7 +17,7 @@ PLAIN_QUOTES = str.maketrans("“”", '""')
 
 
 def quoted(text: str, limit: int) -> str:
-    """It cannot close its own quotes, so nothing in it can pass for the next entry."""
+    """Quote the text on one line. The text cannot close the quotes, so no part of it can pass for another entry."""
     return f"“{one_line(text, limit).translate(PLAIN_QUOTES)}”"
 
 
@@ -26,7 +26,7 @@ def entry_line(entry: Note | Knowledge, limit: int = WHOLE) -> str:
 
 
 def beside(found: Sequence[Note], most: int = BESIDE) -> str:
-    """To follow an offer."""
+    """A machine's notes, as text to append to an offer's line."""
     more = f" {counted(len(found) - most, 'more note')} in get_notes." if len(found) > most else ""
     return "".join(f" | {entry_line(note, BESIDE_LIMIT)}" for note in found[:most]) + more
 
@@ -50,7 +50,7 @@ class Noted:
 
     def __init__(self, machine_ids: Sequence[int], now: datetime) -> None:
         self.near, self.count = notes.on(machine_ids, now), Note.objects.in_force(now).count()
-        # Each machine gets a turn before any gets a second, and all the operator's come before the agent's.
+        # The operator's notes come before the agent's. Each machine shows one note before any shows a second.
         turns = [(turn, note) for key in dict.fromkeys(machine_ids) for turn, note in enumerate(self.near[key])]
         close = [note for _, note in sorted(turns, key=lambda pair: (not pair[1].by_operator, pair[0]))]
         operators = Note.objects.in_force(now).filter(by_operator=True)

@@ -11,8 +11,8 @@ from fleet.models.fields import choices
 
 class Voice(StrEnum):
     OPERATOR = "operator"
-    ACCOUNT = "account"  # code, to the model
-    NOTICE = "notice"  # code, to the operator
+    ACCOUNT = "account"  # written by our code, for the model
+    NOTICE = "notice"  # written by our code, for the operator
     MODEL = "model"
     TOOL = "tool"
 
@@ -27,7 +27,7 @@ class Message(models.Model):
     calls = models.JSONField(default=list, blank=True, help_text="The tools that the model called.")
     call_id = models.TextField(blank=True, help_text="The call that a tool's result answers.")
     cycle = models.ForeignKey(Cycle, models.PROTECT, related_name="messages", null=True, blank=True)
-    # Not the id, since an operator may speak between a call and its result.
+    # Messages are ordered by place and not by id, since an operator may speak between a call and its result.
     place = models.PositiveBigIntegerField(
         null=True, blank=True, db_index=True, help_text="Its place in what the model reads. Empty until it is read."
     )

@@ -31,7 +31,7 @@ class Cycle(models.Model):
 
 
 class Memory(models.Model):
-    """One row."""
+    """What the agent remembers from one cycle to the next. The table has one row."""
 
     section = models.TextField(blank=True, help_text="The agent's own section of the summary.")
     section_at = moment()

@@ -134,7 +134,7 @@ def changed(request: HttpRequest, kind: Kind, vast_id: int, body: Asking) -> Act
 
 @router.post("/instances/{instance_id}/adopt", response=AdoptOut)
 def adopt(request: HttpRequest, instance_id: Path[Id], body: AdoptIn | None = None) -> AdoptOut:
-    """Makes a running rental ours. Without `curio_address` it is pinned; call again with one to map it."""
+    """Makes a running rental ours. Without `curio_address` it is pinned. Call again with one to name its worker."""
     body = body or AdoptIn()
     try:
         held, past = orders.adopt(

@@ -39,7 +39,8 @@ class WorkerAuth(HttpBearer):
         if not instance.token_used:
             with locked():
                 Instance.objects.filter(pk=instance.pk).update(token_used=True)
-        rate_limits.count("worker requests", instance.uuid, clock.now())  # Here, before the body is parsed.
+        # The request is counted before its body is parsed.
+        rate_limits.count("worker requests", instance.uuid, clock.now())
         return Speaker(instance)
 
 
@@ -83,7 +84,7 @@ def _admit(request: HttpRequest, named: Instance | None) -> Instance:
 
 
 def _from_legacy_network(request: HttpRequest) -> bool:
-    """By the socket's address. Anyone can write a forwarded header."""
+    """Judge by the socket's address, because anyone can write a forwarded header."""
     try:
         address = ip_address(request.META.get("REMOTE_ADDR", ""))
     except ValueError:

@@ -28,7 +28,7 @@ AS_STORED = (
     *("vast_id", "machine_id", "phase", "ours", "pinned", "curio_address", "proofs", "errors"),
 )
 ON_THE_DASHBOARD = ("gpu_name", "num_gpus", "dollars", "cost_per_proof", "progress", "latency_ms", "problem")
-# A dashboard row has all of these, as here when they are unknown.
+# Every row of the dashboard has these fields. An unknown one takes the value given here.
 UNKNOWN = {
     **vast.Specs()._asdict(),
     **dict.fromkeys(("vast_id", "host_id", "machine_id", "runner_id"), 0),

@@ -23,11 +23,13 @@ from fleet.sync import worker_reports
 from worker import delivery
 
 REPORT_KIB, LOG_KIB = 64, 256
-MAX_REQUEST_BYTES = 2 * LOG_KIB * 1024  # for a server of these routes alone. Each route's own refusal says more.
+# The limit of a server that has only these routes. It is above the routes' own, whose refusals say more.
+MAX_REQUEST_BYTES = 2 * LOG_KIB * 1024
 LINES_IN_A_BATCH = 250  # A longer push counts as several against the rate limit, since each line is a row to write.
 DEEPEST_STATUS, STATUS_TEXT_LIMIT = 12, 500
-LONGEST_TEXT = 4000  # as sent. What lies beyond is far from the part that is kept.
-# In values walked. Looking for secrets in a text costs as much as many. The largest true status takes about 8,000.
+LONGEST_TEXT = 4000  # A text is cut to this before it is scrubbed. The part that is kept is far shorter.
+# Effort is counted in values visited, and a text counts as many because it is searched for secrets.
+# The largest true status takes about 8,000.
 STATUS_EFFORT, TEXT_EFFORT = 10_000, 25
 TEXT_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 ZIP_REPLY = {"responses": {200: {"description": "OK", "content": {"application/zip": {}}}}}
@@ -91,7 +93,7 @@ class OrdersOut(Ok):
 
 @router.get("/supervisor", openapi_extra=ZIP_REPLY)
 def supervisor(request: HttpRequest) -> HttpResponse:
-    """For an image that has none of its own."""
+    """Gives the supervisor, as a zip file, to an image that has none of its own."""
     speaker.by_token(request)
     return HttpResponse(delivery.archive(), content_type="application/zip")
 
@@ -99,9 +101,9 @@ def supervisor(request: HttpRequest) -> HttpResponse:
 @router.post("/register", response=RegisterOut)
 @small
 def register(request: HttpRequest, body: RegisterIn) -> dict[str, object]:
-    """An instance always gets the same pair."""
+    """An instance gets the same `uuid` and `runner_id` each time that it registers."""
     instance = worker_reports.register(speaker.by_label(request, body.label).pk, clock.now())
-    logs.forget_old(clock.now())  # Each new log makes room for itself.
+    logs.forget_old(clock.now())  # Old logs are dropped as each new one begins.
     return {"uuid": instance.uuid, "runner_id": instance.runner_id}
 
 
@@ -115,7 +117,7 @@ def param_done(request: HttpRequest, body: StageIn) -> Ok:
 @router.post("/bench-done", response=BenchOut)
 @small
 def bench_done(request: HttpRequest, body: BenchIn) -> BenchOut:
-    """The first result stands."""
+    """Records the benchmark's result. A later result does not replace the first."""
     try:
         return BenchOut(
             passed=worker_reports.bench_done(speaker.by_uuid(request, body.uuid).pk, body.rate, clock.now())
@@ -170,7 +172,7 @@ def log_push(
 
 
 def refuse(status: str, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
-    """For a server of these routes alone, in front of Django."""
+    """Send an error without calling Django, for a server that has only these routes."""
     body = json.dumps({"error": status.partition(" ")[2]}).encode()
     start_response(status, [("Content-Type", "application/json"), ("Content-Length", str(len(body)))])
     return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
@@ -181,13 +183,13 @@ def _clean(text: str) -> str:
 
 
 class _Tamer:
-    """What cannot be stored becomes null. An oddity in cuzk's status must not cost a worker its heartbeat."""
+    """Replaces what cannot be stored with null, so that an oddity in cuzk's status does not lose a heartbeat."""
 
     def __init__(self) -> None:
         self.effort, self.cleaned = 0, dict[str, str]()
 
     def tame(self, value: Any, depth: int) -> Any:
-        """Raises OverflowError once the whole has taken too much effort."""
+        """Raises OverflowError once the whole status has taken too much effort."""
         match value:
             case dict() if depth:
                 self._spend(len(value))

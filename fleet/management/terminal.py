@@ -12,9 +12,9 @@ AUTHOR = "command line"
 
 
 class OrderCommand(BaseCommand):
-    """It asks only at a terminal, and gives a problem as one line."""
+    """A command that asks for confirmation only at a terminal, and reports a problem in one line."""
 
-    requires_system_checks: Any = ()  # They load every page, and an emergency stop should not wait for that.
+    requires_system_checks: Any = ()  # Django's checks load every page, and an emergency stop should not wait for that.
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--yes", "-y", action="store_true", help="neither ask nor wait, even at a terminal")
@@ -31,10 +31,10 @@ class OrderCommand(BaseCommand):
     def tell(self, *sentences: str) -> None:
         for sentence in sentences:
             self.stdout.write(sentence)
-        self.stdout.flush()  # Through a pipe too, a warning comes before what it warns of.
+        self.stdout.flush()  # Even through a pipe, a warning must come out before the action that it warns of.
 
     def confirm(self, question: str, other: str = "") -> bool:
-        """False if they chose the `other` way, by its first letter. Anything else but yes ends the command."""
+        """Return True for yes, and False for `other` or its first letter. Any other answer ends the command."""
         if not self.attended:
             return True
         self.stderr.write(f"{question} [y/N{f'/{other}' if other else ''}] ", str, ending="")

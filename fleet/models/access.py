@@ -31,7 +31,7 @@ class Token(models.Model):
         return self.name
 
     def mint(self) -> str:
-        """Save it with a new secret, which is returned this once."""
+        """Save the token with a new secret, and return that secret. It cannot be read again."""
         secret = f"pht_{secrets.token_urlsafe(32)}"
         self.hash = digest(secret)
         self.save()

@@ -15,7 +15,7 @@ class AlertQuerySet(models.QuerySet["Alert"]):
 
 
 class Alert(models.Model):
-    """One cause that an operator should know of."""
+    """A problem that an operator should know of. An alert is not repeated while its cause lasts."""
 
     key = models.CharField("cause", max_length=100, db_index=True)
     source = models.CharField(max_length=20, help_text="What raised it, and will resolve it.")
@@ -32,7 +32,7 @@ class Alert(models.Model):
     snoozed_by = models.CharField(max_length=150, blank=True)
     known_severity = models.CharField(max_length=10, blank=True, help_text="When it was acknowledged or snoozed.")
 
-    receipt = ""  # Not stored: what `acknowledge` has to tell the operator.
+    receipt = ""  # What `acknowledge` has to tell the operator. It is not stored.
 
     objects = AlertQuerySet.as_manager()
 

@@ -9,7 +9,7 @@ from django.db import models
 
 
 class SavesChanges(models.Model):
-    """For wide rows that several processes write: `save` sends only the fields that were assigned a new value."""
+    """A base for rows that several processes write. Its `save` sends only the fields that have a new value."""
 
     _loaded: dict[str, Any] | None = None
 
@@ -50,12 +50,12 @@ class _Group(models.JSONField):
         return None if values is None else self.default(**values)  # An outer join may have found no row.
 
     def clone(self) -> Any:
-        """Migrations work on clones. They get plain JSON, so that they do not depend on today's dataclass."""
+        """Give migrations, which work on clones, a plain JSON field that does not depend on today's dataclass."""
         return models.JSONField(default=dict)
 
 
 def group(shape: type) -> Any:
-    """A frozen dataclass in one column, for facts that are written together and never searched."""
+    """A column that holds a frozen dataclass. It suits facts that are written together and never searched."""
     return _Group(shape)
 
 
@@ -64,10 +64,10 @@ def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
 
 
 def moment(**options: Any) -> "models.DateTimeField[Any, Any]":
-    """A time that may not have come yet."""
+    """A time column that stays empty until its event happens."""
     return models.DateTimeField(null=True, blank=True, **options)
 
 
 def storable(text: str, limit: int) -> str:
-    """A stranger's text, cut to fit, without the NULs and lone surrogates that PostgreSQL refuses."""
+    """Cut a stranger's text to fit, and rid it of the NULs and lone surrogates that PostgreSQL refuses."""
     return text[:limit].replace("\0", "").encode(errors="replace").decode()

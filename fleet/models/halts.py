@@ -25,7 +25,7 @@ class Halt(models.Model):
         return f"Halt of {clock.shown(self.created_at)}"
 
     def end(self, now: datetime) -> datetime | None:
-        """None while it holds."""
+        """When the halt ended, or None while it is in force."""
         end: datetime | None = self.ended_at or (self.until if self.until and self.until <= now else None)
         return end
 

@@ -4,7 +4,7 @@ from django.db import models
 
 
 class ImportedRow(models.Model):
-    """Its presence here is what stops a row being imported twice, whatever has since become of it."""
+    """A row of the Go manager's database. It is kept so that a second import does not bring the row in again."""
 
     table = models.CharField(max_length=20)
     key = models.CharField(max_length=250)

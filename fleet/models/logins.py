@@ -2,7 +2,7 @@ from django.db import models
 
 
 class FailedLogin(models.Model):
-    """A wrong password. It counts for a few minutes, and a later attempt then drops it."""
+    """A login with a wrong password. It counts for a few minutes, after which a later attempt deletes it."""
 
     at = models.DateTimeField(db_index=True)
     source = models.CharField(max_length=80, help_text="An address, or a browser that has logged in before.")

@@ -27,7 +27,7 @@ class NodeHost(models.Model):
 
 
 class Node(SavesChanges):
-    """Made at the launch. From then on only its host writes it."""
+    """A rental's Curio node and SSH link. The launch makes the row, and from then on only the node's host writes it."""
 
     instance = models.OneToOneField(Instance, models.CASCADE, primary_key=True, related_name="node")
     host = models.ForeignKey(NodeHost, models.PROTECT, related_name="nodes")

@@ -6,7 +6,7 @@ from fleet.rules.concerns import Severity
 
 
 class Notice(models.Model):
-    """What one target has been told of one alert, and whether it is owed more."""
+    """What one target has been told of one alert, and when its next message is due."""
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="notices")
     target = models.CharField(max_length=60, help_text="Its scheme and a fingerprint. The URL itself is a secret.")

@@ -27,7 +27,7 @@ class Sample(models.Model):
 
 
 class LogLine(models.Model):
-    """A line of a worker's log; with no instance, of the manager's own."""
+    """A line of a worker's log. A line with no instance is from Proofherd's own log."""
 
     instance = models.ForeignKey(Instance, models.CASCADE, related_name="log", null=True, blank=True, db_index=False)
     source = models.CharField(max_length=20)

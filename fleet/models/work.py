@@ -9,7 +9,7 @@ from fleet.models.machines import Believed
 
 
 class Worker(Believed):
-    """A Curio node, ours or not. Its evidence is kept only while it is not ours, since ours have a machine's."""
+    """A Curio node, ours or not. Only other nodes keep evidence here, since ours keep it in their machine's record."""
 
     address = models.CharField(max_length=300, unique=True)
     curio_id = models.IntegerField(null=True, blank=True, help_text="Empty once Curio has deleted its row.")
@@ -27,7 +27,7 @@ class Worker(Believed):
 
 
 class Attempt(models.Model):
-    """A row of Curio's history that has been counted. Its presence here is what stops it being counted twice."""
+    """A row of Curio's history that has been counted. It is kept so that it is not counted twice."""
 
     id = models.BigIntegerField(primary_key=True)
     task_id = models.BigIntegerField()

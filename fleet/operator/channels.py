@@ -29,8 +29,8 @@ class Target:
         return f"{scheme[1] if scheme else 'unknown'} {salted_hmac('target', self.url).hexdigest()[:8]}"
 
     def service(self) -> Any:
-        """None if Apprise cannot read the URL. It makes no connection."""
-        import apprise  # Slow to load, and most commands never need it.
+        """The Apprise object for this URL, or None if Apprise cannot read the URL. No connection is made."""
+        import apprise  # Apprise is slow to load, and most commands never need it.
 
         service = apprise.Apprise()
         return service if service.add(self.url) else None
@@ -49,13 +49,13 @@ def configured() -> list[Target]:
 
 
 def inert(text: str) -> str:
-    """One line that mentions nobody, and hides no link behind other words."""
+    """Turn the text into one line that mentions nobody, and hides no link behind other words."""
     line = "".join(letter for letter in " ".join(text.split()) if letter.isprintable())
     return line.translate(LOOK_ALIKES).replace("://", "：//")
 
 
 def ping() -> None:
-    """Tell an outside monitor that we are alive. Its failure breaks nothing."""
+    """Tell an outside monitor that we are alive. A failed ping is only logged."""
     if not settings.PING_URL:
         return
     try:

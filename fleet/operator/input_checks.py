@@ -15,15 +15,15 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Refused(Exception):
-    """It cannot be done as things stand."""
+    """The request cannot be carried out as things stand."""
 
 
 class Invalid(Refused):
-    """It could never be done as it was asked."""
+    """The request could never be carried out as it was made."""
 
 
 def checked(text: str, limit: int, noun: str, *, optional: bool = False) -> str:
-    """The text exactly as written, less any of our own secrets."""
+    """Return the text as it was written, but with our own secrets hidden. Raises Invalid."""
     if len(text) > limit:
         raise Invalid(f"The {noun} has {len(text):,} characters; the limit is {limit:,}.")
     if found := UNSTORABLE.search(text):
@@ -36,7 +36,7 @@ def checked(text: str, limit: int, noun: str, *, optional: bool = False) -> str:
 
 
 def visible(letter: str) -> bool:
-    """Phones have emoji that are newer than Python's tables."""
+    """The whole emoji range counts as visible, since phones have emoji that are newer than Python's tables."""
     return letter.isprintable() or "\U0001f000" <= letter <= "\U0001faff"
 
 
@@ -46,7 +46,7 @@ def check_machine_id(machine_id: int) -> None:
 
 
 def to_come(moment: datetime | None, now: datetime) -> datetime | None:
-    """An expiry, in UTC unless it says otherwise."""
+    """Check that an expiry lies in the future, and return it in UTC. A time with no zone is taken as UTC."""
     moment = moment and moment.replace(tzinfo=moment.tzinfo or UTC)
     if moment and not now < moment < LAST_MOMENT:
         raise Invalid("The expiry must be in the future, and before the year 9999.")
@@ -54,5 +54,5 @@ def to_come(moment: datetime | None, now: datetime) -> datetime | None:
 
 
 def gist(text: str) -> str:
-    """The same for two texts that differ only in case, spacing or a closing mark."""
+    """Two texts have the same gist if they differ only in case, spacing or a closing mark."""
     return " ".join(text.casefold().split()).rstrip(".!。")

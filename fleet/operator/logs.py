@@ -15,7 +15,7 @@ KEPT_AFTER_END = timedelta(days=7)
 
 
 def clean(text: str, limit: int) -> str:
-    """A worker's text, fit to store. It is cut last, so that no half of a secret is left."""
+    """Make a worker's text fit to store. The text is cut after it is scrubbed, so that no half of a secret is left."""
     return scrub(storable(text, len(text)), {*settings.SECRETS, *secrets_in(settings.WORKER_ENV)})[:limit]
 
 

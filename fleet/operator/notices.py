@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 REPEAT_CRITICAL = timedelta(minutes=30)
 FIRST_RETRY, LONGEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)
-# An alert that came and went between two steps is still news, but a new target is spared the whole history.
+# An alert resolved within this time is still sent. Older ones are not, so a new target gets no backlog.
 STILL_NEWS = timedelta(minutes=10)
 MOST_AT_ONCE = 10  # per target, so that a backlog for one does not delay the next
 
@@ -40,7 +40,7 @@ def send(clock: Clock) -> None:
                 _owe([target.name for target in wanted], clock.now())
                 for target in wanted:
                     _deliver(target, held, clock)
-    except (LeaseLost, DatabaseError) as error:  # The monitor tells of a database that is down.
+    except (LeaseLost, DatabaseError) as error:  # The monitor reports a database that is down.
         logger.warning("%s", error)
 
 
@@ -89,7 +89,7 @@ def _deliver(target: Target, held: Held, clock: Clock) -> None:
         wait = min(FIRST_RETRY * 2 ** min(notice.failures, 10), LONGEST_RETRY)
         row.update(due_at=clock.now() + wait, failures=notice.failures + 1)
         logger.warning("Could not deliver %s. The next attempt is in %d min.", notice, wait.seconds // 60)
-        return  # It is probably down, and each attempt may cost a timeout.
+        return  # The target is probably down, and each attempt may cost a timeout.
 
 
 def _message(notice: Notice) -> tuple[str, str]:

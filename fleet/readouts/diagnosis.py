@@ -28,20 +28,20 @@ STALL_WORKERS = 3
 KEPT = timedelta(days=30)
 REASON_LIMIT = 200
 LOG_LINES, ERROR_LINES = 40, 4
-# In bytes, since a token is at least one: whatever the script, the whole fits an 8k window.
+# The limits are in bytes. A token takes at least one byte, so evidence in any script fits an 8k window.
 LINE_BYTES, ERROR_BYTES, CUZK_BYTES, VAST_LOG_BYTES, WORKER_LOG_BYTES = 200, 450, 500, 1000, 1600
-NODE_LOG_BYTES = 600  # of those for the worker's log
+NODE_LOG_BYTES = 600  # the node's share of WORKER_LOG_BYTES
 
-# It may put its own verdict, reason and name in place of the rules', and notes what it used.
+# A judge may replace the rules' verdict, reason and name in the diagnosis with its own, and notes what it used.
 Judge = Callable[[Evidence, Diagnosis], None]
 
 
 class NotDiagnosable(LookupError):
-    """The message says why."""
+    """The instance cannot be diagnosed, and the message says why."""
 
 
 def diagnose(outside: Outside, vast_id: int, actor: Actor, author: str = "", judge: Judge | None = None) -> Diagnosis:
-    """Raises NotDiagnosable."""
+    """Diagnose the instance, or return a diagnosis that was just made. Raises NotDiagnosable."""
     observe.refresh(outside)
     if stored := just_made(outside, vast_id):
         return stored
@@ -54,7 +54,7 @@ def diagnose(outside: Outside, vast_id: int, actor: Actor, author: str = "", jud
 
 
 def just_made(outside: Outside, vast_id: int) -> Diagnosis | None:
-    """The one to give again, unless the instance has since changed phase or been restarted."""
+    """A recent diagnosis to give again, unless the instance has since changed phase or been restarted."""
     present = Instance.objects.ours().present().filter(vast_id=vast_id).first()
     if not present:
         return None
@@ -64,7 +64,7 @@ def just_made(outside: Outside, vast_id: int) -> Diagnosis | None:
 
 
 def explain_stall(stall: Concern, state: FleetState, health: Health) -> Concern:
-    """Adds what the rules make of a few workers, the faulty first. They are looked at anew each quarter-hour."""
+    """Add the rules' diagnoses of a few workers to a stall, the faulty first. They are renewed each quarter-hour."""
     workers = [instance for instance in state.instances if instance.phase == Phase.WORKING]
     own = Diagnosis.objects.filter(actor=Actor.MONITOR).select_related("instance")
     found = list(own.filter(created_at__gt=state.now - rules.VALID_FOR).order_by("id"))
@@ -107,7 +107,7 @@ def _gather(instance: InstanceState, state: FleetState, health: Health, vast_log
 
 
 def _logs(row: Instance, node: NodeState | None) -> list[Quote]:
-    """A node says far more than its rental, so each has room of its own."""
+    """A node logs far more than its rental does, so each of the two logs has its own share of the room."""
     if not node:
         return [_quote("The end of its worker's log", _tail(row.log.all()), WORKER_LOG_BYTES)]
     trouble = _quote("The trouble that our host has with its link or node", [node.trouble])
@@ -128,7 +128,7 @@ def _vast_log(outside: Outside, vast_id: int) -> Quote:
         text = outside.vast.logs(vast_id, tail=LOG_LINES)
     except vast.VastError as error:
         return _quote("Vast.ai's log could not be fetched", [str(error)])
-    # Scrubbed whole, since a secret may span lines.
+    # The log is scrubbed as a whole, since a secret may span lines.
     return _quote("The end of Vast.ai's log", logs.clean(text, 2 * len(text)).splitlines(), VAST_LOG_BYTES)
 
 

@@ -17,7 +17,7 @@ class MachinePerf:
     gpu_name: str
     num_gpus: int
     proofs: int
-    errors: int  # those that are the machine's fault
+    errors: int  # the failed attempts that are the machine's fault
     failures: dict[str, int]  # all failed attempts, by blame
     tasks: dict[str, dict[str, float]]
     busy_hours: float
@@ -27,7 +27,7 @@ class MachinePerf:
     failed_boots: int
     crashes: int
     dollars: float
-    units: float  # of work, in its proofs
+    units: float  # the units of work in its proofs
     cost_per_proof: float | None  # all-in: every dollar, over its proofs
     running_cost: float | None  # per unit of work while busy, at its latest rental's price
     stance: Stance

@@ -75,7 +75,7 @@ class Quote:
 
 
 def quote(outside: Outside, rate: float) -> Quote:
-    """Raises VastError."""
+    """Price a fleet that would deliver `rate` proofs an hour. Raises VastError."""
     known = snapshot.load(outside.clock.now())
     query = parse_filter(known.policy.offer_filter)
     found, caveat = offers.browse(outside, query)
@@ -97,7 +97,7 @@ def quote(outside: Outside, rate: float) -> Quote:
 
 
 def _empty_fleet(known: FleetState, rate: float) -> FleetState:
-    """It keeps what the home knows of machines. The plan needs an image and a host, so it is given both."""
+    """A fleet with no instances, but with the machines' records. It has an image and a host, as the plan needs both."""
     return FleetState(
         now=known.now,
         policy=known.policy.changed({"sizing": "target", "target_rate": rate, "image": "any"}),
@@ -129,7 +129,7 @@ class _Choice:
 
 
 def _shortfall(choice: _Choice) -> Iterator[str]:
-    """The planner is asked again with the limits lifted, to see what they hold back."""
+    """Say why the quote stops short. The planner is asked again without the limits, to see what they hold back."""
     state = choice.state
     if not choice.obstacle or choice.rate >= state.policy.target_rate:
         return
@@ -148,7 +148,7 @@ def _shortfall(choice: _Choice) -> Iterator[str]:
 
 
 def _long_shots(choice: _Choice) -> Iterator[str]:
-    """The plan gives a chance to a machine that is expected a little under the pass mark."""
+    """Warn of each machine that the plan would try although it is expected to be a little under the pass mark."""
     for candidate in choice.taken:
         if candidate.rate < (mark := choice.state.policy.pass_mark(candidate.offer.dph)):
             yield (
@@ -166,7 +166,7 @@ def _proxied(choice: _Choice) -> Iterator[str]:
 
 
 def _limits_for(paying: Commitment, state: FleetState) -> str:
-    """The settings that must rise for it, as `proofherd policy` takes them."""
+    """The limits that must rise to allow this spending, written as `proofherd policy` takes them."""
     needed = {
         "max_instances": paying.count,
         "max_dph": paying.dph,

@@ -27,7 +27,7 @@ Result = tuple[Status, str]
 
 
 def unless(doubts: Iterable[str], fine: str) -> Result:
-    """A warning with all the doubts, or else `fine`."""
+    """Give a warning that lists the doubts. If there are none, the check passes with the text `fine`."""
     found = " ".join(doubts)
     return (Status.WARNING, found) if found else (Status.OK, fine)
 

@@ -27,7 +27,7 @@ def link(address: str) -> str:
 
 
 def _code() -> str:
-    """It comes from the secret key, and so is stored nowhere."""
+    """The code is derived from the secret key, so it need not be stored."""
     return salted_hmac(__name__, "first operator", algorithm="sha256").hexdigest()[:CODE_LENGTH]
 
 

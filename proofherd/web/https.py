@@ -20,7 +20,7 @@ def host_of(url: str) -> str:
 
 
 def origin_of(url: str) -> str:
-    """As a browser writes it."""
+    """The URL's origin, as a browser writes it in the Origin header."""
     parts = urlsplit(url)
     port = "" if parts.port in (None, USUAL_PORTS[parts.scheme]) else f":{parts.port}"
     return f"{parts.scheme}://{host_of(url)}{port}"
@@ -34,7 +34,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _way_in(request: HttpRequest) -> Literal["tls", "plain", "redirect"]:
-    """Where no proxy's header says, go by the address asked for: a wrong "redirect" would loop for ever."""
+    """How the request arrived. Without a proxy's header its address decides, since a wrong redirect would loop."""
     origins, host = settings.CSRF_TRUSTED_ORIGINS, request.get_host().lower()
     name, port = split_domain_port(host)
     said = request.META.get(PROTO, "").partition(",")[0].strip().lower()
@@ -48,7 +48,7 @@ def _way_in(request: HttpRequest) -> Literal["tls", "plain", "redirect"]:
 
 
 class Middleware:
-    """Goes before Django's SecurityMiddleware, which would send even an SSH tunnel to https."""
+    """This must come before Django's SecurityMiddleware, which would redirect even an SSH tunnel to https."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         if not settings.SECURE_SSL_REDIRECT:
@@ -61,12 +61,13 @@ class Middleware:
         response = self.get_response(request)
         if way == "plain":
             for cookie in response.cookies.values():
-                cookie["secure"] = ""  # Or it would never be sent back.
+                cookie["secure"] = ""  # A browser would not send a secure cookie back over plain HTTP.
         if way != "tls" or is_loopback(split_domain_port(request.get_host())[0]):
-            del response["Strict-Transport-Security"]  # On localhost it would bind every other server too.
+            # On localhost, this header would force https on every other local server too.
+            del response["Strict-Transport-Security"]
         return response
 
     def process_view(self, request: HttpRequest, *view: Any) -> None:
-        """The redirect is behind us, and the CSRF check needs the true scheme."""
+        """Restore the true scheme for the CSRF check, now that SecurityMiddleware can no longer redirect."""
         if vars(request)["way_in"] == "plain":
             request.META[PROTO] = "http"

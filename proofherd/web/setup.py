@@ -45,7 +45,7 @@ class Step:
 
 
 def next_step() -> Step | None:
-    """From our settings and tables alone."""
+    """The next thing to set up, if any. It is judged from our settings and tables, with no outside call."""
     restart = f"Put it in the environment or in {settings.HOME / '.env'}, then restart `proofherd serve`."
     for name, text in clients.missing().items():
         return Step("Connect Vast.ai." if name == "VAST_API_KEY" else "Connect Curio.", f"{text} {restart}", False)
@@ -74,7 +74,7 @@ def _for_nodes() -> Step | None:
 
 
 def _advised() -> Policy:
-    """A home with no image has not chosen its layout yet."""
+    """The policy to give advice for. A home with no image has not chosen a layout, so it gets the dedicated one."""
     policy = Policy()
     with suppress(ImproperlyConfigured):
         policy = current_policy()

@@ -9,7 +9,7 @@ PATHS = frozenset({*worker.router.path_operations, "/healthz"})
 
 
 def narrowed(site: WSGIApplication) -> WSGIApplication:
-    """It stands in front of Django, whose middleware would serve static files and redirects before any URLconf."""
+    """Refuse other paths before Django sees them, since its middleware would serve static files and redirects."""
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] in PATHS:

@@ -25,7 +25,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         outside = connect()
-        with redirect_stdout(sys.stderr):  # Whatever a library prints, the output stays ours.
+        with redirect_stdout(sys.stderr):  # What a library prints must not get into the command's output.
             report = cycle.run(outside, monitor_first=True)
             notices.send(outside.clock)
         demand, called = snapshot.load(outside.clock.now()).demand, report.cycle

@@ -48,7 +48,7 @@ class Command(BaseCommand):
 
 
 def _listing() -> tuple[list[vast.Instance], str]:
-    """The account's rentals, or why they cannot be had."""
+    """Return the account's rentals, or the reason why they cannot be listed."""
     if unset := clients.missing():
         return [], f"Not set: {', '.join(unset)}."
     try:

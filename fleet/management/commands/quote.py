@@ -37,7 +37,7 @@ class Command(BaseCommand):
 
 
 def _rate(text: str | None) -> float:
-    # A quote prints 1,000 that way, so it reads it too.
+    # A quote prints a thousand as 1,000, so it accepts that form too.
     changes = {} if text is None else {"target_rate": re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)}
     try:
         rate = current_policy().changed(changes).target_rate

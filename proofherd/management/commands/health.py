@@ -7,7 +7,7 @@ from proofherd.serve import pulse
 
 class Command(BaseCommand):
     help = "Exit 1 unless this home's Celery workers, or its beat, have worked lately. For web, fetch /healthz."
-    requires_system_checks = ()  # They would load the whole site.
+    requires_system_checks = ()  # Django's checks would load the whole site.
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("part", nargs="?", choices=("worker", "beat"), help="default: both")

@@ -71,7 +71,7 @@ class Command(BaseCommand):
 
 
 def migrate_in_turn() -> None:
-    """Several may start at once. Either lock goes with its holder, however that ends."""
+    """Migrate under a lock, since several servers may start at once. Either lock is freed if its holder dies."""
     with open(settings.HOME / "migrate.lock", "w") as lock:
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
