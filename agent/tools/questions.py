@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from django.db.models import Q, Sum
+from django.db.models import Q
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from agent.llm.loop import Tool, ToolError
@@ -13,9 +13,11 @@ from agent.tools.arguments import Arguments, Id, as_text
 from agent.turn import Turn
 from curio.types import ATTO
 from fleet.gate import policy_changes
-from fleet.models import Action, Instance, Override, Spend, Status
-from fleet.money import earnings, ledger, ledger_totals
+from fleet.models import Action, Instance, Override, Status
+from fleet.money import earnings, ledger, ledger_sums
+from fleet.money.ledger_totals import PARTS
 from fleet.operator import logs
+from fleet.operator.periods import Period
 from fleet.readouts import timeline
 from fleet.rules.policy import Policy, PolicyError
 from fleet.rules.words import counted, per_thousand
@@ -67,21 +69,25 @@ class Questions:
         start, end = ledger.hour_of(_moment(arguments.since or "24", now)), _moment(arguments.until, now)
         if end <= start:
             raise ToolError("since must lie before until.")
-        within, fil_usd = Q(hour__gte=start, hour__lt=end), self.turn.state.policy.fil_usd
-        rows = Spend.objects.filter(within)
-        parts, proofs = ledger_totals.parts_of(rows), rows.aggregate(n=Sum("proofs", default=0))["n"]
-        spent = sum(parts.values())
+        period, fil_usd = Period(start, end), self.turn.state.policy.fil_usd
+        spent = ledger_sums.total(period)
         lines = [
-            f"From {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, by whole hours: {_figures(spent, proofs)}.",
-            ", ".join(f"{part} ${dollars:,.2f}" for part, dollars in parts.items()).capitalize() + ".",
+            f"From {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, by whole hours: "
+            f"{_figures(spent.total, spent.proofs)}.",
+            ", ".join(f"{part} ${getattr(spent, part):,.2f}" for part in PARTS).capitalize() + ".",
         ]
-        days = earnings.by_day(within, fil_usd) if earnings.sells(Status.get()) else {}
+        days = earnings.daily(period, fil_usd) if earnings.sells(Status.get()) else {}
         lines += [f"In all{_earned(earnings.total(days.values()), fil_usd)}."] * bool(days)
         if arguments.by != "all":
-            table = list(ledger_totals.grouped(rows, arguments.by)[: ROWS + 1])
+            table = ledger_sums.table(arguments.by, period)[: ROWS + 1]
             for row in table[:ROWS]:
-                earned = _earned(day, fil_usd) if "day" in row and (day := days.get(row["day"])) else ""
-                lines.append(f"{_name(row)}: {_figures(row['dollars'], row['proof_count'])}{earned}")
+                earned = _earned(day, fil_usd) if row.day and (day := days.get(row.day)) else ""
+                name = {
+                    "day": row.day,
+                    "machine": f"Machine {row.machine_id}",
+                    "instance": f"Instance {row.instance_id}",
+                }
+                lines.append(f"{name[arguments.by]}: {_figures(row.total, row.proofs)}{earned}")
             lines += ["Left out: the rest."] * (len(table) > ROWS)
         return "\n".join(lines)
 
@@ -140,9 +146,3 @@ def _figures(dollars: float, proofs: int) -> str:
 def _earned(earned: earnings.Earned, fil_usd: float | None) -> str:
     dollars = f" (${earned.usd:,.2f}, a margin of ${earned.margin:,.2f})" if fil_usd else ""
     return f", earned {earned.atto / ATTO:,.4f} FIL{dollars}"
-
-
-def _name(row: dict[str, object]) -> str:
-    if "day" in row:
-        return str(row["day"])
-    return f"Machine {row['machine_id']}" if "machine_id" in row else f"Instance {row['vast_id']}"

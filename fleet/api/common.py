@@ -23,6 +23,7 @@ View = Callable[..., HttpResponse]
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
 OptionalId = Annotated[Id | None, BeforeValidator(lambda typed: str(typed).strip().removeprefix("#") or None)]
 Tz = Annotated[str, Field(description="A time zone, like Europe/Berlin. The default is UTC.")]
+LONGEST_PAGE = 1000
 A_DURATION = re.compile(r"(?i)(^|_)(expir|until|end|duration|ttl|minutes|hours|days)")
 
 
@@ -54,7 +55,7 @@ class Ok(BaseModel):
 
 class Pages(LimitOffsetPagination):
     class Input(Schema):
-        limit: int = Field(100, ge=1, le=1000)
+        limit: int = Field(100, ge=1, le=LONGEST_PAGE)
         offset: int = Field(0, ge=0, le=10**9)
 
     class Output(LimitOffsetPagination.Output):

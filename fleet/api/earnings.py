@@ -8,13 +8,15 @@ from ninja import Field, Query, Router, Schema
 from ninja.pagination import paginate
 
 from fleet import clock
-from fleet.api.common import Days, Pages, Tz
+from fleet.api.common import LONGEST_PAGE, Days, Pages, Tz
 from fleet.models import Instance, Status, policy_to_show
 from fleet.money import earnings, shares
 from fleet.money.earnings import Earned, as_fil
 from fleet.money.ledger_totals import By
 from fleet.operator import periods
 from fleet.readouts import sales
+
+Table = list[tuple[Any, Earned]]  # Each has its day, or its machine's or instance's key.
 
 router = Router(tags=["ledger"])
 
@@ -56,25 +58,38 @@ class SalesOut(Schema):
     catching_up: bool | None = Field(None, description="Older payments are still being read.")
 
 
+class Worded(Pages):
+    """A year can have tens of thousands of instances, so only one page of them is named and put into figures."""
+
+    def paginate_queryset(self, *args: Any, **params: Any) -> Any:
+        page = super().paginate_queryset(*args, **params)
+        return page | {"items": rows(params["by"], page["items"], policy_to_show().fil_usd)}
+
+
 @router.get("/earnings", response=list[EarningsRow], exclude_unset=True)
-@paginate(Pages)
-def earned(request: HttpRequest, days: Query[Days], by: By = "day") -> list[dict[str, Any]]:
+@paginate(Worded)
+def earned(request: HttpRequest, days: Query[Days], by: By = "day") -> Table:
     """Exact by day. By machine or instance it is an estimate, from the market work of whole UTC days."""
-    return rows(by, days.period, policy_to_show().fil_usd)
+    return table(by, days.period, policy_to_show().fil_usd)
 
 
-def rows(by: By, period: periods.Period, fil_usd: float | None) -> list[dict[str, Any]]:
+def table(by: By, period: periods.Period, fil_usd: float | None) -> Table:
     if not earnings.sells(Status.get()):
         return []
+    return list((earnings.daily(period, fil_usd) if by == "day" else shares.table(by, period, fil_usd)).items())
+
+
+def rows(by: By, found: Table, fil_usd: float | None) -> list[dict[str, Any]]:
     if by == "day":
-        return [{"day": day, **_counted(sums, fil_usd)} for day, sums in earnings.daily(period, fil_usd).items()]
-    table = shares.table(by, period, fil_usd)
-    named = Instance.objects.ours().values_list("id", "vast_id", "label") if by == "instance" else ()
-    names: dict[int | None, Any] = {key: {"instance_id": id_, "label": label} for key, id_, label in named}
-    names[None] = {"instance_id": None, "label": None}
+        return [{"day": day, **_counted(sums, fil_usd)} for day, sums in found]
+    names: dict[int | None, Any] = {None: {"instance_id": None, "label": None}}
+    if by == "instance":
+        named = Instance.objects.ours().values_list("id", "vast_id", "label")
+        named = named.filter(pk__in=[key for key, _ in found]) if len(found) <= LONGEST_PAGE else named
+        names |= {key: {"instance_id": vast_id, "label": label} for key, vast_id, label in named}
     return [
         {**(names[key] if by == "instance" else {"machine_id": key}), **share.figures(fil_usd), "estimate": True}
-        for key, share in table.items()
+        for key, share in found
     ]
 
 

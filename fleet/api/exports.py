@@ -32,7 +32,7 @@ def earnings_csv(request: HttpRequest, days: Query[Days], by: By = "day") -> Htt
     fil_usd = policy_to_show().fil_usd
     columns = [*spending.GROUPED_BY[by], "fil", "atto", *(["usd", "cost", "margin"] if fil_usd else [])]
     columns += ["payments", "challenges"] if by == "day" else ["estimate"]
-    table = earnings.rows(by, days.period, fil_usd)
+    table = earnings.rows(by, earnings.table(by, days.period, fil_usd), fil_usd)
     return download("earnings", columns, ([row[name] for name in columns] for row in table))
 
 

@@ -6,6 +6,7 @@ from inspect import unwrap
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
+from django.core.handlers.wsgi import get_bytes_from_wsgi
 from django.http import HttpRequest, HttpResponse
 
 HEADER = "Proofherd-Ignored-Parameters"
@@ -21,7 +22,8 @@ def reported(run: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(run)
     def report(request: HttpRequest, **path: Any) -> HttpResponse:
         # Not request.GET, which would refuse a very long query on a route that never reads one.
-        sent = parse_qsl(request.META.get("QUERY_STRING", ""), keep_blank_values=True)
+        query = get_bytes_from_wsgi(request.META, "QUERY_STRING", "").decode(errors="replace")
+        sent = parse_qsl(query, keep_blank_values=True)
         unknown = dict.fromkeys(name[:LONGEST_NAME] for name, _ in sent if name and name not in known)
         request.META[_NOTED] = list(unknown)[:MOST_NAMES]
         response = run(request, **path)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any, Self, cast
 
-from django.db.models import BigIntegerField, Func, Q, Sum
+from django.db.models import Field, Func
 
 from curio.types import ATTO
-from fleet.models import Spend, Status, Takings
-from fleet.money import ledger, ledger_sums
+from fleet.models import Status, Takings
+from fleet.money import ledger_sums
 from fleet.operator.periods import Period
 
 SOLD_LATELY = timedelta(days=30)
@@ -20,7 +20,7 @@ class Seconds(Func):
     """A time or a UTC day as seconds since 1970. Django would take far longer to make a datetime of each row."""
 
     template = "CAST(EXTRACT(EPOCH FROM %(expressions)s) AS bigint)"
-    output_field = BigIntegerField()
+    output_field = Field()  # An integer field would have Django convert each value again.
 
     def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
         return self.as_sql(compiler, connection, template="CAST(strftime('%%%%s', %(expressions)s) AS bigint)")
@@ -67,12 +67,8 @@ def sells(status: Status, now: datetime | None = None) -> bool:
 
 def paid_by_day(period: Period, fil_usd: float | None) -> defaultdict[date, Earned]:
     """With no cost. `fil_usd` is for payments that the monitor has yet to give a rate."""
-    return _paid(period.holds("hour"), period, fil_usd)
-
-
-def _paid(within: Q, period: Period, fil_usd: float | None) -> defaultdict[date, Earned]:
     days: defaultdict[date, Earned] = defaultdict(Earned)
-    rows = Takings.objects.filter(within).exclude(payments=0, challenges=0)
+    rows = Takings.objects.filter(period.holds("hour")).exclude(payments=0, challenges=0)
     hours = rows.values_list(Seconds("hour"), "fil_usd", "atto", "payments", "challenges")
     for hour, rate, text, payments, challenges in hours:
         day, atto = days[datetime.fromtimestamp(hour, period.zone).date()], int(text)
@@ -88,13 +84,6 @@ def daily(period: Period, fil_usd: float | None) -> dict[date, Earned]:
     days = paid_by_day(period, fil_usd)
     for cost in ledger_sums.table("day", period):
         days[cast(date, cost.day)].cost = cost.total
-    return dict(sorted(days.items(), reverse=True))
-
-
-def by_day(within: Q, fil_usd: float | None) -> dict[date, Earned]:
-    days = _paid(within, Period(), fil_usd)
-    for hour, dollars in Spend.objects.filter(within).values_list("hour").annotate(dollars=Sum(ledger.TOTAL)):
-        days[hour.date()].cost += dollars
     return dict(sorted(days.items(), reverse=True))
 
 

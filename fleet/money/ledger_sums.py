@@ -45,9 +45,9 @@ class Cost:
 
     @classmethod
     def of(cls, figures: Iterable[Any], **names: Any) -> "Cost":
-        *parts, proofs = (figure or 0 for figure in figures)
+        *parts, proofs = [figure or 0 for figure in figures]
         # Sums that are kept by adding and subtracting gather dust far below a cent.
-        boot, proving, idle, disk, bandwidth, total = (round(dollars, 9) + 0.0 for dollars in (*parts, sum(parts)))
+        boot, proving, idle, disk, bandwidth, total = [round(each * 1e9) / 1e9 for each in (*parts, sum(parts))]
         return cls(boot, proving, idle, disk, bandwidth, total, int(proofs), **names)
 
     @property

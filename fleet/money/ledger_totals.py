@@ -1,10 +1,10 @@
-"""Reads the ledger: dollars by day, machine or instance, in parts that add up."""
+"""Splits rows of the ledger into parts that add up. For a long period, fleet.money.ledger_sums is far faster."""
 
-from datetime import UTC, datetime
-from typing import Any, Literal, cast
+from datetime import datetime
+from typing import Literal
 
 from django.db.models import F, QuerySet, Sum
-from django.db.models.functions import Least, TruncDate
+from django.db.models.functions import Least
 
 from fleet.models import Spend
 from fleet.money import ledger
@@ -20,11 +20,6 @@ _SUMS = {
     "idle_dollars": Sum(F("work") - _PROVING, default=0),
     "disk_dollars": Sum("disk", default=0),
     "bandwidth_dollars": Sum("bandwidth", default=0),
-}
-_GROUPS: dict[By, dict[str, Any]] = {
-    "day": {"day": TruncDate("hour", tzinfo=UTC)},
-    "machine": {"machine_id": F("instance__machine_id")},
-    "instance": {"vast_id": F("instance__vast_id"), "label": F("instance__label")},
 }
 
 
@@ -42,9 +37,3 @@ def with_parts(rows: QuerySet[Spend]) -> QuerySet[Spend]:
     """Adds the PARTS that are not stored, the total, and Vast.ai's ids of the instance and its machine."""
     ids = {"vast_id": F("instance__vast_id"), "machine_id": F("instance__machine_id")}
     return rows.annotate(proving=_PROVING, idle=F("work") - _PROVING, total=ledger.TOTAL, **ids)
-
-
-def grouped(rows: QuerySet[Spend], by: By) -> QuerySet[Spend, dict[str, Any]]:
-    sums: Any = rows.values(**_GROUPS[by]).annotate(**_SUMS, dollars=Sum(ledger.TOTAL), proof_count=Sum("proofs"))
-    order = ["-day"] if by == "day" else ["-dollars", *_GROUPS[by]]
-    return cast("QuerySet[Spend, dict[str, Any]]", sums.order_by(*order))

@@ -6,10 +6,10 @@ of the whole day.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from curio.types import MARKET_TASK
 from fleet.models import Attempt, Instance, MarketWork, Status, locked
@@ -18,6 +18,7 @@ from fleet.money.earnings import Earned, Seconds
 from fleet.operator.periods import Period
 
 By = Literal["instance", "machine"]
+Work = list[tuple[int, int | None, float]]  # The UTC day in seconds, the instance or machine, and its units.
 KEYS: dict[By, str] = {"instance": "instance", "machine": "instance__machine"}
 EVERY, DAY = timedelta(minutes=5), timedelta(days=1)
 WEIGHT = 10  # Units come in tenths, and whole weights keep attoFIL whole.
@@ -56,13 +57,17 @@ def of(by: By, keys: Iterable[int], fil_usd: float | None) -> defaultdict[int | 
 
 def paid_to(by: By, keys: list[int], period: Period, fil_usd: float | None) -> defaultdict[int | None, Earned]:
     """What these instances or machines earned in the period, with no cost."""
-    return _shared(by, Q(**{f"{KEYS[by]}__in": keys}), period, fil_usd)
+    if not (work := _work(by, Q(**{f"{KEYS[by]}__in": keys}), period)):
+        return defaultdict(Earned)
+    worked = Period.of_days(_date(min(row[0] for row in work)), _date(max(row[0] for row in work)))
+    span = Period(max(worked.start, period.start), min(worked.end, period.end))
+    return _shared(work, span, earnings.paid_by_day(span, fil_usd))
 
 
 def table(by: By, period: Period, fil_usd: float | None) -> dict[int | None, Earned]:
     """The best paid first. None has what our instances did not earn, so that the rows add up to the days."""
-    shares = _shared(by, Q(instance__isnull=False), period, fil_usd)
-    paid = earnings.total(earnings.paid_by_day(period, fil_usd).values())
+    days = earnings.paid_by_day(Period(period.start, period.end), fil_usd)
+    shares, paid = _shared(_work(by, Q(instance__isnull=False), period), period, days), earnings.total(days.values())
     if (atto := paid.atto - sum(share.atto for share in shares.values())) > 0:
         shares[None] = Earned(atto, max(0, paid.usd - sum(share.usd for share in shares.values())))
     for key, dollars in ledger_sums.dollars_by_key(by, period):
@@ -70,18 +75,25 @@ def table(by: By, period: Period, fil_usd: float | None) -> dict[int | None, Ear
     return dict(sorted(shares.items(), key=lambda item: (-item[1].atto, item[0] or 0)))
 
 
-def _shared(by: By, chosen: Q, period: Period, fil_usd: float | None) -> defaultdict[int | None, Earned]:
+def _touched(period: Period) -> QuerySet[MarketWork]:
+    return MarketWork.objects.filter(day__range=(period.start.date(), (period.end - timedelta.resolution).date()))
+
+
+def _work(by: By, chosen: Q, period: Period) -> Work:
+    return list(_touched(period).filter(chosen).values_list(Seconds("day"), KEYS[by], "units"))
+
+
+def _shared(work: Work, period: Period, paid: defaultdict[date, Earned]) -> defaultdict[int | None, Earned]:
+    """`paid` is by UTC day."""
+    everyone = dict(_touched(period).values_list("day").annotate(Sum("units")))
+    pots = {day: (paid[_date(day)], round(WEIGHT * everyone[_date(day)])) for day in {row[0] for row in work}}
     shares: defaultdict[int | None, Earned] = defaultdict(Earned)
-    touched = MarketWork.objects.filter(day__range=(period.start.date(), (period.end - timedelta.resolution).date()))
-    if work := list(touched.filter(chosen).values_list(Seconds("day"), KEYS[by], "units")):
-        dates = {day: datetime.fromtimestamp(day, UTC).date() for day in {row[0] for row in work}}
-        span = dates[min(dates)], dates[max(dates)]
-        worked = Period.of_days(*span)
-        days = earnings.paid_by_day(Period(max(worked.start, period.start), min(worked.end, period.end)), fil_usd)
-        everyone = dict(MarketWork.objects.filter(day__range=span).values_list("day").annotate(Sum("units")))
-        pots = {key: (days[day], round(WEIGHT * everyone[day])) for key, day in dates.items()}
-        for day, key, units in work:
-            share, part, (paid, whole) = shares[key], round(WEIGHT * units), pots[day]
-            share.atto += paid.atto * part // whole
-            share.usd += paid.usd * part / whole
+    for day, key, units in work:
+        share, part, (pot, whole) = shares[key], round(WEIGHT * units), pots[day]
+        share.atto += pot.atto * part // whole
+        share.usd += pot.usd * part / whole
     return shares
+
+
+def _date(seconds: int) -> date:
+    return datetime.fromtimestamp(seconds, UTC).date()

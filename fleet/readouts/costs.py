@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from django.db.models import Max, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from fleet.machines.stored_records import Beliefs
 from fleet.models import Instance, policy_to_show
@@ -44,5 +44,5 @@ def by_record(state: FleetState, machine_ids: Iterable[int] | None = None) -> di
 
 def latest_rentals() -> QuerySet[Instance]:
     """One for each record."""
-    latest = Instance.objects.ours().values("record").annotate(last=Max("id")).values("last")
-    return Instance.objects.filter(id__in=latest).defer("cuzk", "shown", "report")
+    later = Instance.objects.ours().filter(record=OuterRef("record"), id__gt=OuterRef("id"))
+    return Instance.objects.ours().filter(~Exists(later), record__isnull=False).defer("cuzk", "shown", "report")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 from urllib.parse import urlencode
 
@@ -68,8 +69,7 @@ def answer(typed: Mapping[str, str], zone: tzinfo, now: datetime) -> dict[str, A
 
 def as_csv(by: By, period: Period) -> HttpResponse:
     columns = [*GROUPED_BY[by], *PARTS, "total", "proofs"]
-    table = ([getattr(cost, name) for name in columns] for cost in ledger_sums.table(by, period))
-    return download("ledger", columns, table)
+    return download("ledger", columns, map(attrgetter(*columns), ledger_sums.table(by, period)))
 
 
 def shortcuts(typed: Mapping[str, str], zone: tzinfo, now: datetime) -> list[periods.Shortcut]:

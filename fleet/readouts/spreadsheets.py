@@ -34,6 +34,6 @@ def _chunks(columns: Sequence[str], table: Iterable[Sequence[Any]], decimals: in
 
 def _cell(value: Any, decimals: int) -> Any:
     """A spreadsheet runs a cell that starts like a formula, quoted or not, unless an apostrophe comes first."""
-    if isinstance(value, str) and value.lstrip().startswith(FORMULA_MARKS):
-        return f"'{value}"
-    return round(value, decimals) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return round(value, decimals)
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(FORMULA_MARKS) else value
