@@ -22,8 +22,10 @@ from curio.web import Web
 from fleet import clock
 from fleet.clients import Outside, StoredUsage
 from fleet.models import change_policy
+from sim import demo_story
 from sim.clock import ManualClock, ScaledClock
 from sim.curio_db import SqliteCluster, SqliteDatabase
+from sim.demo_logs import LoggingNodes
 from sim.market import REAL_LIMITS, REAL_WORLD
 from sim.nodes import Nodes
 from sim.rig import outside_of
@@ -45,6 +47,7 @@ POLICY = {
 CURIO_FILE = "curio.sqlite3"
 CREDIT = 1000  # Topped up when half is left, so that the demo never runs dry.
 HISTORY_STEP = timedelta(minutes=10)
+HOLD_BEGINS = timedelta(hours=1)  # before the history ends, so that the hold has a cost to show
 SYNC_SECONDS = 40  # Simulated. Heartbeats must reach Curio's tables whether or not anyone calls Vast.ai.
 
 
@@ -60,7 +63,8 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> N
         demand="daily",
         vast=VastSettings(credit=CREDIT),
     )
-    outside, nodes = outside_of(simulator, public_price=True), Nodes(simulator, Supervisors(simulator))
+    outside, nodes = outside_of(simulator, public_price=True), LoggingNodes(simulator, Supervisors(simulator))
+    held = False
     with override_settings(CLOCK=past, MODEL=""), closing(outside.vast):
         change_policy(POLICY, "demo")
         while (left := end - past.now()) > timedelta():
@@ -69,8 +73,10 @@ def make_history(length: timedelta, on_progress: Callable[[float], object]) -> N
             _top_up(simulator)
             with transaction.atomic():  # Nothing else runs yet, and one commit is quicker than dozens.
                 _report(nodes)
+                held = held or (left <= HOLD_BEGINS and demo_story.hold_one(outside))
                 cycle.run(outside, monitor_first=True)
             on_progress(min(1, 1 - (end - past.now()) / length))
+        demo_story.steer(past.now())
     return nodes
 
 

@@ -23,8 +23,16 @@ def test_the_demo_opens_with_history_and_beat_goes_on_managing_the_fleet(tmp_pat
             for text in ("rules alone", "auto mode", "Launch instance", "per 1,000 proofs in the last day"):
                 assert text in page
 
+            [hold] = browser.get("/api/agent/holds").json()
+            held = hold["step"].removeprefix("remove instance ")
+            assert hold["dollars"] > 0
+            assert browser.get(f"/api/instances/{held}/diagnoses").json()
+            assert "Proofs completed" in browser.get(f"/instances/{held}/log").text
+            assert float(browser.get("/api/earnings?by=day").json()["items"][0]["fil"]) > 0
+            assert "max_dph" in browser.get("/schedule").text
+
             def last(field):
-                return re.search(rf"field-{field}[^>]*>([^<]+)<", browser.get("/admin/fleet/status/").text)[1]
+                return re.search(rf'field-{field}.*?datetime="(.+?)"', browser.get("/admin/fleet/status/").text)[1]
 
             def advance(field):
                 before = last(field)

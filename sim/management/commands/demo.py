@@ -63,6 +63,7 @@ class Command(BaseCommand):
         self.say(
             f"\n  Address   {address}\n  Username  {USERNAME}\n  Password  {password}\n\n"
             f"Vast.ai, Curio and the money are all simulated, at {speed:g} times real time.\n{decider}\n"
+            "The note, the directive, the schedule and the agent's hold are staged.\n"
             "Ctrl-C stops the demo and deletes its data.\n"
         )
 
