@@ -102,8 +102,8 @@ def _facts(turn: Turn) -> dict[str, str]:
     facts = {f"demand {state.demand.state}": f"Demand is now {state.demand.state}."}
     facts |= {need: f"The plan would {need}." for need in sorted(turn.needs)}
     if version := PolicyVersion.objects.first():
-        ended = version.author.startswith(overrides.REVERT)
-        how = "A temporary change ended, which leaves" if ended else "The operator set"
+        reverted = version.author.startswith(overrides.REVERT)
+        how = "A temporary change ended, which leaves" if reverted else "The operator set"
         facts[f"policy {version.pk}"] = f"{how} {version.changes}."
     for entry in store.directives(state.now):
         facts[f"{entry} {entry.updated_at}"] = f"The operator wrote {entry}. It is in the summary."

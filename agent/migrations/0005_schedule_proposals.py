@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations
 
 
-def link(apps, schema_editor):
+def link(apps: Any, schema_editor: Any) -> None:
     for proposal in apps.get_model("agent", "Proposal").objects.filter(override__change__isnull=False):
         proposal.scheduled_id = proposal.override.change_id
         proposal.save()

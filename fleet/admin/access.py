@@ -124,7 +124,8 @@ class TokenAdmin(EditedAdmin, ServedAdmin):
 
     def serve(self, request: HttpRequest, row: Token | None, typed: dict[str, Any]) -> Token:
         if not row:
-            return self._make(request, typed["name"], typed["role"], to_come(typed["expires_at"], clock.now()))
+            made: Token = self._make(request, typed["name"], typed["role"], to_come(typed["expires_at"], clock.now()))
+            return made
         if row.revoked_at:
             raise Refused("It is revoked for good. Make a new token.")
         if (end := ends.kept(typed["expires_at"], row.expires_at)) == row.expires_at:

@@ -66,7 +66,7 @@ class ReadableList(ChangeList):
         self.list_display = list(shown.values())
         self.list_display_links = self.list_display_links and [shown[entry] for entry in self.list_display_links]
         self.sortable_by = [shown[entry] for entry in self.sortable_by or () if entry in shown]
-        self.title = capfirst(self.opts.verbose_name_plural)
+        self.title = capfirst(str(self.opts.verbose_name_plural))
         # Otherwise Django offers a "Show all" that leads to the opening view, which is not all.
         self.full_result_count = self.result_count
 

@@ -96,9 +96,9 @@ def bulk(
             messages.error(request, str(error))
             return None
         if not question:
-            for subject, answer, _ in done:
-                level = messages.SUCCESS if answer.outcome == Outcome.DONE else messages.ERROR
-                messages.add_message(request, level, f"{capfirst(subject)}: {answer.text}")
+            for row in done:
+                level = messages.SUCCESS if row.answer.outcome == Outcome.DONE else messages.ERROR
+                messages.add_message(request, level, f"{capfirst(row.subject)}: {row.text}")
             return None
         return render(request, "admin/verdicts.html", context | asking.verdicts(done) | {"typed": typed})
 

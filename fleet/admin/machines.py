@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 from django.http import HttpRequest
 
 from fleet import clock
@@ -79,6 +79,10 @@ def _blocking(machines: list[Machine]) -> previews.Effect:
     return previews.of_stance(Stance.BLOCKED, [machine.pk for machine in machines])
 
 
+def _rented() -> Case:
+    return Case(When(pk__in=Instance.objects.ours().present().values("machine"), then=True), default=False)
+
+
 class Standing(admin.SimpleListFilter):
     """A stance that has expired counts as neutral, as it does in the console."""
 
@@ -110,7 +114,7 @@ class MachineAdmin(RankedMachines, EditedAdmin):
         ("Stance", {"fields": (*editable, "stance_author", "stance_set_at")}),
         ("Machine", {"fields": ("location", "failures", "avoid_until", "last_failure")}),
     )
-    list_display = ("id", "location", "in_use", "standing", *FIGURE_COLUMNS, "stance_reason", "console")
+    list_display = ("id", "location", "standing", *FIGURE_COLUMNS, "stance_reason")
     list_filter = (Standing, "stance_by_operator")
     labels = {
         "stance_reason": "reason",
@@ -124,20 +128,18 @@ class MachineAdmin(RankedMachines, EditedAdmin):
     def console_path(self, machine: Machine) -> str:
         return f"/machines/{machine.pk}"
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
+    def get_ordering(self, request: HttpRequest) -> Any:
         """Those that we rent now come first. None is hidden, since the list is for comparing them."""
-        rented = Exists(Instance.objects.ours().present().filter(machine=OuterRef("pk")))
-        machines: QuerySet[Machine] = super().get_queryset(request).annotate(rented=rented)
-        return machines.order_by("-rented", "id")
+        return (_rented().desc(), "id")
 
-    @admin.display(description="now", ordering="-rented")
-    def in_use(self, machine: Any) -> str:
-        return "rented" if machine.rented else ""
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).annotate(rented=_rented())
 
     @admin.display(description="stance", ordering="stance")
-    def standing(self, machine: Machine) -> str:
+    def standing(self, machine: Any) -> str:
         stance = machine.stance_at(clock.now())
-        return stance if stance == machine.stance else f"{stance} ({machine.stance} expired)"
+        expired = f" ({machine.stance} expired)" if stance != machine.stance else ""
+        return f"{stance}{expired}{', rented' if machine.rented else ''}"
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any) -> Any:
         machine = context["original"]

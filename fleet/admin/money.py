@@ -105,7 +105,8 @@ class SpendAdmin(Exporting):
         """The instances are searched first, since the ledger is far longer."""
         if not search_term.strip():
             return queryset, False
-        found = self.admin_site.get_model_admin(Instance).get_search_results(request, Instance.objects, search_term)[0]
+        instances = self.admin_site.get_model_admin(Instance)
+        found, _ = instances.get_search_results(request, Instance.objects.all(), search_term)
         return queryset.filter(instance__in=found), False
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:

@@ -95,7 +95,8 @@ class NoteAdmin(EditedAdmin, ServedAdmin):
     def clear(self, request: HttpRequest, chosen: NoteQuerySet) -> None:
         """Notes that the search or a filter hides are left alone."""
         listed = self.get_changelist_instance(request).get_queryset(request)
-        self.archive(request, listed.filter(machine__in={note.machine_id for note in chosen}))
+        machines = {note.machine_id for note in chosen}
+        self.archive(request, Note.objects.in_force(clock.now()).filter(pk__in=listed, machine__in=machines))
 
     @admin.action(description="Restore", permissions=["change"])
     def restore(self, request: HttpRequest, chosen: NoteQuerySet) -> None:

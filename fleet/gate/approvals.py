@@ -41,9 +41,9 @@ def reject(action: Action, name: str, why: str, now: datetime) -> Action:
     with locked():
         result = f"Rejected by {name}. {why}".strip()
         if action.kind in ADDS and action.machine_id:
-            until = now + LEFT_ALONE
+            until = (now + LEFT_ALONE).astimezone(policy_to_show().zone)
             Machine.objects.update_or_create(id=action.machine_id, defaults={"rejected_until": until})
-            result += f" Machine {action.machine_id} is left alone until {until.astimezone(policy_to_show().zone):%d %b %H:%M %Z}."
+            result += f" Machine {action.machine_id} is left alone until {until:%d %b %H:%M %Z}."
         _close(action, Outcome.REFUSED, result, name, now)
         operator_spoke.send(Action, text=why or "No reason given.", author=name, now=now, action=action)
     return action

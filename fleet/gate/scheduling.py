@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
 
 from fleet.gate import policy_changes
-from fleet.models import ScheduledChange, current_policy
+from fleet.models import Halt, ScheduledChange, current_policy
 from fleet.operator import overrides, schedule, typed_times
 from fleet.operator.input_checks import Invalid
 from fleet.rules.policy import PolicyError, parse_filter
@@ -70,6 +70,8 @@ def effect(made: schedule.Draft, now: datetime) -> Foreseen:
     if seen.effect.sentences and made.first.at > now:
         told.append(f"Suppose that the fleet is as it is now on {when(made.first.at, then.zone)}.")
     told += [*seen.effect.sentences, *_readiness(made, now), *made.warnings]
+    if Halt.current(now):
+        told.append("The fleet is halted, and no scheduled change ends a halt.")
     return Foreseen(made.change.described(now, then.zone), told, seen.removes)
 
 
@@ -79,10 +81,10 @@ def _readiness(made: schedule.Draft, now: datetime) -> Iterator[str]:
     more_instances, more_rate = then.min_instances > under.min_instances, then.target_rate > under.target_rate
     if made.first.at <= now or not (more_instances or more_rate):
         return
-    if under.standstill:
-        yield f"No worker boots ahead of it during {under.standstill}."
+    if standstill := under.standstill or then.standstill:
+        yield f"No worker boots ahead of it, because of {standstill}."
         return
-    yield "The plan boots workers for it about two hours ahead."
+    yield "The plan boots workers for it up to about two hours ahead."
     if not more_instances:
         yield "target_rate rents only while work arrives. To be ready for work that has not begun, add min_instances."
     if raised := [name for name in LIMITS if getattr(then, name) > getattr(under, name)]:

@@ -1,5 +1,8 @@
 """Two tables of the ledger's sums, which triggers keep. fleet/money/ledger_sums.py reads them."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from django.db import migrations, models
 
 PARTS = ("boot", "proving", "idle", "disk", "bandwidth")
@@ -8,7 +11,7 @@ COLUMNS = (*PARTS, "proofs", "entries")
 TABLES = {"fleet_spend_by_hour": ("hour",), "fleet_spend_by_day": ("instance_id", "day")}
 
 
-def terms(row, sqlite):
+def terms(row: str, sqlite: bool) -> dict[str, str]:
     """What one row of the ledger adds, as SQL for each key and column."""
     hour = f"CAST(strftime('%s', {row}.hour) AS bigint)" if sqlite else f"floor(extract(epoch FROM {row}.hour))::bigint"
     proving = f"{'min' if sqlite else 'least'}({row}.busy, {row}.work)"
@@ -19,7 +22,7 @@ def terms(row, sqlite):
     }
 
 
-def add(sqlite):
+def add(sqlite: bool) -> str:
     new = terms("NEW", sqlite)
     sums = ", ".join(f"{name} = {{table}}.{name} + excluded.{name}" for name in COLUMNS)
     return " ".join(
@@ -29,7 +32,7 @@ def add(sqlite):
     )
 
 
-def subtract(sqlite):
+def subtract(sqlite: bool) -> str:
     old = terms("OLD", sqlite)
     rests = ", ".join(f"{name} = {name} - {old[name]}" for name in COLUMNS)
     return " ".join(
@@ -39,7 +42,7 @@ def subtract(sqlite):
     )
 
 
-def statements(sqlite):
+def statements(sqlite: bool) -> Iterator[str]:
     spend = terms("fleet_spend", sqlite)
     for table, keys in TABLES.items():
         whole = {name: "double precision" if name in PARTS else "bigint" for name in (*keys, *COLUMNS)}
@@ -63,7 +66,7 @@ def statements(sqlite):
     yield f"CREATE TRIGGER fleet_spend_truncate AFTER TRUNCATE ON fleet_spend {run}"
 
 
-def create(apps, editor):
+def create(apps: Any, editor: Any) -> None:
     sqlite = editor.connection.vendor == "sqlite"
     if not sqlite:  # A row that is booked after the first sums, and before the triggers, would be missed.
         editor.execute("LOCK TABLE fleet_spend IN SHARE ROW EXCLUSIVE MODE")
@@ -71,7 +74,7 @@ def create(apps, editor):
         editor.execute(statement, None)
 
 
-def drop(apps, editor):
+def drop(apps: Any, editor: Any) -> None:
     if editor.connection.vendor == "sqlite":
         for event in ("insert", "update", "delete"):
             editor.execute(f"DROP TRIGGER fleet_spend_{event}")

@@ -1,9 +1,11 @@
+from typing import Any
+
 from django.db import migrations
 
 from fleet import clock
 
 
-def schedule_them(apps, schema_editor):
+def schedule_them(apps: Any, schema_editor: Any) -> None:
     """Each temporary change that is still in force gets the scheduled change that will end it."""
     now = clock.now()
     for row in apps.get_model("fleet", "Override").objects.filter(ended_at=None, change=None).order_by("id"):

@@ -50,7 +50,7 @@ def _store(stored: Timetable, table: Timetable, now: datetime) -> None:
             if change.open:
                 row.overrides.filter(ended_at=None).update(expires_at=row.closes_at)
     kept = {layer.key for layer in table.layers}
-    Override.objects.filter(pk__in={layer.key for layer in stored.layers} - kept).update(ended_at=now)
+    Override.objects.filter(pk__in={layer.key for layer in stored.layers if layer.key} - kept).update(ended_at=now)
     for layer in table.layers:
         row = rows[layer.change]
         if not layer.key:

@@ -136,8 +136,8 @@ def draft(
     table = advanced(advanced(table, now), max(now, span.start - timedelta(seconds=1)))
     periods = list(forecast(table.adding(change), span.start, span.start + CHECKED_AHEAD))
     first = next((period for period in periods if period.table.changes[change.key].last), periods[0])
-    if error := first.table.errors.get(change.key):
-        raise Invalid(f"It does not fit the policy that stands on {when(first.at, table.policy.zone)}: {error}.")
+    if misfit := first.table.errors.get(change.key):
+        raise Invalid(f"It does not fit the policy that stands on {when(first.at, table.policy.zone)}: {misfit}.")
     without = list(forecast(table, span.start, span.start + CHECKED_AHEAD))
     known = troubles(without)
     warnings = [*_overlaps(periods, change), *(text for text in troubles(periods, change.key) if text not in known)]

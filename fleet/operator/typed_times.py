@@ -47,7 +47,8 @@ def _parsed(text: str, now: datetime, zone: tzinfo, after: datetime) -> datetime
     if length := DURATION.fullmatch(lower):  # It is elapsed time, even when the clocks change meanwhile.
         parts = re.findall(r"([\d.]+) ?([a-z])", length[2])
         base = after if length[1] == "for " else now
-        return sum((timedelta(**{UNITS[unit]: float(count)}) for count, unit in parts), base.astimezone(UTC))
+        lengths = (timedelta(**{UNITS[unit]: float(count)}) for count, unit in parts)
+        return base.astimezone(UTC) + sum(lengths, timedelta())
     if (turned := TIME_FIRST.fullmatch(lower)) and _is_a_day(turned[2].split()[-1]):
         lower = f"{turned[2]} {turned[1]}"
     if (named := WEEKDAY.fullmatch(lower)) and _is_a_day(named[2]):

@@ -23,7 +23,7 @@ def every_offer(state: FleetState) -> str:
 def reasons(candidates: Iterable[Candidate], state: FleetState) -> dict[int, str]:
     """The reason against each offer, or "", by the offer's id. It leaves out what `every_offer` says."""
     paying, planned = Commitment.planned(state), plan(state)
-    taken = {each.config.machine_id for each in (*state.instances, *state.awaiting)}
+    taken = {each.config.machine_id for each in state.instances} | {each.config.machine_id for each in state.awaiting}
     full, running = no_room(state, 0.01), sum(instance.life.running for instance in state.instances)
     at_any_price = running < state.policy.min_instances or planned.live_rate + planned.coming_rate < own_need(state)
 

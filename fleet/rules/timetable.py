@@ -60,7 +60,8 @@ class Change:
     def timing(self, now: datetime, zone: tzinfo) -> str:
         window = f"weekly {self.weekly.text} ({zone})" if self.weekly else ""
         start = f"from {when(self.starts_at, zone)}" if self.starts_at > now or not (window or self.ends_at) else ""
-        return " ".join(filter(None, (window, start, self.ends_at and f"until {when(self.ends_at, zone)}")))
+        end = f"until {when(self.ends_at, zone)}" if self.ends_at else ""
+        return " ".join(filter(None, (window, start, end)))
 
     def described(self, now: datetime, zone: tzinfo) -> str:
         return f"{self.settings} {self.timing(now, zone)}"

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.db.models import Max
@@ -32,7 +33,8 @@ class Lasting(forms.Form):
     days = forms.FloatField(required=False, min_value=0.01, max_value=MOST_DAYS)
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Row:
     """One line of a page of verdicts."""
 
     subject: str

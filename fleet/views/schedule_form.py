@@ -21,9 +21,9 @@ def _text(label: str, example: str, help_text: str = "") -> forms.CharField:
 
 
 class ScheduleForm(forms.Form):
-    start = _text("From", "monday 9:00", "Empty means now.")
-    end = _text("Until", "tuesday 18:00, or for 6h", "Empty means no end.")
-    weekly = _text("Every week", "Sat-Sun", "Or like Fri 18:00-Mon 06:00, or weekdays 22:00-06:00.")
+    start = _text("From", "like monday 9:00", "Empty means now.")
+    end = _text("Until", "like 18:00, or for 6h", "Empty means no end.")
+    weekly = _text("Every week", "like Sat-Sun", "Also Fri 18:00-Mon 06:00, or daily 9-17.")
     key = forms.CharField(required=False, widget=forms.HiddenInput, initial=secrets.token_hex)
 
     def __init__(self, data: Any = None) -> None:

@@ -1,8 +1,9 @@
 """What needs an operator, for the admin's front page. Each line leads to a list of exactly the rows that it counts."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Count
@@ -28,7 +29,8 @@ ALERT_NAMES = {
 }
 
 
-class Need(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Need:
     severity: Severity
     text: str
     address: str

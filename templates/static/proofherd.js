@@ -48,7 +48,7 @@
   function report(xhr, form, seen) {
     const plain = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
     if (xhr.status === 0 || xhr.status >= 400) {
-      say(plain ? xhr.responseText : FAILURES[xhr.status] ?? `That failed, with status ${xhr.status}. Proofherd's log says why.`, "critical", seen);
+      say(plain ? xhr.responseText : FAILURES[xhr.status] ?? `That failed, with status ${xhr.status}. Check whether it was done; Proofherd's log may say why.`, "critical", seen);
     } else if (plain) {
       say(xhr.responseText, xhr.getResponseHeader("Receipt-Tone") ?? "success", seen);
       if (form) finish(form);

@@ -50,6 +50,12 @@ def fail_beside_a_success(page, dashboard):
     expect(page.locator("#said")).to_contain_text("this may not have been done")
 
 
+def meet_a_server_error(page, dashboard):
+    page.route("**/policy/pause", lambda route: route.fulfill(status=502, content_type="text/html", body="<h1>Down"))
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("#said.critical")).to_contain_text("status 502")
+
+
 def send_twice(page, dashboard):
     page.goto(f"{dashboard}activity/conversation")
     box = page.get_by_label("Message to the agent")
@@ -62,5 +68,11 @@ def send_twice(page, dashboard):
 
 
 def test_no_refresh_loses_a_click_or_its_reply(page, dashboard):
-    for step in (press_as_it_refreshes, confirm_as_it_refreshes, fail_beside_a_success, send_twice):
+    for step in (
+        press_as_it_refreshes,
+        confirm_as_it_refreshes,
+        fail_beside_a_success,
+        meet_a_server_error,
+        send_twice,
+    ):
         step(page, dashboard)

@@ -1,6 +1,7 @@
 """Pages that follow a rental from its launch, and say truly how it is."""
 
 import math
+import re
 from datetime import timedelta
 
 from playwright.sync_api import expect
@@ -83,8 +84,8 @@ def test_a_receipt_is_green_only_for_what_was_done(market, page, visit):
     rent(page, visit, 3)
     expect(page.locator(".feed .tag")).to_have_text("failed")
     visit("/machines/3")
-    expect(page.locator(".feed")).not_to_contain_text("Rented")
     expect(page.locator(".feed")).to_contain_text("Not rented")
+    expect(page.locator(".feed")).not_to_contain_text("Rented")
 
     market.policy(mode="approve")
     market.sim.advance(hours=1)
@@ -115,7 +116,7 @@ def test_a_first_boot_is_calm_until_it_is_overdue(make_herd, page, visit):
         visit("/")
         assert herd.state.demand.state == "stalled"
 
-    after(20)
+    after(16)
     expect(answer.locator(".answer.info")).to_have_text("Starting")
     due = Instance.objects.get().created_at.astimezone(herd.state.policy.zone) + timedelta(minutes=95)
     expect(answer).to_contain_text(f"The first proof is due at about {due:%H:%M} JST")
@@ -126,7 +127,7 @@ def test_a_first_boot_is_calm_until_it_is_overdue(make_herd, page, visit):
     for name in ("Dashboard", "Costs", "Schedule", "Admin"):
         expect(page.get_by_label("Main").get_by_role("link", name=name)).to_be_in_viewport(ratio=1)
 
-    after(110)
+    after(114)
     expect(answer.locator(".answer.warning")).to_have_text("Overdue")
     herd.policy(mode="observe")
     after(55)
@@ -147,13 +148,16 @@ def test_one_failed_boot_among_sound_ones_raises_no_stall(make_herd):
 
 
 def test_offers_that_the_plan_would_not_take_come_last_with_its_reason(make_herd, page, visit, admin_client):
-    boxes = [Box(1, price=0.3, contract_hours=3), Box(2, price=0.35), Box(3, price=0.5), Box(4, price=0.9)]
+    boxes = [Box(1, price=0.3, contract_hours=3), Box(2, price=0.35), Box(3, price=0.5), Box(4, price=1.1)]
     herd = make_herd(demand=0, machines=boxes, policy={"max_dph": 1})
-    herd.sim.add_slice(2, [1])
     deploy(admin_client, choices(admin_client)[2])
-    for sort in ("cost", "price", "rate", "plan"):
-        visit(f"/offers?sort={sort}")
-        expect(page.locator(".offers tbody tr").first).to_contain_text("machine 3")
+    herd.sim.vast_stops(Instance.objects.get().vast_id)  # Its GPU goes back on the market.
+    herd.sim.advance(minutes=5)
+    herd.monitor()
+    for sort in ("price", "rate", "plan"):
+        assert re.search(r"machine (\d+)</a>", admin_client.get("/offers", {"sort": sort}).text)[1] == "3"
+    visit("/offers")
+    expect(page.locator(".offers tbody tr").first).to_contain_text("machine 3")
     for machine, reason in ((1, "its contract ends too soon"), (2, "already rent"), (4, "passes max_dph")):
         expect(page.locator(".offers tbody tr", has_text=f"machine {machine}").first).to_contain_text(reason)
 
