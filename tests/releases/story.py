@@ -22,7 +22,7 @@ from fleet.machines import offers, stances
 from fleet.models import Halt, Instance, MarketWork, Note, Role, Token, UntriedTask
 from fleet.models.access import digest
 from fleet.money.ledger import hour_of
-from fleet.operator import alerts, logs, notes, notices
+from fleet.operator import alerts, logs, notes, notices, schedule
 from fleet.readouts import diagnosis
 from fleet.rules.concerns import Concern, Severity
 from fleet.rules.gate import Actor
@@ -57,6 +57,8 @@ def play(herd, model):
         offers.browse(herd.outside, vast.Query.parse("num_gpus=1"))
     settings.MODEL = ""
     alerts.raise_alert(Concern("sample", Severity.WARNING, "A sample alert."), "agent", herd.clock.now())
+    herd.policy(time_zone="Europe/Berlin")
+    schedule.add({"max_dph": 2}, "operator", herd.clock.now(), weekly="Sat-Sun")
     Halt.objects.create(created_at=herd.clock.now(), author="operator", ended_at=herd.clock.now())
     UntriedTask.objects.create(name="PoRep task 7", hours=0.5, passed_over_at=herd.clock.now())
     holds.place(

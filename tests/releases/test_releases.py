@@ -15,7 +15,10 @@ from agent.knowledge import holds
 from agent.models import Hold, Knowledge, Message
 from fleet import clock
 from fleet.access.auth import role_of
-from fleet.models import Action, Instance, Machine, Note, Record, Spend, Status, TopUp, current_policy
+from fleet.models import Action, Instance, Machine, Node, Note, Payment, Record, Spend, Status, TopUp, current_policy
+from fleet.money import ledger_sums
+from fleet.operator import overrides, schedule
+from fleet.operator.periods import Period
 from proofherd import __version__
 from proofherd.db import backup
 from tests.support.databases import every_table, using
@@ -74,6 +77,34 @@ def test_the_data_of_0_1_0_opens_with_its_values(opening, db, tmp_path, settings
         assert role_of(authenticate(username="operator", password="a sample password")) == "operator"
         perf = client.get("/api/agent/perf", headers={"Authorization": "Bearer a-sample-token"}).json()
         assert [instance["machine_id"] for instance in perf["instances"]] == [1, 2]
+        assert_the_sums_match_the_ledger(proofs=109)
+        [enforced] = schedule.listed()
+        assert (enforced.values, schedule.state(enforced)) == ({"max_instances": "5"}, "in force")
+        schedule.cancel(enforced, "operator", clock.now())
+        assert current_policy().max_instances == 20
+
+
+@pytest.mark.parametrize("opening", [open_database, open_backup])
+def test_the_data_of_0_2_0_opens_with_its_values(opening, db, tmp_path):
+    with using(tmp_path):
+        opening("0.2.0", tmp_path)
+        assert all(every_table().values())
+        policy = current_policy()
+        assert (policy.layout, policy.time_zone, policy.max_dph) == ("dedicated", "Europe/Berlin", 3.25)
+        assert Note.objects.get(by_operator=True).text == 'Fan rattles – 风扇 🙂\n\t"it\'s" 100% \\N  '
+        assert list(Node.objects.order_by("pk").values_list("link", flat=True)) == ["up", "down", "up"]
+        assert [int(payment.atto) for payment in Payment.objects.order_by("nonce")] == [0, 1, 2**70 - 1]
+        assert list(Hold.objects.values_list("step", "entry", "reason")) == [("grow", "note 1", "The fan.")]
+        assert_the_sums_match_the_ledger(proofs=87)
+        overrides.keep_up(datetime(2026, 1, 9, 23, tzinfo=UTC))  # Saturday begins in Berlin.
+        assert (current_policy().max_dph, current_policy().max_instances) == (2, 5)
+
+
+def assert_the_sums_match_the_ledger(proofs):
+    dollars = sum(row.boot + row.work + row.disk + row.bandwidth for row in Spend.objects.all())
+    for by in ("day", "machine"):
+        rows = ledger_sums.table(by, Period())
+        assert (sum(row.total for row in rows), sum(row.proofs for row in rows)) == (pytest.approx(dollars), proofs)
 
 
 def citing_home(home, citations, request):

@@ -1,9 +1,21 @@
-"""The dashboard, offers and instances."""
+"""The console's addresses."""
 
 from django.urls import path
 
 from fleet.gate.orders import ORDERS
-from fleet.views import dashboard, halting, instances, offers, remedies
+from fleet.views import (
+    alert_answers,
+    costs,
+    dashboard,
+    halting,
+    instances,
+    machine_list,
+    machines,
+    notes,
+    offers,
+    remedies,
+    schedule,
+)
 
 urlpatterns = [
     path("", dashboard.dashboard, name="dashboard"),
@@ -29,4 +41,18 @@ urlpatterns = [
         path(f"instances/<int:vast_id>/{kind}", instances.order, {"kind": kind}, name=f"instance-{kind}")
         for kind in ORDERS
     ),
+    path("costs", costs.costs, name="costs"),
+    path("machines", machine_list.machines, name="machines"),
+    path("schedule", schedule.page, name="schedule"),
+    path("schedule/<int:change_id>/cancel", schedule.cancel, name="schedule-cancel"),
+    path("alerts/<int:alert_id>/acknowledge", alert_answers.acknowledge, name="alert-acknowledge"),
+    path("alerts/<int:alert_id>/snooze", alert_answers.snooze, name="alert-snooze"),
+    path("machines/<int:machine_id>/notes", notes.of_machine, name="machine-notes"),
+    path("machines/<int:machine_id>/notes/clear", notes.clear, name="notes-clear"),
+    path("notes/add", notes.add, name="note-add"),
+    path("notes/restore", notes.restore, name="notes-restore"),
+    path("notes/<int:note_id>/edit", notes.edit, name="note-edit"),
+    path("notes/<int:note_id>/delete", notes.delete, name="note-delete"),
+    path("machines/<int:machine_id>", machines.machine, name="machine"),
+    path("machines/<int:machine_id>/stance", machines.stance, name="machine-stance"),
 ]
