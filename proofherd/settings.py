@@ -1,4 +1,4 @@
-"""Django settings, from the environment. docs/settings.md describes each variable."""
+"""Django settings, from the environment. docs/install.md describes each variable."""
 
 from pathlib import Path
 from typing import Any

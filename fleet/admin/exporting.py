@@ -7,6 +7,7 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
+from django.views.decorators.http import require_safe
 
 from fleet.admin.base import ReadOnlyAdmin
 
@@ -19,7 +20,8 @@ class Exporting(ReadOnlyAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         name = f"{self.opts.app_label}_{self.opts.model_name}_csv"
-        return [path("export.csv", self.admin_site.admin_view(self.export), name=name), *super().get_urls()]
+        view = self.admin_site.admin_view(require_safe(self.export))
+        return [path("export.csv", view, name=name), *super().get_urls()]
 
     def export(self, request: HttpRequest) -> Any:
         """A bad filter leads back to the list, since an empty file would pass for an answer."""

@@ -1,7 +1,4 @@
-"""An instance's life. `after` is the only place where its phase, or a fact that belongs to a phase, changes.
-
-docs/lifecycle.md has the same as a table.
-"""
+"""An instance's life. `after` is the only place where its phase, or a fact that belongs to a phase, changes."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta

@@ -22,7 +22,7 @@ def middleware(get_response: View) -> View:
         if response.status_code == 405 and _opens_a_page(request):
             return redirect(_page_above(request.path))
         to_login = response.get("Location", "").partition("?")[0] in (reverse("login"), reverse("admin:login"))
-        if not to_login or request.path in (reverse("logout"), reverse("admin:logout")):
+        if not to_login or request.path in map(reverse, ("logout", "admin:logout", "first-run")):
             return response
         if "HX-Request" in request.headers:  # HTMX would follow the redirect, and put the login page in a fragment.
             return said(EXPIRED, 401)

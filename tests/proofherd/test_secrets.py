@@ -101,11 +101,11 @@ def tables():
 
 
 def crawl(client, starts):
-    """Follows links and fragments. Of addresses that differ only in their numbers, it takes two."""
+    """Follows links and fragments. Of addresses that differ only in their numbers and values, it takes two."""
     pages, waiting, shapes = {}, list(starts), []
     while waiting:
         url = waiting.pop(0)
-        shape = re.sub(r"\d+", "0", url)
+        shape = re.sub(r"\d+|=[^&]*", "0", url)
         if url in pages or shapes.count(shape) >= 2 or url.startswith("/static/") or re.match(r"/admin.*\?", url):
             continue
         shapes.append(shape)

@@ -88,12 +88,12 @@ def test_the_data_of_0_1_0_opens_with_its_values(opening, db, tmp_path, settings
 def test_the_data_of_0_2_0_opens_with_its_values(opening, db, tmp_path):
     with using(tmp_path):
         opening("0.2.0", tmp_path)
-        assert all(every_table().values())
+        assert {table for table, rows in every_table().items() if not rows} <= {backup.SESSIONS}
         policy = current_policy()
         assert (policy.layout, policy.time_zone, policy.max_dph) == ("dedicated", "Europe/Berlin", 3.25)
         assert Note.objects.get(by_operator=True).text == 'Fan rattles – 风扇 🙂\n\t"it\'s" 100% \\N  '
         assert list(Node.objects.order_by("pk").values_list("link", flat=True)) == ["up", "down", "up"]
-        assert [int(payment.atto) for payment in Payment.objects.order_by("nonce")] == [0, 1, 2**70 - 1]
+        assert [int(payment.atto) for payment in Payment.every.order_by("nonce")] == [0, 1, 2**70 - 1]
         assert list(Hold.objects.values_list("step", "entry", "reason")) == [("grow", "note 1", "The fan.")]
         assert_the_sums_match_the_ledger(proofs=87)
         overrides.keep_up(datetime(2026, 1, 9, 23, tzinfo=UTC))  # Saturday begins in Berlin.

@@ -85,7 +85,7 @@ def test_a_proposal_is_confirmed_once_and_ends_with_its_directive(admin_client, 
     proposal = proposals.propose(directive.pk, "max_dph", "2", herd.clock.now())
     assert "Spend $2 an hour at most" in admin_client.get("/dashboard/agent").text
     assert admin_client.post(f"/proposals/{proposal.pk}/confirm").status_code == 200
-    assert (current_policy().max_dph, PolicyVersion.objects.first().author) == (2, "admin")
+    assert (current_policy().max_dph, PolicyVersion.objects.first().author) == (2, "admin (scheduled change 1)")
     assert ">enforced<" in admin_client.get("/activity/knowledge").text
     assert admin_client.post(f"/proposals/{proposal.pk}/decline").status_code == 409
     admin_client.post(f"/knowledge/{directive.pk}/retire")

@@ -14,7 +14,7 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
 from fleet.models import Action, Offer, Token
-from fleet.operator import alerts
+from fleet.operator import alerts, schedule
 from fleet.operator.input_checks import UNSTORABLE
 from fleet.rules.concerns import Concern, Severity
 
@@ -65,6 +65,7 @@ def real(worker, operator):
         "note_id": operator.post(f"/api/machine-notes/{machine}", {"note": "Loud."}).json()["id"],
         "entry_id": operator.post("/api/agent/knowledge", {"text": "Be thrifty."}).json()["id"],
         "token_id": Token.objects.get().pk,
+        "change_id": schedule.add({"max_dph": 9}, "test", now, weekly="Sat-Sun").pk,
     }
 
 

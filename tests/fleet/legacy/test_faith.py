@@ -14,10 +14,11 @@ from tests.fleet.legacy.test_cutover import ago
 
 FIELDS = {
     int: "runner_id vast_id host_id machine_id num_gpus cpu_ram_mb gpu_ram_mb log_lines",
-    float: "min_rate dph_total price_per_proof gpu_util gpu_temp gpu_frac gpu_mem_bw cuda_version inet_down_mbps "
+    float: "min_rate dph_total gpu_util gpu_temp gpu_frac gpu_mem_bw cuda_version inet_down_mbps "
     "inet_up_mbps cpu_util mem_usage_gb mem_limit_gb disk_space_gb reliability start_date",
     str: "uuid label state registered_at gpu_name ssh_cmd geolocation driver_version status_msg public_ip",
     bool: "has_logs",
+    type(None): "price_per_proof",  # until a benchmark, as in 0.1.0
 }
 TYPES = {name: kind for kind, names in FIELDS.items() for name in names.split()}
 

@@ -33,12 +33,12 @@ MONTHS_END = datetime(2026, 12, 31, 11, 12, tzinfo=UTC)
         ("2027-02-03", "2027-02-03 00:00"),
     ],
 )
-def test_a_time_is_read_as_people_type_it(text, meant):
+def test_a_time_is_read_as_people_type_it(db, text, meant):
     assert f"{halt_orders.moment(text, MONTHS_END):%Y-%m-%d %H:%M}" == meant
 
 
 @pytest.mark.parametrize("text", ["2", "soon", "2 hours ago", "2001-01-01", "9" * 20 + "h", "25:00", "a\0b", "h" * 999])
-def test_what_is_not_a_time_to_come_is_refused(text):
+def test_what_is_not_a_time_to_come_is_refused(db, text):
     with pytest.raises(Invalid):
         halt_orders.moment(text, MONTHS_END)
 
