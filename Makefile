@@ -23,7 +23,9 @@ reference: install
 screenshot: install
 	$(BIN)/python docs/screenshot.py
 
+# Many tests start Proofherd afresh, which is far quicker from bytecode.
 test: install
+	@$(BIN)/python -m compileall -q proofherd vast curio fleet agent sim worker
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-slow: install

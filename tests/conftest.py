@@ -1,4 +1,5 @@
 import gc
+import os
 
 pytest_plugins = [
     "tests.support.browser",
@@ -9,6 +10,11 @@ pytest_plugins = [
     "tests.support.redis",
     "tests.support.skips",
 ]
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since some tests mostly wait for a server."""
+    return (os.cpu_count() or 1) + 1
 
 
 def pytest_collection_finish():

@@ -32,7 +32,7 @@ def booting(make_herd):
 
 @pytest.fixture
 def working(booting):
-    booting.run(minutes=80, every=10)
+    booting.cycles(10, 50, 10, 10)
     assert booting.sim.live == [FIRST]
     return booting
 
