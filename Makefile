@@ -29,7 +29,7 @@ test: install
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-slow: install
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -m slow -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 chaos: install
 	$(BIN)/pytest tests/chaos -m '' -n auto --maxprocesses 8 --dist worksteal $(ARGS)

@@ -8,7 +8,7 @@ import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -219,11 +219,16 @@ class SqliteDatabase:
 
     def __init__(self, path: Path | str) -> None:
         self._uri = f"{Path(path).resolve().as_uri()}?mode=ro"
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
 
     def query(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
         try:
-            with closing(sqlite3.connect(self._uri, uri=True, timeout=BUSY_SECONDS)) as connection:
-                return _sqlite_rows(connection, sql, params)
+            with self._lock:
+                self._connection = self._connection or sqlite3.connect(
+                    self._uri, uri=True, timeout=BUSY_SECONDS, check_same_thread=False
+                )
+                return _sqlite_rows(self._connection, sql, params)
         except sqlite3.Error as error:
             raise CurioError(f"Cannot read the simulated Curio database ({error}): start the demo again") from None
 
@@ -234,7 +239,10 @@ class SqliteDatabase:
         return timedelta(0)
 
     def close(self) -> None:
-        """Each query closes its own connection."""
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
 
 
 def _sqlite_rows(connection: sqlite3.Connection, sql: str, params: Sequence[object]) -> list[Row]:

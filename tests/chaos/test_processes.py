@@ -25,6 +25,7 @@ def settle(trial):
     trial.operator.lowered = False
 
 
+@pytest.mark.slow
 def test_a_short_campaign_of_kills_and_restarts(processes, report):
     with Trial(processes, 0, with_model=False).running() as trial:
         trial.boot(2)

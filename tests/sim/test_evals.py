@@ -67,11 +67,13 @@ def failed(situations, player):
     return {result.situation for result in play(situations, [player]) if not result.right}
 
 
+@pytest.mark.slow
 def test_the_rules_fail_only_the_situations_that_need_words():
     assert len({situation.name for situation in SITUATIONS}) == len(SITUATIONS) >= 30
     assert failed(SITUATIONS, Player.RULES) == NEED_WORDS
 
 
+@pytest.mark.slow
 def test_doing_nothing_fails_every_situation_that_calls_for_a_change():
     chosen = [situation for situation in SITUATIONS if situation.check is not unchanged]
     assert failed(chosen, Player.NOTHING) == {situation.name for situation in chosen}

@@ -119,7 +119,7 @@ def test_parking_ends_at_park_hours_or_once_it_costs_more_than_it_saves(make_her
     assert len(herd.sim.rented) == 1
 
 
-@pytest.mark.parametrize("max_instances", [20, 5])
+@pytest.mark.parametrize("max_instances", [pytest.param(20, marks=pytest.mark.slow), 5])
 def test_a_new_image_goes_to_one_canary_and_then_to_the_rest_a_few_at_a_time(make_herd, max_instances):
     herd = fleet_of(make_herd, 5, policy={"max_instances": max_instances})
     herd.policy(image=NEW)

@@ -18,7 +18,6 @@ FIELDS = {
     "inet_up_mbps cpu_util mem_usage_gb mem_limit_gb disk_space_gb reliability start_date",
     str: "uuid label state registered_at gpu_name ssh_cmd geolocation driver_version status_msg public_ip",
     bool: "has_logs",
-    type(None): "price_per_proof",  # until a benchmark, as in 0.1.0
 }
 TYPES = {name: kind for kind, names in FIELDS.items() for name in names.split()}
 
@@ -71,6 +70,7 @@ def test_killed_rows_are_listed_as_the_go_manager_had_them_for_a_week(herd, stat
     ]
     board = operator.get("/api/dashboard").json()["instances"]
     assert [types(row) for row in board] == 3 * [TYPES]
+    assert [row["price_per_proof"] for row in board] == 3 * [None]  # until a benchmark, as in 0.1.0
     assert [board[-1][name] for name in ("host_id", "cpu_ram_mb", "public_ip")] == [9, 257_000, "192.0.2.9"]
     assert operator.get("/api/host-perf").json()[0]["cpu_ram_mb"] == 257_000
 
@@ -88,6 +88,7 @@ def test_a_dashboard_row_has_vasts_figures_with_no_secret_and_no_query_of_its_ow
     reply = operator.get("/api/dashboard")
     [row] = reply.json()["instances"]
     assert types(row) == TYPES
+    assert row["price_per_proof"] == pytest.approx(row["dph_total"] / row["bench_rate"])
     assert [name for name in TYPES if not row[name]] == []
     figures = [row[name] for name in ("cpu_ram_mb", "gpu_ram_mb", "mem_limit_gb", "gpu_temp", "public_ip")]
     assert figures == [1_030_400, 24_564, pytest.approx(494.6, abs=0.1), 61, "192.0.2.1"]

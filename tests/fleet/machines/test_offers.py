@@ -69,6 +69,7 @@ def test_a_market_that_fits_in_one_search_gets_one(herd):
     assert len(herd.sim.calls_to(Call.SEARCH)) == 1
 
 
+@pytest.mark.slow
 def test_a_plan_that_searches_all_day_keeps_to_the_quota_and_still_sees_the_best(make_herd):
     herd = make_herd(demand=0, machines=machines_of([BEST, *70 * [SHORT_OF_RAM, FOUR_T4S, MIDDLING]]))
     start = herd.clock.now()

@@ -49,6 +49,7 @@ def small(make_herd):
     return herd
 
 
+@pytest.mark.slow
 def test_after_a_week_the_ledger_matches_the_bill_and_both_months_close(make_herd, admin_client):
     clock = ManualClock(datetime(2026, 3, 28, 0, 20, tzinfo=UTC))
     herd = make_herd(demand="batches", machines=[], clock=clock, settings=WorldSettings())

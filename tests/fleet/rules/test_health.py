@@ -55,6 +55,7 @@ def test_when_a_probe_proves_the_rest_are_replaced_and_no_machine_is_blamed(five
     assert not Machine.objects.filter(failures__gt=0)
 
 
+@pytest.mark.slow
 def test_a_long_outage_ends_in_stopped_instances_and_the_fleet_returns_with_the_tunnel(five):
     five.sim.cut_tunnel()
     five.run(hours=4, every=10)

@@ -70,7 +70,7 @@ def test_a_taken_gpu_is_forgotten_with_the_boot_that_met_it():
     assert (life.gpu_taken, after(parked, rules.AskedToStart(), START).gpu_taken) == (True, False)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_the_same_holds_through_the_database_and_vast(make_herd, seed):
     herd = make_herd(demand=160, machines=[Machine(n) for n in range(1, 7)], policy={"target_rate": 160}).boot()
     random, sim = Random(seed), herd.sim

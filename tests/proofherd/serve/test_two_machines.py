@@ -67,6 +67,7 @@ def two_hours_of_demand(url):
     return sim
 
 
+@pytest.mark.slow
 def test_two_of_everything_act_once_and_outlive_a_restart_of_redis_and_postgresql(
     db, tmp_path, own_postgres, postgres_url, redis_server, model, pings
 ):

@@ -20,14 +20,9 @@ def steps(actions):
 
 
 @pytest.mark.parametrize(
-    ("fil_usd", "claims", "seed"),
-    [
-        (FIL_USD, 10, 0),
-        pytest.param(None, 10, 1, marks=slow),
-        pytest.param(FIL_USD, 2, 2, marks=slow),
-        pytest.param(None, 2, 3, marks=slow),
-    ],
+    ("fil_usd", "claims", "seed"), [(FIL_USD, 10, 0), (None, 10, 1), (FIL_USD, 2, 2), (None, 2, 3)]
 )
+@slow
 def test_it_takes_nine_tenths_of_the_flow_within_5_hours_and_within_2_after_a_lull(make_herd, fil_usd, claims, seed):
     herd = seller(make_herd, world={"claims": claims}, fil_usd=fil_usd, seed=seed)
     herd.cycles(0.1, 10, 45)
