@@ -107,7 +107,7 @@ def _model():
 
 
 def _footprint(root, when):
-    """Print each process, and return the sum of RSS, which counts shared pages in every one."""
+    """Print each process, and return the sum of PSS, which counts a shared page once."""
     print(f"{when}\n{'MB':<30}{'RSS':>6}{'PSS':>6}")
     family, rss, pss = [root], 0, 0
     for pid in family:
@@ -116,7 +116,7 @@ def _footprint(root, when):
         rss, pss = rss + sizes["Rss"], pss + sizes["Pss"]
         print(f"{' '.join(words[2:])[-28:]:<30}{sizes['Rss']:6.0f}{sizes['Pss']:6.0f}")
     print(f"{'all':<30}{rss:6.0f}{pss:6.0f}", flush=True)
-    return rss
+    return pss
 
 
 def _megabytes(pid):

@@ -59,8 +59,8 @@ class ActionAdmin(Exporting):
         bulk("reject", "Reject", _reject, Why, "The agent hears your reason.", describe=_describe),
     )
     list_display = (
-        *("__str__", "created_at", machine_link()),
-        *("actor", "author", "ended_as", "reason", "verdict", "console"),
+        *("__str__", "created_at", "ended_as", "reason"),
+        *("actor", "author", machine_link(), "verdict", "console"),
     )
     list_filter = (Lately, ActionsAsked, "outcome", "withdrawn", "kind", "actor", "cause")
     labels = {"created_at": "when"}
