@@ -1,4 +1,4 @@
-"""When the model is worth a call, and when it has left a needed step undone for too long."""
+"""Decides when the model is worth a call, and when it has left a needed step undone for too long."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -23,22 +23,25 @@ CHECK_IN = timedelta(hours=2)
 PATIENCE = timedelta(minutes=30)
 EMPTY_TURNS, REST = 3, timedelta(hours=1)
 ENDED_LATELY = timedelta(hours=3)
-LATEST_NOTES = 50  # Older ones reach it beside their machines.
-MODEL_SOURCE = "model"  # of the alert that the model is down
+LATEST_NOTES = 50  # The model sees older notes beside their machines.
+MODEL_SOURCE = "model"  # the source of the alert that says that the model is down
 
 
 class Attention:
-    """Made at the start of a cycle, so that what happens during the model's turn is still news in the next."""
+    """Tracks what the model has been told, and which needs it has left undone.
+
+    It is made at the start of a cycle, so that what happens during the model's turn is still news in the next.
+    """
 
     def __init__(self, turn: Turn) -> None:
         memory = Memory.get()
         self.turn, self.facts, self.shown = turn, _facts(turn), turn.needs
         self.seen = set(memory.seen) & set(self.facts)
-        # None: the model agreed, and only the mode holds it back.
+        # When the model first left each need undone. None means that it agreed, and only the mode holds the step back.
         self.since: dict[str, str | None] = memory.needs
 
     def news(self) -> list[str]:
-        """Empty in a quiet cycle."""
+        """What the model has yet to be told. The list is empty in a quiet cycle."""
         state, last = self.turn.state, Cycle.objects.first()
         news = [text for key, text in self.facts.items() if key not in self.seen]
         if not last:
@@ -50,7 +53,7 @@ class Attention:
         return news
 
     def resting(self) -> Cycle | None:
-        """The last turn, if the model keeps giving replies that are paid for and of no use."""
+        """The last cycle, if the model should rest because its latest replies all cost money and were of no use."""
         last = list(Cycle.objects.all()[:EMPTY_TURNS])
         mute = sum(cycle.model == settings.MODEL and cycle.error in WASTED for cycle in last) == EMPTY_TURNS
         return last[0] if mute and abs(self.turn.state.now - last[0].started_at) < REST else None
@@ -59,7 +62,7 @@ class Attention:
         return any(key.startswith("directive") for key in self.facts.keys() - self.seen)
 
     def answered(self, actions: Iterable[Action]) -> None:
-        """The model has had its turn, and asked for these."""
+        """Record that the model has had its turn, in which it asked for these actions."""
         self.seen = set(self.facts)
         state = self.turn.state
         for need in self.shown:
@@ -68,7 +71,7 @@ class Attention:
         for action in actions:
             need = GROW if action.kind in ADDS else f"remove instance {action.vast_id}"
             if action.outcome in TAKEN:
-                self.seen.discard(need)  # It has made a start, so ask again about whatever is left.
+                self.seen.discard(need)  # The model has made a start, so ask it again about whatever is left.
             elif action.outcome == Outcome.OBSERVED or (action.outcome == Outcome.AWAITING_APPROVAL and need != GROW):
                 self.since[need] = None
 
@@ -76,20 +79,21 @@ class Attention:
         return holds.steps(self.turn.state.now)
 
     def deadlines(self) -> dict[str, datetime]:
-        """When the rules will meet each need that the model has left."""
+        """For each need that the model has left undone, when the rules will carry it out themselves."""
         left = self.turn.needs - self.held()
         return {need: datetime.fromisoformat(since) + PATIENCE for need in left if (since := self.since.get(need))}
 
     def overdue(self) -> set[str]:
-        now = self.turn.state.now  # It lies far before a deadline only if the clock has been set back.
+        # A deadline lies far ahead only if the clock has been set back, so such a deadline counts as passed.
+        now = self.turn.state.now
         return {need for need, deadline in self.deadlines().items() if not now < deadline < now + 2 * PATIENCE}
 
     def lifted(self) -> set[str]:
-        """These needs do not wait out the 30 minutes."""
+        """The needs whose hold an operator has just lifted. The rules meet them without waiting 30 minutes."""
         return holds.just_lifted(self.turn.state.now) & (self.turn.needs - self.held())
 
     def save(self) -> None:
-        """Forget the needs that have passed. A failed search does not end the need to grow."""
+        """Store what was seen, and forget the needs that have passed. A failed search does not end the need to grow."""
         turn = self.turn
         lasting = set() if turn.state.policy.paused else turn.needs | ({GROW} if turn.plan.needs_offers else set())
         needs = {need: since for need, since in self.since.items() if need in lasting}
@@ -97,7 +101,7 @@ class Attention:
 
 
 def _facts(turn: Turn) -> dict[str, str]:
-    """What the model should hear of once, by a key that lasts as long as the fact."""
+    """The facts that the model should be told once, each under a key that stays the same while the fact holds."""
     state = turn.state
     facts = {f"demand {state.demand.state}": f"Demand is now {state.demand.state}."}
     facts |= {need: f"The plan would {need}." for need in sorted(turn.needs)}
@@ -110,7 +114,8 @@ def _facts(turn: Turn) -> dict[str, str]:
     for note in Note.objects.in_force(state.now).filter(by_operator=True).order_by("-updated_at")[:LATEST_NOTES]:
         facts[f"{note} {note.updated_at}"] = f"The operator wrote {note}, on machine {note.machine_id}: {note.text}"
     over = Hold.objects.filter(step__in=turn.needs - holds.steps(state.now), until__gt=state.now - ENDED_LATELY)
-    for hold in {hold.step: hold for hold in over.order_by("id")}.values():  # The latest on each step.
+    # Only the latest hold on each step is kept.
+    for hold in {hold.step: hold for hold in over.order_by("id")}.values():
         how = f"was lifted by {hold.lifted_by}" if hold.lifted_by else "has ended"
         facts[f"{hold} ended"] = f"Your hold on “{hold.step}”, for {hold.entry}, {how}."
     for past in _withdrawn(state.now):

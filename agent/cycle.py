@@ -32,7 +32,7 @@ from fleet.sync import observe
 
 logger = logging.getLogger(__name__)
 
-# Code cannot tell when the cause of the model's alert has gone, so it lapses unless it is raised again.
+# Code cannot tell when the cause of the model's alert has gone, so the alert lapses unless the model raises it again.
 AGENT_ALERT_LASTS = timedelta(hours=24)
 MOST_ROUNDS = 3  # A message sent during a cycle starts another at once.
 
@@ -41,8 +41,8 @@ MOST_ROUNDS = 3  # A message sent during a cycle starts another at once.
 class Report:
     actions: list[Action] = field(default_factory=list)
     ran: bool = False  # False if another cycle was under way
-    failed_to_start: bool = True  # Even the lease could not be stored.
-    cycles: list[Cycle] = field(default_factory=list)  # those that called the model
+    failed_to_start: bool = True  # True if not even the lease could be stored
+    cycles: list[Cycle] = field(default_factory=list)  # the cycles that called the model
 
     @property
     def cycle(self) -> Cycle | None:
@@ -54,7 +54,7 @@ class Report:
 
 
 def run(outside: Outside, *, monitor_first: bool = False) -> Report:
-    """No failure comes out of it."""
+    """Run a cycle. A failure in it is logged or becomes an alert, and only an error in the settings is raised."""
     report, began = Report(), outside.clock.now()
     try:
         with stage("the agent's turn", CYCLE):
@@ -83,7 +83,7 @@ def _rounds(outside: Outside, report: Report, monitor_first: bool) -> None:
             observe.refresh(outside)
             _take(Turn(outside, held, report.actions), report)
             Status.set(cycled_at=outside.clock.now())
-        # Asked with the lease given up, since a message's own tick may have found it taken.
+        # Look for messages after giving up the lease, since the cycle that a message set off may have found it taken.
         if (report.cycle and report.cycle.error) or not inbox.unread().exists():
             return
 
@@ -121,7 +121,7 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
         _stand_in(turn, attention, failed)
         return
     asked = ["The operator is waiting for your answer."] if inbox.wants_answer() else []
-    # What is news now will still be news afterwards.
+    # While paused or halted, the model is called only to answer the operator. Other news can wait until that ends.
     if news := asked if paused or turn.state.halt else asked + attention.news():
         cycle = Cycle.objects.create(
             started_at=turn.state.now, model=settings.MODEL, news=prompt.listed(news), summary=turn.summary
@@ -143,9 +143,10 @@ def _decide(turn: Turn, attention: Attention, report: Report) -> None:
 
 
 def _stand_in(turn: Turn, attention: Attention, cycle: Cycle) -> None:
-    """The model is down, and the rules cannot read the operator's words.
+    """Let the rules carry out the plan while the model is down.
 
-    Where those may forbid a launch, it needs a click. Its holds stand.
+    The rules cannot read the operator's directives, which may forbid a launch, so launches need approval while there
+    are any. The steps that the model has put on hold stay on hold.
     """
     now, kept = turn.state.now, attention.held() & turn.needs
     directed = bool(store.directives(now))
@@ -163,7 +164,7 @@ def _consult(turn: Turn, attention: Attention, cycle: Cycle, remarks: list[str])
     """Give the model its turn, and record it however it ends."""
     before, toolbox, client = len(turn.actions), Toolbox(turn), turn.client
     start, last = inbox.next_place(), Cycle.objects.exclude(pk=cycle.pk).first()
-    # An outage must not fill the conversation with the same remarks.
+    # While the model keeps failing, the same remarks must not fill the conversation.
     repeated = last and last.error and last.news == cycle.news
     cycle_account.give(turn, attention.facts, cycle, () if repeated else remarks)
     asked = inbox.take_in(cycle)

@@ -1,4 +1,4 @@
-"""fleet-performance.md: about 100 lines at any fleet size, read by the model and by people.
+"""Writes fleet-performance.md, which the model and people read. It has about 100 lines at any fleet size.
 
 Every line starts with our own words and passes through `one_line`, so no stranger's text can forge a heading.
 """
@@ -33,10 +33,10 @@ logger = logging.getLogger(__name__)
 FILE_NAME = "fleet-performance.md"
 KEEP_UNUSED = timedelta(days=1)
 AGENT_SOURCE = "agent"  # the source of the alerts that the model raises
-# The most lines for each list.
+# The most lines that each list may have.
 ALERTS, STEPS, INSTANCES, MACHINES, GPUS, ACTIONS, NOTES, LESSONS = 5, 10, 20, 5, 5, 5, 12, 8
 MOST_LINES, LESSON_LIMIT = 110, 300
-# The shares of those lines that are tried in turn, until the summary fits.
+# Each list is cut to these shares of its most lines, one after another, until the summary fits.
 SHARES, COMPACT_SHARE = (1, 0.8, 0.6, 0.4, 0.2, 0.05), 0.4
 NAME_LIMIT = 40
 # With fewer proofs, a machine's cost per proof is mostly its boot.
@@ -53,7 +53,7 @@ def write(state: FleetState, plan: Plan) -> Summary:
     try:
         draft.write_text(text, encoding="utf-8")
         draft.replace(settings.HOME / FILE_NAME)
-    except OSError as error:  # The fleet still needs its cycle.
+    except OSError as error:  # The cycle must go on even if the file cannot be written.
         logger.error("Cannot write %s: %s", FILE_NAME, error)
         draft.unlink(missing_ok=True)
     return latest
@@ -110,7 +110,7 @@ def render(state: FleetState, plan: Plan, *, compact: bool = False, fits: Callab
 
 
 def shown_offers(plan: Plan, text: str) -> set[int]:
-    """The plan's offers whose lines have found room in this summary."""
+    """The ids of the plan's offers that this summary had room to show."""
     return {step.offer.id for step in plan.steps if step.offer and f"\n- {_heading(step)}" in text}
 
 

@@ -1,4 +1,4 @@
-"""One cycle's view of the fleet, and its way to act on it. The rules and the model's tools share it."""
+"""One cycle's view of the fleet, and its means of acting on it. The rules and the model's tools share both."""
 
 import logging
 from collections.abc import Callable, Collection
@@ -44,7 +44,7 @@ class Turn:
         self.look()
 
     def look(self) -> None:
-        """Plan on fresh state."""
+        """Load a fresh snapshot, and make a new plan from it."""
         self.state = snapshot.load(self.outside.clock.now())
         self.plan = plan(self.state)
         wanted = self.plan.needs_offers or self.plan.browsing or self._browsed
@@ -56,7 +56,7 @@ class Turn:
                 self.plan.obstacle = f"the search for offers failed: {self.search_error}"
 
     def offers(self) -> list[vast.Offer]:
-        """What matches offer_filter, from one search a cycle."""
+        """The offers that match offer_filter. They are searched for only once in a cycle."""
         if self._offers is None:
             try:
                 self._offers = offers.for_planning(self.outside)
@@ -113,7 +113,8 @@ class Turn:
             elif step.kind == Kind.START and action.outcome == Outcome.FAILED:
                 gone = True
             elif step.kind == Kind.LAUNCH and action.outcome == Outcome.FAILED:
-                # A machine that refuses gets avoided. If this one was not, the trouble is with our account.
+                # A machine that refuses a launch is marked as avoided. If this one was not marked, the trouble is with
+                # our account.
                 gone = True
                 state = snapshot.load(self.outside.clock.now())
                 barred = state.avoided.get(action.machine_id or 0, state.now) <= state.now

@@ -93,7 +93,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         _add_recent_work(instances, now)
     with _optional([]):
         _add_diagnoses(instances, now)
-    if unread:  # Or every worker would seem to have done nothing.
+    if unread:  # Treat demand as unknown, or every worker would seem to have done nothing.
         demand = Demand(reason="Our record of the work done cannot be read.")
     if policy.sizing == "follow" and demand.state != DemandState.UNKNOWN:
         with _optional([]):
@@ -109,13 +109,13 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
     unbooked = sum(
         min(view.billing, row.dph) * (min(now - (row.billed_to or row.created_at), 24 * ledger.HOUR) / ledger.HOUR)
         for row, view in zip(rows, instances, strict=True)
-        if not view.life.misses  # Vast.ai has listed no such rental to bill for.
+        if not view.life.misses  # A rental that Vast.ai's listings lack has nothing to bill for.
     )
     taken = Action.objects.filter(outcome__in=TAKEN)
     failed_launches, launch_tried_at = _failed_launches(now)
     probes = taken.filter(cause=Cause.PROBE, created_at__gte=status.outage_since) if status.outage_since else ()
     sales, starts = status.sales, {"all": 0, "missed": 0}
-    if not policy.fil_usd:  # It may have been unset since the last reading.
+    if not policy.fil_usd:  # `fil_usd` may have been unset since the price was last read.
         sales = replace(sales, price=None)
     elif sales.price:
         tried = Action.objects.filter(kind=Kind.START, created_at__gt=now - STARTS_KEPT)
@@ -159,7 +159,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
         other_account=bool(status.other_account_id),
         spent_24h=spent + max(0, unbooked),
         downloads_24h=downloads,
-        # Whatever their outcome: a stop that a destroy has overtaken still sent a worker away.
+        # Count actions of any outcome, since a stop that a destroy has overtaken still sent a worker away.
         departures=Action.objects.filter(departed_at__range=(now - DEPARTURE_WINDOW, now)).count(),
         failed_launches=failed_launches,
         launch_tried_at=launch_tried_at,
@@ -177,7 +177,7 @@ def load(now: datetime, policy: Policy | None = None) -> FleetState:
 
 @contextmanager
 def _optional(errors: list[str]) -> Iterator[None]:
-    """Limits and halts must not depend on tables that they do not need."""
+    """Catches any error and adds it to `errors`, since limits and halts must not depend on tables they do not need."""
     # On PostgreSQL an error would spoil the rest of the caller's transaction.
     guarded = connection.vendor == "postgresql" and connection.in_atomic_block
     try:
@@ -189,7 +189,7 @@ def _optional(errors: list[str]) -> Iterator[None]:
 
 
 def _replaced_policies(now: datetime) -> tuple[tuple[datetime, Policy], ...]:
-    """The one that stood 15 minutes ago, and the latest few since."""
+    """The policy that stood 15 minutes ago and the latest few replaced since, each with when it was replaced."""
     times = list(
         PolicyVersion.objects.filter(created_at__range=(now - SECOND_THOUGHTS, now)).values_list("id", "created_at")
     )
@@ -257,7 +257,8 @@ def _instance(row: Instance, worker: Worker | None, age: timedelta, now: datetim
         finishing=row.finishing,
         cordoned=bool(worker and worker.cordoned),
     )
-    if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:  # A dead worker's tasks only look owned.
+    # Curio still shows a dead worker as owning its tasks, so only a live worker's tasks count.
+    if worker and now - age - worker.last_contact <= HEARTBEAT_FRESH:
         view.protected = any(task in worker.owned for task in PROTECTED_TASKS)
         view.owned = sum(count for task, count in worker.owned.items() if not task.startswith("bg:"))
         view.intake = INTAKE_TASK in worker.owned
@@ -285,7 +286,7 @@ def _add_recent_work(instances: tuple[InstanceState, ...], now: datetime) -> Non
         if attempt.blame in (Blame.INPUT, Blame.CLUSTER):
             view.recent_outside_errors += 1
             continue
-        # One cursed task that fails twenty times is not a failing worker.
+        # Count tasks, not attempts: one bad task that fails twenty times does not mean that the worker is failing.
         tasks[view.key, "errors"].add(attempt.task_id)
         if attempt.fault:
             tasks[view.key, "faults"].add(attempt.task_id)
@@ -302,7 +303,7 @@ def _add_diagnoses(instances: tuple[InstanceState, ...], now: datetime) -> None:
 
 
 def _others(workers: dict[str, Worker], policy: Policy, read_at: datetime) -> list[Worker]:
-    """Workers that are not ours are capacity too."""
+    """The live workers that are not ours but take our kinds of task, and so count as capacity."""
     once_ours = set(Instance.objects.filter(curio_address__in=workers).values_list("curio_address", flat=True))
     return [
         worker
@@ -340,7 +341,7 @@ def _rollout(policy: Policy, instances: tuple[InstanceState, ...], now: datetime
     proven = launched.filter(proofs__gt=0)
     if proven.filter(**build._asdict()).exists():
         return build, ""
-    # Setting it again, after any other, gives it another chance.
+    # A failed build gets another chance if it is set again after another, so only failures since then count.
     versions = PolicyVersion.objects.values_list("values", "created_at")
     since = takewhile(lambda row: (row[0].get("image"), row[0].get("layout", COLOCATED)) == build, versions)
     set_at = min((at for _, at in since), default=now)

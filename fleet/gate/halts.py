@@ -23,12 +23,12 @@ from fleet.rules.zones import zone_named
 from fleet.stages import describe
 from fleet.sync import observe
 
-ALERT = "halt"  # its key, and its source
+ALERT = "halt"  # both the key and the source of the halt's alert
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """How far a halt has come, or what one would find."""
+    """The progress of the halt in force, or, with no halt, the fleet that a halt would have to stop."""
 
     halt: Halt | None
     billing: list[Instance]  # Vast.ai has not confirmed that they hold no GPU
@@ -72,7 +72,7 @@ class NotStored(Exception):
 
 
 def zone() -> tzinfo:
-    """The operator's. Neither another setting that is invalid nor a damaged table may keep them from halting."""
+    """The operator's time zone. It is read by itself, so that no invalid setting or damaged table can block a halt."""
     try:
         return zone_named(str(PolicyVersion.objects.values_list("values__time_zone", flat=True).first() or "UTC"))
     except (DatabaseError, ValueError):
@@ -80,7 +80,7 @@ def zone() -> tzinfo:
 
 
 def standing(now: datetime) -> Standing:
-    """It reads only our tables."""
+    """Reads the standing from our own tables, with no outside call."""
     ours = list(Instance.objects.ours().present().order_by("id").defer("cuzk"))
     billing = [instance for instance in ours if instance.phase != Phase.STOPPED or not instance.halted]
     by_address = {instance.curio_address: instance for instance in billing}
@@ -110,7 +110,7 @@ def halt(
             "Halt again once the database is mended, or the plan may start them."
         ) from None
     try:
-        # A Curio that is down may take long to say so, and the stops must not wait for that.
+        # Reading a Curio that is down can take a long time, and the stops must not wait for that.
         observe.observe(outside, with_curio=not (at_once or Status.get().blind_since))
         state = snapshot.load(outside.clock.now())
         for step in halting(state, state.halt) if state.halt else ():
@@ -123,7 +123,7 @@ def halt(
 
 
 def resume(outside: Outside, author: str) -> bool:
-    """Whether there was a halt to end. The plan then starts what it wants, as the mode allows."""
+    """End the halt, and return whether there was one. The plan then starts what it wants, as the mode allows."""
     now = outside.clock.now()
     with locked():
         if not (row := Halt.current(now)):
@@ -137,13 +137,13 @@ def resume(outside: Outside, author: str) -> bool:
 
 
 def keep_up(now: datetime) -> Standing:
-    """Note when Vast.ai has confirmed the stop, and keep the alert true."""
+    """Record when Vast.ai has confirmed the stop, and keep the halt's alert up to date."""
     with locked():
         found = standing(now) if Halt.current(now) else Standing(None, [], [], {})
         if row := found.halt:
             row.confirmed_at = None if found.billing else row.confirmed_at or now
             row.save()
-        # Two keys, so that the confirmation is news of its own.
+        # A confirmed halt has its own alert key, so that the operator is told of the confirmation separately.
         concern = Concern(ALERT if found.billing else "halted", Severity.WARNING, " ".join(found.sentences()))
         alerts.sync([concern] if row else [], ALERT, now)
     return found

@@ -39,7 +39,7 @@ ORDERS = {
 
 @dataclass(frozen=True, slots=True)
 class Prospects:
-    """So that the plan never takes away an operator's rental without a warning."""
+    """What the plan and the limits will do to an operator's rental, so that it is never removed without a warning."""
 
     instance: Instance
     step: Step | None
@@ -54,7 +54,7 @@ class Answer:
     text: str
     outcome: str = Outcome.DONE
     action: Action | None = None
-    held: Prospects | None = None  # of what it rented or started
+    held: Prospects | None = None  # the prospects of the instance that the order rented or started
 
     @classmethod
     def of(cls, action: Action) -> "Answer":
@@ -80,9 +80,9 @@ class Word:
     author: str
     reason: str = ""
     override: bool = False
-    seen: int | None = None  # the latest action when a page asked them, so that a reload does not act twice
+    seen: int | None = None  # the id of the latest action when the page was shown, so that a reload does not act twice
     pinned: bool = False
-    stay_smaller: bool = False  # lower the policy, so that what leaves is not replaced
+    stay_smaller: bool = False  # lower the policy's size, so that the instance that leaves is not replaced
 
     def act(self, outside: Outside, request: Request) -> Action:
         request = replace(request, reason=clean(self.reason, REASON_LIMIT) or request.reason, pinned=self.pinned)
@@ -94,8 +94,9 @@ class Word:
 
 
 def deploy(outside: Outside, choice: Choice, word: Word, disk_gb: int = 0, min_rate: float = 0) -> Answer:
-    """Raises what `look_up` does."""
-    same = {"instance__num_gpus": choice.num_gpus} if choice.num_gpus else {}  # It may have been rented under a new id.
+    """Rent the offer that the operator chose. Raises what `look_up` does."""
+    # An earlier click may have rented the offer under a new id, so match by machine and number of GPUs.
+    same = {"instance__num_gpus": choice.num_gpus} if choice.num_gpus else {}
     if action := word.acted_on(kind=Kind.LAUNCH, machine_id=choice.machine_id, **same):
         return Answer.of(action)
     launch = Request(Kind.LAUNCH, "An operator deployed it.", offer=look_up(outside, choice, disk_gb))
@@ -103,7 +104,7 @@ def deploy(outside: Outside, choice: Choice, word: Word, disk_gb: int = 0, min_r
 
 
 def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
-    """Stop, start, restart or destroy it."""
+    """Stop, start, restart or destroy an instance."""
     action = word.acted_on(kind=kind, vast_id=vast_id)
     if not action and kind == Kind.DESTROY and _condemn_if_ended(vast_id, word):
         return Answer("It is already gone.")
@@ -117,7 +118,7 @@ def change(outside: Outside, kind: Kind, vast_id: int, word: Word) -> Answer:
 
 
 def _condemn_if_ended(vast_id: int, word: Word) -> bool:
-    """One that is only thought gone is then destroyed if it turns up."""
+    """Return whether the instance has ended. If it is only presumed gone, mark it to be destroyed if it turns up."""
     with locked():
         now, instance = clock.now(), Instance.objects.ours().filter(vast_id=vast_id, phase__in=ENDED).first()
         if instance and instance.phase == Phase.GONE and instance.life.was != Phase.DESTROYING:
@@ -157,7 +158,7 @@ def set_stance(machine_id: int, stance: Stance, reason: str, author: str, until:
 
 
 def adopt(outside: Outside, vast_id: int, address: str, author: str, *, pinned: bool) -> tuple[Prospects, int]:
-    """Also returns how many past attempts were counted. Raises what `adoption.adopt` does."""
+    """Return the rental's prospects, and how many past attempts were counted. Raises what `adoption.adopt` does."""
     adopted = adoption.adopt(outside, vast_id, address, pin=pinned)
     mapped = adopted.instance.curio_address
     message = f"It is ours, and mapped to {mapped}." if mapped else "It is ours, and pinned until it is mapped."

@@ -99,7 +99,7 @@ def _nodes(state: FleetState) -> Iterator[Concern]:
 
 
 def _unheeded(state: FleetState) -> Iterator[Concern]:
-    """Instances for which Vast.ai does not do, or charge, what was agreed."""
+    """Reports each instance that Vast.ai has not stopped or destroyed as asked, or lists above the agreed price."""
     for instance in state.instances:
         name, waited = instance.name.capitalize(), state.now - instance.life.since
         if instance.phase in LEAVING.values() and waited >= UNHEEDED_AFTER:

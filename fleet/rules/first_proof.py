@@ -1,4 +1,4 @@
-"""Proofs wait through every first boot. That is no stall while a rental is on its way to its first proof."""
+"""Estimates when the first proof is due. Work that waits for a rental's first boot does not count as a stall."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -23,7 +23,10 @@ class FirstProof(NamedTuple):
 
 
 def expected(state: FleetState, faults: Mapping[int, Fault]) -> FirstProof | None:
-    """None if no sound rental is starting, if a worker has had time to prove, or during an outage."""
+    """When the fleet's first proof is due.
+
+    None if no sound rental is starting, if a worker has already had time to prove, or during an outage.
+    """
     if state.outage_since:
         return None
     running = [instance for instance in state.instances if instance.phase in RUNNING]
@@ -63,5 +66,5 @@ def _first_proof(instance: InstanceState, state: FleetState) -> FirstProof:
         joins = (instance.stage_since or life.since) + AFTER_DOWNLOAD
     else:
         joins = life.since + usual
-    # A download that creeps on moves its own estimate, so the length of the boot counts too.
+    # A slow download keeps pushing its own estimate back, so a boot of twice the usual length is late too.
     return FirstProof(joins + FIRST_PROOF, state.now > min(joins + FIRST_PROOF, life.since + 2 * usual) + LEEWAY)

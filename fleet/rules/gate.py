@@ -111,7 +111,7 @@ def _with_cause(step: Step, fresh: Plan, actor: Actor) -> Step:
 
 
 def _with_diagnosis(step: Step, state: FleetState, fresh: Plan) -> Step:
-    """Adds the fault that a fresh diagnosis has proved. The cause stays `asked`, so only rule 8 is lifted."""
+    """Adds the fault that a fresh diagnosis has proved. The cause stays `asked`, so the fault lifts only rule 8."""
     if step.kind in ADDS or step.cause != Cause.ASKED or not step.instance:
         return step
     fault = proven_fault(step.instance, state, fresh.health)

@@ -19,10 +19,11 @@ from vast import Offer
 
 NO_RECORD, NO_BUILD = Record(), Build()
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
-# A slip may be undone, or a false figure put right, within this time. Nothing sound is destroyed on newer grounds.
+# An operator's mistake or a false figure may be put right within this time, so no sound instance is destroyed for a
+# reason that is newer than this.
 SECOND_THOUGHTS = timedelta(minutes=15)
 LOOKS_AHEAD = timedelta(hours=24)
-BORNE_OUT_AFTER = 3  # listings in a row that show a higher price
+BORNE_OUT_AFTER = 3  # a higher price is believed once this many listings in a row show it
 
 
 class Stance(StrEnum):
@@ -59,7 +60,7 @@ class NodeState(NamedTuple):
     host: str
     link: Link = Link.DOWN
     linked_at: datetime | None = None
-    answers: bool = False  # cuzk does, through the link
+    answers: bool = False  # cuzk answers through the link
     trouble: str = ""  # what has gone wrong on our host
 
 
@@ -99,7 +100,7 @@ class InstanceState:
     message: str = ""
     message_since: datetime | None = None
     mismatch: str = ""  # how it differs from the offer that we took
-    claimed_dph: float | None = None  # a price above the agreed one, which is `dph` too once it is borne out
+    claimed_dph: float | None = None  # a listed price above the agreed one; once confirmed, it is also `dph`
     agreed_dph: float = 0
     ends_at: datetime | None = None
     # As Curio shows it.
@@ -112,7 +113,7 @@ class InstanceState:
     intake: bool = False  # it runs the whole cluster's market intake
     recent_proofs: int = 0
     recent_errors: int = 0  # tasks that failed in a way that a worker can cause
-    recent_faults: int = 0  # those that were this machine's own fault
+    recent_faults: int = 0  # those errors that were this machine's own fault
     recent_outside_errors: int = 0  # failures of the input or the cluster
     last_error: str = ""
     # As its worker reports it.
@@ -120,7 +121,7 @@ class InstanceState:
     stage_since: datetime | None = None
     report_at: datetime | None = None  # our supervisor's last heartbeat; old images send none
     progress: float | None = None  # of the download, from 0 to 1
-    progress_at: datetime | None = None  # when that last grew
+    progress_at: datetime | None = None  # when `progress` last grew
     bench_rate: float | None = None
     min_rate: float = 0
     bench_passed: bool | None = None
@@ -131,10 +132,10 @@ class InstanceState:
     lacks: tuple[str, ...] = ()  # the programs that its image does not have
     # What we have tried.
     restraint: Restraint | None = None
-    held_since: datetime | None = None  # something that is not its fault has kept it from working
-    freed_at: datetime | None = None  # when that last ended
+    held_since: datetime | None = None  # since when something that is not its fault has kept it from working
+    freed_at: datetime | None = None  # when it was last freed from such a hold
     cordoned_at: datetime | None = None
-    diagnosis: Diagnosed | None = None  # the latest, while it is fresh
+    diagnosis: Diagnosed | None = None  # the latest diagnosis, while it is fresh
 
     @property
     def phase(self) -> Phase:
@@ -154,7 +155,7 @@ class InstanceState:
 
     @property
     def billing(self) -> float:
-        """What it may cost per hour. Only a confirmed stop lowers it."""
+        """What the instance may cost per hour. Only a confirmed stop lowers that to the price of its disk."""
         return self.disk_dph if self.phase == Phase.STOPPED else self.dph
 
     @property
@@ -175,7 +176,7 @@ class Rental(NamedTuple):
     config: Config
     dph: float
     download_per_gb: float = 0
-    hardware: Hardware | None = None  # an offer's; for an instance, its record has it
+    hardware: Hardware | None = None  # set only for an offer, since an instance's hardware is in its record
 
     @classmethod
     def of(cls, rented: Offer | InstanceState) -> "Rental":
@@ -208,16 +209,16 @@ class FleetState:
     now: datetime
     policy: Policy
     demand: Demand
-    read_at: datetime  # when Curio showed that
+    read_at: datetime  # when `demand` was read from Curio
     instances: tuple[InstanceState, ...] = ()
     records: Mapping[Config, Record] = field(default_factory=dict)
     stances: Mapping[int, Stance] = field(default_factory=dict)
-    avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and until when
-    rejected: Mapping[int, datetime] = field(default_factory=dict)  # machines that an operator turned down, likewise
+    avoided: Mapping[int, datetime] = field(default_factory=dict)  # machines that failed us, and when each ban ends
+    rejected: Mapping[int, datetime] = field(default_factory=dict)  # machines that an operator rejected, and until when
     halt: HaltState | None = None
     resumed_at: datetime | None = None  # when the latest halt ended
     coming: tuple[Coming, ...] = ()  # within LOOKS_AHEAD, in order
-    # What has changed within SECOND_THOUGHTS.
+    # The next three fields say what has changed within SECOND_THOUGHTS.
     replaced_policies: tuple[tuple[datetime, Policy], ...] = ()  # each with when it was replaced
     newly_blocked: Container[int] = ()
     was_busy: bool = False  # demand was active or stalled
@@ -225,31 +226,33 @@ class FleetState:
     other_rate: float = 0  # of live workers that are not ours
     other_sellers: bool = False  # some of them take market work
     awaiting: tuple[Rental, ...] = ()  # launches and starts that wait for approval
-    unplanned_awaiting: int = 0  # the model's, beyond the plan. They are no capacity, or they would hold up growth.
+    # How many of the model's unplanned launches and starts wait for approval. They do not count as capacity, or they
+    # would hold up growth.
+    unplanned_awaiting: int = 0
     listing_error: str = ""  # why Vast.ai's list of instances cannot be trusted now
-    listed_since: datetime | None = None  # every listing since has been whole
-    other_account: bool = False  # the key is not one of the fleet's account
-    unread: str = ""  # why a table of ours cannot be read, which leaves us as blind as an outage of Curio
+    listed_since: datetime | None = None  # since when every listing has been complete
+    other_account: bool = False  # the API key belongs to another account than the fleet's
+    unread: str = ""  # why a table of ours cannot be read; the rules then act as if Curio could not be read
     credit: float | None = None
-    watching_since: datetime | None = None  # the manager has been up, and able to hear reports, since
+    watching_since: datetime | None = None  # since when Proofherd has been up and able to hear reports
     hosts: Mapping[str, HostState] = field(default_factory=dict)
     cluster: Cluster = field(default_factory=Cluster)
-    proven: Build = NO_BUILD  # the policy's once it has proved; until then, the last one that did
+    proven: Build = NO_BUILD  # the policy's build once it has proved; until then, the last build that did
     canary_failure: str = ""
-    image_lacks: tuple[str, ...] = ()  # as the latest rental with the policy's image found
+    image_lacks: tuple[str, ...] = ()  # the programs that the policy's image lacks, as its latest rental found
     spent_24h: float = 0
     downloads_24h: float = 0  # the traffic that proofs do not explain, which is mostly boots
     departures: int = 0  # live workers sent away in the last 15 minutes
-    failed_launches: int = 0  # in a row; a machine that fails is not asked again, so each is on another
-    launch_tried_at: datetime | None = None  # the latest launch, or failure of one
+    failed_launches: int = 0  # in a row; each was on a different machine, since one that fails is not asked again
+    launch_tried_at: datetime | None = None  # when a launch was last made, or last failed
     blind_since: datetime | None = None
     outage_since: datetime | None = None
-    overfull_since: datetime | None = None  # even if all were stopped, the fleet would break a limit
+    overfull_since: datetime | None = None  # since when the fleet would break a limit even if all of it were stopped
     probed: bool = False  # an instance has made way for a probe in this outage
-    probe_at: datetime | None = None  # when its latest probe was sent
-    starts: int = 0  # of parked instances, lately
-    starts_missed: int = 0  # those that found the GPU taken
-    market_seen_at: datetime | None = None  # when a worker last looked, or a scout was sent to
+    probe_at: datetime | None = None  # when the latest probe of this outage was sent
+    starts: int = 0  # how many starts of parked instances were tried lately
+    starts_missed: int = 0  # how many of those starts found the GPU taken
+    market_seen_at: datetime | None = None  # when a worker last saw the market, or a scout was last sent
     sales: Sales = field(default_factory=Sales)
     learns: bool = True  # The benchmark turns this off, to measure what learning across machines is worth.
     _rates: dict[Config, float] = field(default_factory=dict, init=False, repr=False)
@@ -264,7 +267,10 @@ class FleetState:
         return self.demand.state == DemandState.UNKNOWN
 
     def may_be_live(self, instance: InstanceState) -> bool:
-        """While Curio cannot be read, no heartbeat shows. That must not leave a worker unguarded."""
+        """Whether the worker may be live. No heartbeat shows while Curio cannot be read, so a running one counts.
+
+        Otherwise the rules that protect live workers would lapse.
+        """
         running = instance.phase == Phase.WORKING and instance.status == "running"
         return instance.is_live(self.now) or (self.blind and running)
 
@@ -279,15 +285,15 @@ class FleetState:
         return self._experience
 
     def guessed_rate(self, config: Config, listed: Hardware | None = None) -> float:
-        """What to expect of its hardware."""
+        """The rate to expect from the machine's hardware alone."""
         return self.experience.guess(listed or self.record(config).hardware or Hardware(*config[1:])).rate
 
     def rate(self, config: Config, listed: Hardware | None = None) -> float:
-        """Proofs per busy hour, of the kinds that we are given now."""
+        """Proofs per busy hour, for the kinds of proof that arrive now."""
         return self.unit_rate(config, listed) / self.demand.units
 
     def unit_rate(self, config: Config, listed: Hardware | None = None) -> float:
-        """Units of work per busy hour. `listed` is an offer's hardware, which a machine new to us has no record of."""
+        """Units of work per busy hour. `listed` is an offer's hardware, for a machine that has no record yet."""
         if listed is None and config in self._rates:
             return self._rates[config]
         record = self.record(config)
@@ -300,7 +306,7 @@ class FleetState:
         return sum(self.rate(instance.config) for instance in instances)
 
     def running_cost(self, instance: InstanceState) -> float:
-        """Dollars per unit of work while it is busy. Its boot is already paid for."""
+        """Dollars per unit of work while the instance is busy. The boot is left out, since it is already paid for."""
         delivered = self.unit_rate(instance.config) * self.record(instance.config).trust(self.now)
         return instance.dph / delivered + PROOF_GB * instance.download_per_gb
 

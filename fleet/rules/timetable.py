@@ -1,6 +1,6 @@
 """What the schedule does to the policy as time passes. `advanced` both applies it and forecasts it.
 
-A change in force is a layer on each of its settings. The layer that began last wins, and layers end in any order.
+A change in force puts a layer on each of its settings. The layer that began last wins, and layers may end in any order.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -19,9 +19,10 @@ from vast import QueryError
 
 FILTER = "offer_filter"
 NEVER = datetime.max.replace(tzinfo=UTC)
-# An operator stops automatic actions with these. A change that was scheduled earlier does not lift them.
+# An operator stops automatic actions with these values. A change that was scheduled before that cannot undo them.
 BRAKES = {"paused": "true", "mode": "observe"}
-# If the clock goes back by less, a window neither closes nor opens again. If by more, windows follow the clock.
+# If the clock is set back by less than this, a weekly window neither closes nor opens a second time. If it is set back
+# further, windows follow the clock.
 SET_BACK = timedelta(days=1)
 MISSED = "It was not applied, since Proofherd did not run between its start and its end."
 
@@ -36,15 +37,15 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    key: int  # A change that was made later has a higher one.
+    key: int  # A change that was made later has a higher key.
     values: Mapping[str, str]
     author: str
     starts_at: datetime
     ends_at: datetime | None = None
     weekly: Weekly | None = None
-    proposed: bool = False  # by the agent, so its filter only narrows
+    proposed: bool = False  # the agent proposed it, so its filter can only narrow offer_filter
     cancelled: bool = False
-    held_back: Collection[str] = ()  # the BRAKES that an operator has set since it was made
+    held_back: Collection[str] = ()  # the BRAKES that an operator has set since this change was made
     last: Span | None = None  # the latest occurrence that came due
     open: bool = False  # that occurrence has not ended
     problem: str = ""  # why that occurrence was not applied, or not wholly
@@ -54,7 +55,7 @@ class Change:
 
     @property
     def settings(self) -> str:
-        """As they would be typed. The agent's filter adds conditions, which += shows."""
+        """The settings as they would be typed. The agent's filter only adds conditions, so it is shown with +=."""
         return " ".join(f"{n}{'+' * (self.proposed and n == FILTER)}={value}" for n, value in self.values.items())
 
     def timing(self, now: datetime, zone: tzinfo) -> str:
@@ -68,11 +69,11 @@ class Change:
 
     @property
     def lasting(self) -> bool:
-        """It only has a start, at which it becomes the policy as an operator's plain change does."""
+        """Whether the change has only a start. It then becomes the policy for good, like an operator's plain change."""
         return not (self.ends_at or self.weekly or self.proposed)
 
     def state(self, *, holds: bool, finished: bool = False) -> State:
-        """`holds` says whether any setting has its value from this change, or lies over that value."""
+        """`holds` says whether the change has a layer on any setting, even a layer that a later one covers."""
         if holds:
             return State.IN_FORCE
         if self.cancelled:
@@ -95,7 +96,7 @@ class Change:
         return span if max(span.start, now) < span.end else None
 
     def stays_open(self, span: Span, now: datetime) -> bool:
-        """Whether this is the occurrence that is open already. A new time zone may have moved it."""
+        """Whether `span` is the occurrence that is already open, which a new time zone may have moved."""
         if not (self.open and self.last and self.weekly):
             return self.open
         start, end = self.last
@@ -106,12 +107,12 @@ class Layer(NamedTuple):
     change: int
     setting: str
     value: str
-    before: str  # the value under it
-    key: int | None = None  # of its row, once it is stored
+    before: str  # the setting's value under this layer
+    key: int | None = None  # the key of the layer's row, once it is stored
 
 
 class Turn(NamedTuple):
-    """A change began or ended. If its `problem` is set, it came due but not all of it began."""
+    """The start or end of a change. If the change has a `problem`, it came due but was not wholly applied."""
 
     change: Change
     began: bool
@@ -127,15 +128,15 @@ class Timetable:
     policy: Policy
     changes: dict[int, Change] = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)  # oldest first
-    turns: list[Turn] = field(default_factory=list)  # those that led to this timetable
-    errors: dict[int, str] = field(default_factory=dict)  # changes that came due then, and why they could not begin
+    turns: list[Turn] = field(default_factory=list)  # the starts and ends that led to this timetable
+    errors: dict[int, str] = field(default_factory=dict)  # why each change that just came due could not begin
     stuck: dict[Layer, str] = field(default_factory=dict)  # layers that should have ended, and why they cannot
 
     def adding(self, change: Change) -> "Timetable":
         return replace(self, changes={**self.changes, change.key: change})
 
     def set_by_hand(self, policy: Policy, settings: Collection[str]) -> "Timetable":
-        """After an operator's plain change of these settings."""
+        """The timetable after an operator has changed these settings by hand."""
         changes = {key: replace(c, held_back=braked(c.held_back, policy, settings)) for key, c in self.changes.items()}
         return Timetable(policy, changes, [layer for layer in self.layers if layer.setting not in settings])
 
@@ -171,7 +172,10 @@ def over(before: str, setting: str, value: str, *, narrows: bool) -> str:
 
 
 def advanced(table: Timetable, now: datetime, among: Collection[int] | None = None) -> Timetable:
-    """As it should stand now, however long ago it was last advanced. `among` names the changes that may be due."""
+    """The timetable as it should stand now, however long ago it was last advanced.
+
+    If `among` is given, only the changes with those keys are checked for being due.
+    """
     table = Timetable(table.policy, dict(table.changes), list(table.layers))
     opening: dict[int, Span] = {}
     ending = {layer.change for layer in table.layers if not table.changes[layer.change].open}
@@ -183,7 +187,7 @@ def advanced(table: Timetable, now: datetime, among: Collection[int] | None = No
             continue
         if change.open:
             ending.add(key)
-            # One that closes early, because of a new time zone or a wrong clock, may open again.
+            # A window that closes early, because of a new time zone or a wrong clock, may open again.
             last = None if change.weekly and change.last and now < change.last.end else change.last
             table.changes[key] = replace(change, open=False, last=last, problem=change.problem * (not change.weekly))
         elif not (span or change.last or change.weekly or change.cancelled):
@@ -212,7 +216,7 @@ def forecast(table: Timetable, now: datetime, until: datetime) -> Iterator[Perio
 
 
 def coming(table: Timetable, now: datetime) -> tuple[Coming, ...]:
-    """What the plan looks ahead to. A change that is due, and not yet stored, comes now."""
+    """The coming policies that the plan looks ahead to. A change that is due but not yet stored is dated now."""
     found, policy = [], table.policy
     for at, then in forecast(table, now, now + LOOKS_AHEAD) if table.changes else ():
         began = (turn.change for turn in then.turns if turn.began and turn.change.key not in then.errors)
@@ -230,7 +234,10 @@ def next_turn(change: Change, now: datetime, zone: tzinfo) -> datetime:
 
 
 def _settle(table: Timetable, ending: set[int], opening: dict[int, Span]) -> None:
-    """One change may rest on another, as min_instances does on max_instances, so each is tried until none can move."""
+    """Applies the ends and starts that are due.
+
+    One change may depend on another, as min_instances does on max_instances, so all are retried until none succeeds.
+    """
     ends, starts = sorted(ending, reverse=True), sorted(opening, key=lambda key: (opening[key].start, key))
     old = [layer for layer in table.layers if layer.change in ending]
     errors, left = dict[int, str](), 0
@@ -243,10 +250,12 @@ def _settle(table: Timetable, ending: set[int], opening: dict[int, Span]) -> Non
             try:
                 _begin(table, replace(table.changes[key], last=opening[key], open=True, problem=""))
                 starts.remove(key)
-                ends = [other for other in ends if other != key]  # It is open again before its end could be applied.
+                # The change has opened again before its last end could be applied.
+                ends = [other for other in ends if other != key]
             except PolicyError as error:
                 errors[key] = str(error)
-    # A setting that cannot go back must not keep a raised money limit in force with it.
+    # End the rest one setting at a time, so that a setting that cannot go back does not keep a raised money limit in
+    # force.
     for layer in (layer for layer in old if layer.change in ends):
         try:
             _lift(table, [layer])
@@ -260,7 +269,7 @@ def _settle(table: Timetable, ending: set[int], opening: dict[int, Span]) -> Non
 
 
 def _begin(table: Timetable, change: Change) -> None:
-    """Raises PolicyError, and then changes nothing."""
+    """Puts the change in force. If it does not fit the policy, raises PolicyError and changes nothing."""
     text = table.policy.as_text()
     values = {name: value for name, value in change.values.items() if not _is_braked(table, change, name, text)}
     laid = {name: over(text.get(name, ""), name, value, narrows=change.proposed) for name, value in values.items()}
@@ -283,7 +292,10 @@ def _is_braked(table: Timetable, change: Change, name: str, text: Mapping[str, s
 
 
 def _lift(table: Timetable, gone: list[Layer]) -> None:
-    """Go back to the value under all of a setting's layers, and lay on again those that stay. Raises PolicyError."""
+    """Removes the layers in `gone`. Raises PolicyError.
+
+    Each of their settings goes back to the value under all its layers, and the layers that stay are applied again.
+    """
     ended = {(layer.change, layer.setting) for layer in gone}
     values: dict[str, str] = {}
     layers, lifted = [], None

@@ -1,4 +1,4 @@
-"""Windows that open every week, by the clock on the operator's wall."""
+"""Windows that open every week, in the operator's local time."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -34,7 +34,11 @@ class Weekly(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _spans(weekly: Weekly, zone: tzinfo, monday: date) -> list[Span]:
-    """Of this week and its neighbours. A time that the clocks skip is read as later, and one they repeat as first."""
+    """The occurrences in this week and the weeks around it.
+
+    When the clocks change, a time that they skip is moved later, and a time that they repeat means the first of the
+    two.
+    """
 
     def moment(minute: int) -> datetime:
         return (datetime.combine(monday, time(), zone) + timedelta(minutes=minute)).astimezone(UTC)
@@ -56,13 +60,13 @@ def parse(typed: str) -> Weekly:
 
 
 def day_named(word: str) -> int | None:
-    """Monday is 0. It takes Tue, Tues and Tuesdays alike."""
+    """The number of the day that `word` names, with Monday as 0. Tue, Tues and Tuesdays all work."""
     stem = word.lower().removesuffix("s")
     return next((number for number, name in enumerate(DAYS) if len(stem) > 1 and name.startswith(stem)), None)
 
 
 def _plain(typed: str) -> str:
-    """In lower case, with one kind of dash and no filler words."""
+    """The text in lower case, with one kind of dash and no filler words."""
     text = re.sub(r"\b(every|each|on|from|at|and|all day)\b|[,&+/'\"‘’“”]|[.:](?!\d)", " ", typed.lower())
     text = re.sub(r"\s*(?:[-‐‑–—−]+|\b(?:to|until|till|through)\b)\s*", "-", text)
     text = re.sub(r"[a-z]+", lambda word: GROUPS.get(word[0].removesuffix("s"), word[0]), " ".join(text.split()))
@@ -101,14 +105,14 @@ def _days(text: str) -> set[int]:
 
 
 def _runs(days: set[int]) -> list[tuple[int, int]]:
-    """The first and last of each run of days. One that passes the week's end has a last day above 6."""
+    """The first and last day of each run of consecutive days. A run that goes past Sunday has a last day above 6."""
     firsts = sorted(day for day in days if (day - 1) % 7 not in days)
     return [(first, next(day for day in range(first, first + 7) if (day + 1) % 7 not in days)) for first in firsts]
 
 
 def _hours(start: str, end: str) -> tuple[int, int]:
     opens, closes = _minute(start) % DAY, _minute(end) or DAY
-    if end.endswith("pm") and start[-1].isdigit() and opens and opens + DAY // 2 < closes:  # 1-5pm
+    if end.endswith("pm") and start[-1].isdigit() and opens and opens + DAY // 2 < closes:  # "1-5pm" starts at 1pm.
         opens += DAY // 2
     if start.isdigit() and end.isdigit() and closes < opens <= DAY // 2:
         raise ValueError(f"Write {start}-{int(end) + 12} for the same day, or {start}:00-{end}:00 for the next.")

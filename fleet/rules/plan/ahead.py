@@ -1,6 +1,6 @@
-"""The plan sizes the fleet for a scheduled change that is one boot away. The present mode and limits still bind it.
+"""Sizes the fleet for a scheduled change that begins within one boot. The present mode and limits still apply.
 
-Demand is taken to stay as it is. With no schedule, everything here answers as the present policy does.
+Demand is assumed to stay as it is. With no schedule, each function here answers by the present policy alone.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def why_minimum(state: FleetState) -> str:
 
 
 def want(state: FleetState, live_rate: float) -> Want:
-    """The most that the present policy, or one that is about to begin, calls for."""
+    """The largest capacity that the present policy, or a policy that is about to begin, calls for."""
     wanted = sizing.want(state, live_rate)
     for coming in _opening(state, RATE_SETTINGS):
         then = sizing.want(replace(state, policy=coming.policy), live_rate)
@@ -48,7 +48,7 @@ def own_need(state: FleetState) -> float:
 
 
 def is_early(count: int, rate: float, state: FleetState, live_rate: float) -> bool:
-    """Whether a fleet of this size is enough for now, so that one more would only be for the schedule."""
+    """Whether a fleet of this size is enough for now, so that another instance would serve only a coming change."""
     if minimum(state) == state.policy.min_instances and not any(_opening(state, RATE_SETTINGS)):
         return False
     wanted = sizing.want(state, live_rate)
@@ -56,7 +56,7 @@ def is_early(count: int, rate: float, state: FleetState, live_rate: float) -> bo
 
 
 def strain(paying: Commitment, state: FleetState, lead: timedelta) -> str | None:
-    """The limit, scheduled to begin within `lead`, that this commitment would pass."""
+    """Describes a limit that begins within `lead` and that this commitment would exceed, or returns None."""
     for coming in state.coming:
         if coming.at - state.now <= lead and (why := paying.strain(replace(state, policy=coming.policy))):
             return f"{why} {coming}"
@@ -64,7 +64,10 @@ def strain(paying: Commitment, state: FleetState, lead: timedelta) -> str | None
 
 
 def wants_parked(instance: InstanceState, state: FleetState, live_rate: float) -> bool:
-    """Whether the schedule will want it, after the cheaper ones, soon enough to pay for its disk until then."""
+    """Whether a scheduled change will need this parked instance soon enough to justify paying for its disk.
+
+    Cheaper instances are counted first, so this one is needed only if they are not enough.
+    """
     if not (state.coming and parking.may_start(instance, state)):
         return False
     place = (state.running_cost(instance), instance.key)
@@ -86,7 +89,10 @@ def _usable(instance: InstanceState, state: FleetState) -> bool:
 
 
 def _opening(state: FleetState, settings: frozenset[str]) -> Iterator[Coming]:
-    """Only starts count. If ends did, a value that was lowered for two hours would have no effect."""
+    """The changes to these settings that begin within BOOT_LEAD.
+
+    The end of a change does not count. If it did, a value that was lowered for two hours would have no effect.
+    """
     for coming in state.coming:
         if coming.at - state.now <= BOOT_LEAD and coming.begun & settings and not coming.policy.standstill:
             yield coming

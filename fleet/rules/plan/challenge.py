@@ -1,4 +1,7 @@
-"""Boot a challenger when it should beat the dearest worker even after its start-up. The loser is then released."""
+"""Boots a challenger: an offer that should beat the dearest worker even after paying for its boot.
+
+Whichever of the two then costs more per proof is released.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +17,7 @@ from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand
 from vast import Offer
 
-# A search costs quota, so it looks only in the first cycle of each half hour.
+# A search uses Vast.ai's quota, so the plan looks for challengers only in the first cycle of each half hour.
 EVERY_MINUTES, CYCLE_MINUTES = 30, 5
 MARGIN = 0.95
 MEASURED_HOURS = 0.5
@@ -29,7 +32,7 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
         plan.browsing = state.now.minute % EVERY_MINUTES < CYCLE_MINUTES
         return
     to_beat = release.keeping_cost(dearest, state)
-    # A challenger is thrown away unless it, and those that would follow it, can take over the defender's work.
+    # A challenger would be released again unless the better offers together can take over the defender's work.
     enough = (plan.want.rate if plan.want.loose else plan.want.shrink_to) or 0
     short = enough - plan.live_rate + state.rate(dearest.config)
     better = list(_better(offers, MARGIN * to_beat, state))
@@ -42,7 +45,7 @@ def challenge(draft: Draft, offers: Sequence[Offer] | None) -> None:
 
 
 def _better(offers: Sequence[Offer], cost: float, state: FleetState) -> Iterator[Candidate]:
-    """Machines that may beat this cost, best first, as many as the limits leave room for together."""
+    """The machines that may beat this cost, best first, and only as many as fit within the limits together."""
     paying, taken = Commitment.planned(state), {instance.config.machine_id for instance in state.instances}
     for candidate in rank(offers, state):
         if candidate.objection or candidate.stance == Stance.AVOID or candidate.config.machine_id in taken:
@@ -54,7 +57,10 @@ def _better(offers: Sequence[Offer], cost: float, state: FleetState) -> Iterator
 
 
 def _defender(draft: Draft) -> InstanceState | None:
-    """One contest at a time, in a fleet that is otherwise at rest, against a worker that has been measured."""
+    """The worker to challenge, or None.
+
+    Only one contest runs at a time. The fleet must be otherwise at rest, and its workers must have been measured.
+    """
     state, plan = draft.state, draft.plan
     if not state.policy.challengers or state.demand.state != DemandState.ACTIVE or plan.steps or plan.obstacle:
         return None
@@ -68,5 +74,5 @@ def _defender(draft: Draft) -> InstanceState | None:
     dearest = next(iter(release.line(draft)), None)
     if not dearest or state.stance(dearest.config.machine_id) == Stance.PREFER:
         return None
-    # One that the rest could do without is about to go anyway.
+    # A worker that the rest of the fleet can do without is about to be released anyway.
     return dearest if plan.live_rate - state.rate(dearest.config) < plan.want.rate else None

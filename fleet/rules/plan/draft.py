@@ -1,4 +1,4 @@
-"""A plan, and a plan in the making."""
+"""The plan, and the draft that collects its steps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,20 +16,20 @@ class Plan:
     health: Health
     want: Want
     live_rate: float  # of healthy live workers, ours or not
-    coming_rate: float  # booting, or being mended
+    coming_rate: float  # of instances that are booting or being mended
     steps: list[Step] = field(default_factory=list)
     needs_offers: bool = False
-    browsing: bool = False  # it needs nothing, but offers might show a challenger
-    contest: bool = False  # it would boot a challenger, if an offer were good enough
-    scouting: bool = False  # whatever is added now only goes to look at the market
-    obstacle: str = ""  # why it stops short of what it wants
+    browsing: bool = False  # the plan needs no capacity, but a search might find a challenger
+    contest: bool = False  # the plan would boot a challenger if an offer were good enough
+    scouting: bool = False  # an instance that is added now is only a scout, sent to look at the market
+    obstacle: str = ""  # why the plan stops short of the capacity that it wants
 
     def step_for(self, instance: InstanceState) -> Step | None:
         return next((step for step in self.steps if step.instance and step.instance.key == instance.key), None)
 
 
 class Draft:
-    """It takes at most one step per instance, and only steps that the gate would allow."""
+    """A plan being built. It takes at most one step per instance, and only steps that the gate would allow."""
 
     def __init__(self, state: FleetState, plan: Plan, counted: list[InstanceState]) -> None:
         self.state, self.plan, self._counted = state, plan, counted

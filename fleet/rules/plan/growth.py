@@ -1,4 +1,4 @@
-"""Adding capacity: a parked instance if there is one, else the best offer that the limits leave room for."""
+"""Adds capacity by starting a parked instance, or else by renting the best offer that fits within the limits."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -23,7 +23,8 @@ class Growth:
         parked = [i for i in draft.staying() if i.phase == Phase.STOPPED and parking.may_start(i, state)]
         self.stopped = [i for i in parked if not i.pinned]
         self.displaced = [i for i in parked if i.pinned and i.life.cause in (Cause.LIMIT, Cause.HALT)]
-        # What a halt, a limit or a slip has only just stopped can be started in a minute, so nothing replaces it.
+        # An instance that is stopping for a halt, a limit or a mistyped setting can be started again in a minute, so
+        # the plan rents no replacement for it.
         self.returning = [
             i
             for i in draft.staying()
@@ -87,21 +88,21 @@ class Growth:
         return None
 
     def _loss(self, cause: Cause, cost: float) -> str:
-        """Why one more, at this cost per unit, is not justified."""
+        """Why one more instance at this cost per unit is not justified, or "" if it is."""
         state = self.state
         if cause == Cause.PROBE or self.count < self.minimum or self.rate < ahead.own_need(state):
             return ""
-        # With no worker the price may be unknown, so whatever goes first is a scout.
+        # With no worker the market's price may be unknown, so the first instance is judged as a scout.
         return profit.against(cost, state, scout=not self.count)
 
     def _near_enough(self, rate: float) -> bool:
-        """A shortfall of under half a machine is not worth a boot, where a backlog can absorb it."""
+        """Whether the fleet is short by under half a machine. That is not worth a boot if a backlog can absorb it."""
         wanted = self.plan.want
         loose = wanted.loose and self.count >= self.minimum
         return loose and self.rate >= wanted.grow_below and wanted.rate - self.rate < rate / 2
 
     def _strain(self, paying: Commitment, *, boots: bool) -> str | None:
-        """The limit in the way: a present one, or a scheduled one that would stop the instance before it is of use."""
+        """The limit that bars one more instance: a present one, or a scheduled one that would stop it too soon."""
         state = self.state
         if ahead.is_early(self.count, self.rate, state, self.plan.live_rate):
             return paying.strain(state) or ahead.strain(paying, state, ahead.BOOT_LEAD)
@@ -116,7 +117,7 @@ class Growth:
         self.rate, self.count, self.added, self.paying = self.rate + rate, self.count + 1, self.added + 1, paying
 
     def _start_displaced(self) -> None:
-        """A pin outlasts the halt or the limit that outranked it."""
+        """Starts the pinned instances that a halt or a limit stopped, once that no longer holds them back."""
         state = self.state
         for instance in () if state.broke or self.plan.health.outage else self.displaced:
             paying = self.paying.starting(instance, state)
@@ -130,7 +131,7 @@ class Growth:
             need, paying = self._need(restarting=True), self.paying.starting(instance, state)
             if not need or (need[0] == Cause.ROLLOUT and instance.build != state.policy.build):
                 continue
-            # One that has failed as a probe, or never proved, would say nothing about the outage.
+            # An instance that has failed as a probe, or has never proved, would show nothing about the outage.
             doubtful = self.plan.health.outage and (instance.life.resumed or not instance.proved_at)
             if self._loss(need[0], profit.start_cost(instance, state)):
                 continue
@@ -141,7 +142,8 @@ class Growth:
 
     def _launch(self, offers: Iterable[Offer]) -> None:
         state = self.state
-        # A machine's offers overlap, and one whose create is unclear may be rented already.
+        # Skip machines that we have or have asked for: offers on one machine overlap, and a create with an unclear
+        # reply may have worked.
         taken = {i.config.machine_id for i in state.instances} | {r.config.machine_id for r in state.awaiting}
         obstacle, unpaid = "no other offer matches offer_filter and is fit to rent", ""
         for candidate in rank(offers, state):

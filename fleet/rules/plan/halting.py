@@ -1,4 +1,4 @@
-"""The operator's emergency stop, as steps."""
+"""The steps that carry out a halt, which is the operator's emergency stop."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from fleet.rules.steps import Step
 def halting(state: FleetState, halt: HaltState) -> Iterator[Step]:
     for instance in state.instances:
         life = instance.life
-        # What an operator is destroying is still destroyed.
+        # A halt does not turn an operator's destroy into a stop.
         ordered = life.leaving == Kind.DESTROY and life.cause == Cause.ORDERED
         kind = Kind.DESTROY if halt.destroy or ordered else Kind.STOP
         settled = life.phase == Phase.DRAINING and life.leaving == kind and life.cause in (Cause.ORDERED, Cause.HALT)

@@ -14,7 +14,7 @@ from fleet.rules.words import span
 
 # Curio deletes a storage URL that has failed for 126 minutes.
 LAST_CALL = timedelta(minutes=95)
-# A cordon shows within this time, and a sector's ten attempts take eight minutes.
+# A cordon that works shows within this time, well before a sector uses up its ten attempts in eight minutes.
 CORDON_LIMIT = timedelta(minutes=2)
 
 
@@ -44,7 +44,7 @@ def _takes_tasks(instance: InstanceState, state: FleetState) -> bool:
 
 
 def _beyond_restraint(instance: InstanceState, state: FleetState) -> bool:
-    """Its node may take a task, and neither `nodes` nor a supervisor of ours is there to prevent that."""
+    """Whether the instance's node may take a task, with neither `nodes` nor our supervisor able to prevent that."""
     if instance.node or not instance.mapped or instance.cordoned:
         return False
     obeys = instance.report_at is not None and state.now - instance.report_at <= HEARTBEAT_FRESH

@@ -1,4 +1,4 @@
-"""A stopped instance keeps its downloads and pays for its disk. When is that worth it?"""
+"""Decides when parking pays. A stopped instance keeps its downloads, but its disk still bills."""
 
 from datetime import timedelta
 from statistics import median
@@ -13,18 +13,19 @@ from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.words import span
 
 RESTART_HOURS = 0.25
-# While the market's flow is steady without it, or its price is too low, it is less likely to be wanted soon.
+# A parked instance is less likely to be wanted soon while the market's flow is steady or its price is too low.
 CHANCE_TO_BE_WANTED = 0.3
-# Anyone may rent its GPU meanwhile. Call it a little better than even odds.
+# Anyone may rent a parked instance's GPU, so we assume that a restart has a little better than even odds.
 CHANCE_TO_RESTART = 0.6
 GOOD_VALUE = 1.3  # times the fleet's median cost per proof
-WANTED_SHARE = 0.3  # It is wanted once there is work for this much of it.
-KEEP_HELD = timedelta(hours=24)  # An outage may end, and spent money leaves the budget, within this time.
+WANTED_SHARE = 0.3  # A parked instance is wanted once there is work for this share of its rate.
+# Within this time an outage may end, and money already spent stops counting against the daily budget.
+KEEP_HELD = timedelta(hours=24)
 LEAST_CONTRACT = timedelta(hours=6)
 
 
 def worth(instance: InstanceState, state: FleetState) -> timedelta:
-    """How long its disk can bill before it has cost more than a restart would save."""
+    """How long the instance can stay parked before its disk has cost more than a restart would save."""
     boot_hours = state.record(instance.config).boot_hours or PRIOR_BOOT_HOURS
     saving = CHANCE_TO_RESTART * (instance.download + instance.dph * max(0.0, boot_hours - RESTART_HOURS))
     sales = state.sales
@@ -36,19 +37,19 @@ def worth(instance: InstanceState, state: FleetState) -> timedelta:
 
 
 def wanted_in(instance: InstanceState, state: FleetState) -> timedelta | None:
-    """When the day's peak will want it again, after the cheaper ones. None if demand shows no daily pattern."""
+    """How soon the daily peak will need this instance as well as the cheaper ones. None with no daily pattern."""
     if not state.outlook or state.demand.market or state.sales.under_cost:
         return None
     cost = state.running_cost(instance)
     cheaper = (i for i in state.instances if i.phase in (*RUNNING, Phase.STOPPED) and state.running_cost(i) < cost)
     enough = state.other_rate + state.rate_of(cheaper) + WANTED_SHARE * state.rate(instance.config)
-    # One that is being released has just been found unwanted for the next few hours.
+    # An instance that is being released has just been found unwanted for the next few hours, so skip those.
     first = 0 if instance.phase == Phase.STOPPED else HORIZON_HOURS - 1
     return HOUR * next((hour for hour in range(first, DAY) if state.outlook[hour] > enough), DAY)
 
 
 def is_good_value(instance: InstanceState, state: FleetState) -> bool:
-    """A parked instance is started before any offer is looked at, so it must be one that we would want again."""
+    """Whether the instance is good enough to park. It would be started again before any offer is looked at."""
     if (due := wanted_in(instance, state)) and due > worth(instance, state):
         return False
     typical = median(state.running_cost(other) for other in state.instances)
@@ -56,7 +57,7 @@ def is_good_value(instance: InstanceState, state: FleetState) -> bool:
 
 
 def unfit(instance: InstanceState, state: FleetState) -> str:
-    """Why it will never be started again."""
+    """Why the instance will never be started again, or "" if it may be."""
     if state.stance(instance.config.machine_id) == Stance.BLOCKED:
         return "its machine is blocked"
     if instance.ends_at and instance.ends_at - state.now < LEAST_CONTRACT:

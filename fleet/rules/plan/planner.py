@@ -17,12 +17,12 @@ from vast import Offer
 
 __all__ = ["Plan", "plan"]
 
-# Long enough before a contract ends for its successor to boot.
+# The plan stops counting on an instance this long before its contract ends, so that a successor can boot.
 SUCCESSION = timedelta(hours=2.5)
 
 
 def plan(state: FleetState, offers: Sequence[Offer] | None = None) -> Plan:
-    """Without `offers` it launches nothing, and says whether a search is worth its quota."""
+    """Makes the plan. Without `offers`, the plan launches nothing, but says whether a search is worth its quota."""
     made = _drafted(state, offers)
     if not state.halt:
         made.steps = list(reconsidered(made, state, _drafted))

@@ -15,12 +15,12 @@ UNWANTED = (Cause.IDLE, Cause.SURPLUS)
 
 
 def recalls(state: FleetState) -> Iterator[tuple[InstanceState, str]]:
-    """The draining instances that should stay after all, each with why."""
+    """The draining instances that should stay after all, each with the reason."""
     draining = [i for i in state.instances if i.phase == Phase.DRAINING or _stop_refused(i, state)]
     if state.halt or not draining:
         return
     back = {i: replace(i, life=after(i.life, Signal.DRAIN_CALLED_OFF, state.now)) for i in draining}
-    # The limits are judged as if all had stayed, save those that are going on someone's own word.
+    # Judge the limits as if every drain were called off, except those that an operator or the model asked for.
     stayed = replace(state, instances=tuple(i if _asked(i) else back.get(i, i) for i in state.instances))
     health = assess(stayed)
     staying = [instance for instance in stayed.instances if not instance.life.doomed]
@@ -59,14 +59,14 @@ def _reason_gone(instance: InstanceState, state: FleetState, *, failing: bool) -
             return "its node can no longer harm the cluster"
         case Cause.LOSS if not (state.blind or profit.loses(instance, state)) and profit.pays_for(instance, state):
             return "the market pays its cost again"
-        # One that a reboot did not mend only looks well, since a draining worker is given no work to fail at.
+        # A worker that a reboot did not mend only looks well, since it gets no work to fail at while it drains.
         case Cause.FAULT if not (failing or state.blind) and instance.life.remedies < REBOOTED:
             return "its fault has gone"
     return ""
 
 
 def _wanted_again(unwanted: list[InstanceState], state: FleetState) -> Iterator[tuple[InstanceState, str]]:
-    """Keeping a worker is better than anything that the plan would start or rent in its place."""
+    """The draining workers that the plan needs again. Keeping one is better than starting or renting another."""
     if not unwanted:
         return
     now_planned = plan(state)

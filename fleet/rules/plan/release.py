@@ -1,4 +1,4 @@
-"""Letting go of instances that work, but are no longer wanted."""
+"""Releases the instances that work but are no longer wanted."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -14,10 +14,11 @@ from fleet.rules.state import FleetState, InstanceState, Stance
 from fleet.rules.steps import Step
 from fleet.rules.words import per_thousand, span
 
-# The market's intake task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
+# The worker that runs the market's intake task counts at this share of its cost, so that it is released later. That
+# task ignores a cordon, and killing it stalls the whole cluster for a quarter of an hour.
 INTAKE_DISCOUNT = 0.5
-# Letting a smaller, cheaper worker go in the dearest's place would throw away each challenger as it arrives.
-# So that happens only once no instance has joined for this long.
+# If the dearest worker cannot be spared, a smaller and cheaper one may go instead, but only once no instance has joined
+# for this long. Otherwise each challenger would be released as it arrived.
 OUT_OF_TURN_AFTER = timedelta(hours=4)
 SCOUT_REPORTS = timedelta(minutes=30)
 
@@ -27,7 +28,8 @@ def unwelcome(draft: Draft) -> Iterator[Step]:
     for instance in draft.counted():
         if state.stance(instance.config.machine_id) == Stance.BLOCKED:
             yield Step(Kind.DESTROY, Cause.BLOCKED, "Its machine is blocked.", instance)
-    # A rollout boots the new beside the old. Where the limits leave no room for that, the old makes way, one by one.
+    # A rollout boots new instances beside the old ones. If the limits leave no room for that, the old ones are
+    # destroyed first, one at a time.
     settled = all(i.is_live(state.now) or i.phase == Phase.STOPPED for i in state.instances) and not draft.leaving
     if settled and rollout.wanted(state, draft.counted(), draft.plan.want.shrink_to or 0):
         dearest = max(rollout.outdated(state), key=state.running_cost)
@@ -41,7 +43,7 @@ def losing(draft: Draft) -> Iterator[Step]:
     state, wanted = draft.state, draft.plan.want
     if state.blind or not state.sales.price or not (state.demand.market or state.sales.under_cost):
         return
-    # What was started for a backlog of own sectors stays until that is cleared.
+    # Workers that were started for a backlog of own sectors stay until the backlog is cleared.
     backlog = min(state.policy.target_rate, RESTART_PACE * state.demand.own_waiting)
     own = ahead.own_need(state) if state.demand.market else max(wanted.rate, backlog)
     for instance in line(draft):
@@ -54,7 +56,7 @@ def losing(draft: Draft) -> Iterator[Step]:
 
 
 def line(draft: Draft) -> list[InstanceState]:
-    """The instances that the plan may let go, in the order in which they would. The first is the one to challenge."""
+    """The instances that the plan may release, in the order of release. The first is the one to challenge."""
     state = draft.state
 
     def place(instance: InstanceState) -> tuple[bool, float]:
@@ -64,12 +66,12 @@ def line(draft: Draft) -> list[InstanceState]:
 
 
 def keeping_cost(instance: InstanceState, state: FleetState) -> float:
-    """Its cost per proof, as it counts when one must go."""
+    """The instance's cost per proof, as it counts when the plan chooses which one to release."""
     return state.running_cost(instance) * (INTAKE_DISCOUNT if instance.intake and state.demand.market else 1)
 
 
 def surplus(draft: Draft) -> Iterator[Step]:
-    """The dearest go, for as long as the rest suffice."""
+    """Releases the dearest instances, for as long as the rest give enough capacity."""
     state, wanted, health = draft.state, draft.plan.want, draft.plan.health
     idle = state.demand.idle_long
     spare = draft.plan.live_rate + draft.plan.coming_rate - (wanted.shrink_to or 0) + ROUNDING
@@ -84,11 +86,11 @@ def surplus(draft: Draft) -> Iterator[Step]:
         sound = health.sound(instance, state)
         if scouting.awaits_price(instance, state) and state.sales.under_cost:
             continue
-        # One that has just been restarted stays until we know whether that helped, so that its machine's record learns.
+        # A restarted instance stays until we know whether the restart helped, so that its machine's record learns.
         watched = instance.life.remedied_at and state.now - instance.life.remedied_at < 1.5 * RECENT
         if not idle and (not sound or watched or (old and instance not in old)):
             continue
-        # What still boots may never work, so it justifies releasing only others that boot.
+        # A booting instance may never work, so its capacity cannot justify releasing a sound worker.
         rest = [i for i in draft.counted() if i is not instance]
         sure = [i for i in rest if not sound or (health.sound(i, state) and i not in canaries)]
         rest_rate = state.other_rate + state.rate_of(sure)
@@ -109,7 +111,7 @@ def surplus(draft: Draft) -> Iterator[Step]:
 
 def expired(draft: Draft) -> Iterator[Step]:
     state = draft.state
-    # A scout may be about to find work, and a full queue to call for more.
+    # Parked instances may soon be needed if the market's queue is full, or if a scout is about to find work.
     wanted = state.sales.full_since and state.sales.flow_hours is None
     wanted = wanted or any(i.life.scout and state.now - i.life.since < SCOUT_REPORTS for i in state.instances)
     for instance in state.instances:

@@ -17,7 +17,7 @@ PROBE_AFTER, LONGEST_PROBE_GAP = timedelta(minutes=30), timedelta(hours=6)
 
 
 def past_mending(instance: InstanceState, state: FleetState, health: Health) -> bool:
-    """Whether to stop counting on it."""
+    """Whether the instance is beyond repair, so that the plan should stop counting on it."""
     fault = health.faults.get(instance.key)
     if not fault or not fault.sure or (health.outage and instance in health.suspects):
         return False
@@ -52,7 +52,10 @@ def unstopped(state: FleetState) -> Iterator[Step]:
 
 
 def holds(state: FleetState, health: Health) -> Iterator[Step]:
-    """No hold lasts for ever: try a probe, and in the end stop paying for what does not prove."""
+    """Keeps the fleet from being held for ever, in an outage or while Curio cannot be read.
+
+    In an outage, one instance first makes way for a probe. After `hold_hours`, those that do not prove are stopped.
+    """
     blind = state.blind
     since = state.blind_since if blind else state.outage_since if health.outage else None
     if since is None:
@@ -70,7 +73,7 @@ def holds(state: FleetState, health: Health) -> Iterator[Step]:
 
 
 def probe_due(state: FleetState) -> bool:
-    """One at a time, and further apart as the outage goes on."""
+    """Whether to send a probe now. Probes go one at a time, and further apart as the outage goes on."""
     since = state.outage_since or state.now
     if state.demand.idle_long or state.awaiting or any(instance.life.probe for instance in state.instances):
         return False
@@ -80,14 +83,17 @@ def probe_due(state: FleetState) -> bool:
 
 
 def _parks(instance: InstanceState, state: FleetState) -> bool:
-    """Vast.ai stopped it. A worker gets one more start, and with no credit nothing is the instance's fault."""
+    """Whether to park, and not replace, an instance that Vast.ai has stopped.
+
+    An instance that was working gets one more start. If the account has no credit, no instance is at fault.
+    """
     return instance.phase == Phase.WORKING or state.broke
 
 
 def recovering(instance: InstanceState, state: FleetState) -> bool:
     if not instance.life.remedied_at:
         return False
-    # After a reboot the supervisor speaks long before Curio does, so its silence need not be sat out.
+    # After a reboot the supervisor reports long before Curio does, so a silent supervisor gets a shorter wait.
     mute = instance.report_at is not None and instance.report_at <= instance.life.remedied_at
     return state.now - instance.life.remedied_at < (REPORT_LIMIT if mute else PATIENCE[instance.life.remedies])
 

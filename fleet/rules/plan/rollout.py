@@ -21,12 +21,15 @@ def the_old(instance: InstanceState, state: FleetState) -> str:
 
 
 def on_trial(state: FleetState) -> bool:
-    """The new image or layout has yet to prove, while workers run one that has."""
+    """Whether the new image or layout has yet to prove, while workers still run one that has."""
     return bool(state.proven.image) and state.proven != state.policy.build and bool(outdated(state))
 
 
 def image_for(state: FleetState, *, canary: bool) -> str:
-    """A new layout holds at once, so that no stranger gets the cluster's secrets after the operator has said so."""
+    """The image to launch with. While a new image is on trial, only the canary gets it.
+
+    A new layout applies at once, so that no stranger gets the cluster's secrets after the operator has ruled that out.
+    """
     wait = on_trial(state) and not canary and state.proven.layout == state.policy.layout
     return state.proven.image if wait else state.policy.image
 
@@ -34,7 +37,7 @@ def image_for(state: FleetState, *, canary: bool) -> str:
 def wanted(state: FleetState, counted: Sequence[InstanceState], rate: float) -> int:
     """How many instances to launch with the new image now, where the fleet should give `rate`."""
     old = outdated(state)
-    # Only work can show that an image proves.
+    # Only real work can show that an image proves, so a rollout waits for active demand.
     if not old or state.demand.state != DemandState.ACTIVE:
         return 0
     new = [instance for instance in counted if instance.build == state.policy.build]

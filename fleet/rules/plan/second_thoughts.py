@@ -1,4 +1,4 @@
-"""A destroy cannot be undone, so what it rests on must have stood for 15 minutes."""
+"""A destroy cannot be undone, so the reason for it must have held for 15 minutes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,18 +10,18 @@ from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
 from fleet.rules.steps import Step
 from fleet.rules.words import span
 
-# For these a stop does as well meanwhile. Any other destroy waits.
+# For these causes, the instance is stopped in the meantime. A destroy for any other cause is put off.
 STOP_INSTEAD = (Cause.IDLE, Cause.SURPLUS, Cause.BLOCKED)
 
 
 def reconsidered(made: Plan, state: FleetState, plan: Callable[[FleetState], Plan]) -> Iterator[Step]:
-    """The plan's steps, with each destroy that rests on fresh news made a stop, or put off."""
+    """The plan's steps, except that a destroy whose reason is too recent becomes a stop or is put off."""
     destroys = any(step.kind == Kind.DESTROY for step in made.steps)
     earlier = [(at, plan(replace(state, policy=policy))) for at, policy in state.replaced_policies if destroys]
 
     def fresh(step: Step, instance: InstanceState) -> bool:
         if state.demand.clock_off and instance.life.live_at:
-            return True  # How long anything has stood is unknown.
+            return True  # With the clock wrong, we cannot tell how old any reason is.
         if instance.config.machine_id in state.newly_blocked and not step.fault:
             return True
         if step.cause not in (Cause.FAULT, Cause.LIMIT, Cause.BLOCKED) and at_our_end(instance, state):
@@ -33,7 +33,7 @@ def reconsidered(made: Plan, state: FleetState, plan: Callable[[FleetState], Pla
 
     for step in made.steps:
         instance = step.instance
-        # One that has failed its benchmark has been told so, and will never work.
+        # An instance that has failed its benchmark has been told so and will never work, so its destroy need not wait.
         if step.kind != Kind.DESTROY or not instance or instance.bench_passed is False or not fresh(step, instance):
             yield step
         elif step.cause in STOP_INSTEAD and instance.life.running:

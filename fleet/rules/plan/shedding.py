@@ -1,4 +1,4 @@
-"""Getting back under the money limits by stopping, which can be undone. A destroy is the last resort."""
+"""Brings the fleet back under the money limits by stops, which can be undone. A destroy is the last resort."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from fleet.rules.words import per_thousand, span
 
 
 def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]) -> Iterator[Step]:
-    """`staying` leaves out what is being destroyed anyway."""
+    """The steps that bring the fleet within its limits. `staying` leaves out the instances being destroyed anyway."""
     for instance in staying:
         if instance.overpriced and instance.phase in RUNNING:
             reason = f"Vast.ai shows it at ${instance.dph:,.2f}/h, far above the ${instance.agreed_dph:.2f}/h agreed."
@@ -25,7 +25,7 @@ def shedding(state: FleetState, health: Health, staying: Sequence[InstanceState]
         unproven, parked = not instance.life.live_at, instance.phase not in RUNNING
         return not instance.pinned, not instance.protected, useless, unproven, parked, state.running_cost(instance)
 
-    # An unconfirmed instance has no id to act on, but it counts.
+    # An unconfirmed instance has no id to act on, but it counts against the limits.
     fixed = [instance for instance in staying if not instance.id]
     kept = sorted((instance for instance in staying if instance.id), key=expendability)
     while kept and (breach := disks_breach(state, fixed + kept)):

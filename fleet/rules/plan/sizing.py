@@ -12,9 +12,10 @@ from fleet.rules.state import FleetState
 GROW_BELOW, SHRINK_ABOVE = 0.98, 1.03
 # `follow` looks this far ahead: long enough for a boot, and for the new worker to catch up.
 HORIZON_HOURS = 4
-# Shares of max_wait_minutes. It grows so as to be back at the first, and shrinks only if it stays under the second.
+# These are shares of max_wait_minutes. The fleet grows enough to bring the wait back to USUAL_WAIT, and shrinks only if
+# the wait would stay under SPARE_WAIT.
 USUAL_WAIT, SPARE_WAIT = 0.65, 0.25
-# With no backlog to even out the flow, arrivals need this much room.
+# With no backlog to even out the flow, the capacity must be this multiple of the arrivals.
 HEADROOM = 1.15
 # Parked instances work within minutes, so start enough of them to clear a backlog in a third of an hour.
 RESTART_PACE = 3
@@ -28,7 +29,7 @@ def want(state: FleetState, live_rate: float) -> Want:
         return replace(_for_flow(state), why=sales.verdict)
     if not demand.market or demand.state == DemandState.STALLED:
         return _for_flow(state)
-    # Under `target` too, a seller keeps no machine that the market has shown to be too many.
+    # Even with sizing=target, a seller keeps no machine that the market has shown to be surplus.
     shown = sales.paid_share < 1 or (sales.price and sales.sure)
     scouting = demand.state == DemandState.IDLE and any(instance.life.scout for instance in state.instances)
     if policy.sizing == "target" and not (shown or scouting):
@@ -40,7 +41,11 @@ def want(state: FleetState, live_rate: float) -> Want:
 
 
 def own_need(state: FleetState) -> float:
-    """The capacity that is wanted at any price. All of it, unless market work counts as demand."""
+    """The capacity that is wanted whatever the market pays.
+
+    If market work is not demand, all wanted capacity is of this kind, so the result is infinite. It is 0, though, if
+    the market pays under our cost and no own sectors need work.
+    """
     demand, policy = state.demand, state.policy
     if not demand.market:
         return float("inf") if demand.own_rate or demand.own_waiting or not state.sales.under_cost else 0
@@ -52,7 +57,7 @@ def own_need(state: FleetState) -> float:
 def _for_flow(state: FleetState) -> Want:
     demand, policy = state.demand, state.policy
     if demand.state == DemandState.IDLE:
-        # A worker that is clearing a backlog is no waste, so keep what would finish it within a quarter of an hour.
+        # A worker that clears a backlog is not wasted, so keep enough capacity to clear it in a quarter of an hour.
         rate = max(min(policy.target_rate, demand.rate_1h + 4 * demand.waiting), bool(demand.running))
         if demand.idle_long:
             return Want(rate, f"Demand has been idle for {policy.idle_minutes} minutes", shrink_to=rate)
