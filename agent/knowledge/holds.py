@@ -108,7 +108,11 @@ def cost(held: list[Hold]) -> str:
     text = f"That costs ${dph:.2f}/h, and ${dollars:.2f} so far."
     if waited:
         return f"{text} It has left work waiting for {span(waited * HOUR)}."
-    return text if dph else f"{text} It may leave work waiting."
+    if dph:
+        return text
+    if all(hold.step.startswith("remove") for hold in held):
+        return f"It has cost ${dollars:.2f} so far, and costs nothing while the plan does not ask for that."
+    return f"{text} It may leave work waiting."
 
 
 def by_entry(held: list[Hold]) -> list[list[Hold]]:

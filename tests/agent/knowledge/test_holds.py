@@ -54,6 +54,11 @@ def test_a_hold_lasts_a_day_at_most_calls_no_model_meanwhile_and_alerts_once_wor
     assert (f"for {directive}, has ended" in Cycle.objects.first().news, "hold" in wanting.alerts) == (True, False)
 
 
+@pytest.mark.parametrize(("step", "said"), [("grow", "may leave work waiting"), ("remove instance 7", "costs nothing")])
+def test_only_a_hold_on_growth_is_said_to_leave_work_waiting(step, said):
+    assert said in holds.cost([Hold(step=step)])
+
+
 def test_a_hold_ends_with_its_entry(wanting, model):
     now = wanting.clock.now()
     note = notes.add(1, "Rent nothing.", author="ann", by_operator=True, now=now)
