@@ -7,3 +7,5 @@ from django.dispatch import Signal
 operator_spoke = Signal()
 # A note, a directive or a lesson has changed.
 words_changed = Signal()
+# Sent with `now`. The answer is the ids of the instances whose removal the agent holds back.
+holds_asked = Signal()

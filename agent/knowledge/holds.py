@@ -70,6 +70,10 @@ def steps(now: datetime) -> set[str]:
     return {hold.step for hold in in_force(now)}
 
 
+def kept_instances(now: datetime, **signal: object) -> set[int]:
+    return {int(number) for step in steps(now) if (number := step.removeprefix("remove instance ")).isdecimal()}
+
+
 def just_lifted(now: datetime) -> set[str]:
     """The steps that an operator wants taken."""
     return set(Hold.objects.exclude(lifted_by="").filter(ended_at__gt=now - HOUR).values_list("step", flat=True))

@@ -69,7 +69,7 @@ class Worded(Pages):
 @router.get("/earnings", response=list[EarningsRow], exclude_unset=True)
 @paginate(Worded)
 def earned(request: HttpRequest, days: Query[Days], by: By = "day") -> Table:
-    """Exact by day. By machine or instance it is an estimate, from the market work of whole UTC days."""
+    """Exact by day. By machine or instance it is an estimate, from each one's share of the market work."""
     return table(by, days.period, policy_to_show().fil_usd)
 
 

@@ -20,8 +20,10 @@ from fleet.rules.limits import BUDGET_HOURS, Commitment
 from fleet.rules.plan.planner import Plan, plan
 from fleet.rules.policy import Policy, PolicyError, parse_filter
 from fleet.rules.state import SECOND_THOUGHTS, FleetState, InstanceState
+from fleet.rules.steps import REMOVES
 from fleet.rules.timetable import Timetable
 from fleet.rules.words import counted, span, when
+from fleet.signals import holds_asked
 from fleet.stages import stage
 
 
@@ -73,7 +75,10 @@ def preview(changes: Mapping[str, Any], *, plain: bool = True) -> Preview:
     losses = _losses(state)
     removes = bool(losses) and (not before or _acts(before) != _acts(state) or _losses(before) != losses)
     instead = _shrinking(before, state, changes) if before and removes else None
-    effect = Effect([*_sentences(state, losses), *later], instead)
+    held = _held(state, will) if losses else []
+    unheld = Losses(*([each for each in some if each not in held] for some in losses))
+    waiting = [f"A hold keeps the plan from removing {named(held)} for now."] if held and removes else []
+    effect = Effect([*_sentences(state, unheld), *waiting, *later], instead)
     return Preview(
         policy,
         list(parse_filter(policy.offer_filter).warnings),
@@ -129,6 +134,14 @@ def _losses(state: FleetState) -> Losses:
     return Losses(
         taken(made, Kind.STOP), destroyed, [i for i in state.instances if i.key in doomed and i not in destroyed]
     )
+
+
+def _held(state: FleetState, made: Plan) -> list[InstanceState]:
+    """The instances that stay because of the agent's holds. No hold delays an urgent step."""
+    answers: list[Any] = holds_asked.send(None, now=state.now)
+    ids = {number for _, answer in answers for number in answer}
+    steps = (step for step in made.steps if step.kind in REMOVES and not step.urgent)
+    return [step.instance for step in steps if step.instance and step.instance.id in ids]
 
 
 def _sentences(state: FleetState, losses: Losses) -> Iterator[str]:

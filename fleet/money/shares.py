@@ -1,7 +1,7 @@
 """No payment names a worker, so each day's earnings are shared by that day's market work. It is an estimate.
 
-Market work is kept by UTC day. When a period holds only part of one, the payments of that part are shared by the work
-of the whole day.
+Market work is kept by UTC day. When a period holds only part of one, each instance's work is scaled by the share of
+that day's proofs that it made within the period.
 """
 
 from collections import defaultdict
@@ -12,13 +12,14 @@ from typing import Literal
 from django.db.models import Q, QuerySet, Sum
 
 from curio.types import MARKET_TASK
-from fleet.models import Attempt, Instance, MarketWork, Status, locked
+from fleet.models import Attempt, Instance, MarketWork, Spend, Status, locked
 from fleet.money import earnings, ledger, ledger_sums
 from fleet.money.earnings import Earned, Seconds
 from fleet.operator.periods import Period
 
 By = Literal["instance", "machine"]
 Work = list[tuple[int, int | None, float]]  # The UTC day in seconds, the instance or machine, and its units.
+Cut = dict[date, dict[int, float]]  # For a UTC day that a period cuts, the units of each MarketWork row within it.
 KEYS: dict[By, str] = {"instance": "instance", "machine": "instance__machine"}
 EVERY, DAY = timedelta(minutes=5), timedelta(days=1)
 WEIGHT = 10  # Units come in tenths, and whole weights keep attoFIL whole.
@@ -57,17 +58,19 @@ def of(by: By, keys: Iterable[int], fil_usd: float | None) -> defaultdict[int | 
 
 def paid_to(by: By, keys: list[int], period: Period, fil_usd: float | None) -> defaultdict[int | None, Earned]:
     """What these instances or machines earned in the period, with no cost."""
-    if not (work := _work(by, Q(**{f"{KEYS[by]}__in": keys}), period)):
+    cut = _cut_days(period)
+    if not (work := _work(by, Q(**{f"{KEYS[by]}__in": keys}), period, cut)):
         return defaultdict(Earned)
     worked = Period.of_days(_date(min(row[0] for row in work)), _date(max(row[0] for row in work)))
     span = Period(max(worked.start, period.start), min(worked.end, period.end))
-    return _shared(work, span, earnings.paid_by_day(span, fil_usd))
+    return _shared(work, span, cut, earnings.paid_by_day(span, fil_usd))
 
 
 def table(by: By, period: Period, fil_usd: float | None) -> dict[int | None, Earned]:
     """The best paid first. None has what our instances did not earn, so that the rows add up to the days."""
     days = earnings.paid_by_day(Period(period.start, period.end), fil_usd)
-    shares, paid = _shared(_work(by, Q(instance__isnull=False), period), period, days), earnings.total(days.values())
+    cut, paid = _cut_days(period), earnings.total(days.values())
+    shares = _shared(_work(by, Q(instance__isnull=False), period, cut), period, cut, days)
     if (atto := paid.atto - sum(share.atto for share in shares.values())) > 0:
         shares[None] = Earned(atto, max(0, paid.usd - sum(share.usd for share in shares.values())))
     for key, dollars in ledger_sums.dollars_by_key(by, period):
@@ -79,14 +82,30 @@ def _touched(period: Period) -> QuerySet[MarketWork]:
     return MarketWork.objects.filter(day__range=(period.start.date(), (period.end - timedelta.resolution).date()))
 
 
-def _work(by: By, chosen: Q, period: Period) -> Work:
-    return list(_touched(period).filter(chosen).values_list(Seconds("day"), KEYS[by], "units"))
+def _cut_days(period: Period) -> Cut:
+    cut: Cut = {}
+    for day in {edge.date() for edge in (period.start, period.end) if edge.time() != time.min}:
+        hours = Spend.objects.filter(Period.of_days(day, day).holds("hour")).values_list("instance")
+        proofs = list(hours.annotate(whole=Sum("proofs"), part=Sum("proofs", filter=period.holds("hour"), default=0)))
+        shares = {key: part / whole for key, whole, part in proofs if whole}
+        # Workers that are not ours have no ledger, so they are taken to keep pace with the fleet.
+        usual = sum(row[2] for row in proofs) / sum(row[1] for row in proofs) if shares else 1
+        done = MarketWork.objects.filter(day=day).values_list("pk", "instance", "units")
+        cut[day] = {pk: round(WEIGHT * units * shares.get(key, usual)) / WEIGHT for pk, key, units in done}
+    return cut
 
 
-def _shared(work: Work, period: Period, paid: defaultdict[date, Earned]) -> defaultdict[int | None, Earned]:
+def _work(by: By, chosen: Q, period: Period, cut: Cut) -> Work:
+    scaled = {pk: units for day in cut.values() for pk, units in day.items()}
+    rows = _touched(period).filter(chosen).values_list(Seconds("day"), KEYS[by], "units", "pk")
+    return [(day, key, scaled.get(pk, units)) for day, key, units, pk in rows]
+
+
+def _shared(work: Work, period: Period, cut: Cut, paid: defaultdict[date, Earned]) -> defaultdict[int | None, Earned]:
     """`paid` is by UTC day."""
     everyone = dict(_touched(period).values_list("day").annotate(Sum("units")))
-    pots = {day: (paid[_date(day)], round(WEIGHT * everyone[_date(day)])) for day in {row[0] for row in work}}
+    everyone |= {day: sum(units.values()) for day, units in cut.items()}
+    pots = {day: (paid[_date(day)], round(WEIGHT * everyone[_date(day)]) or 1) for day in {row[0] for row in work}}
     shares: defaultdict[int | None, Earned] = defaultdict(Earned)
     for day, key, units in work:
         share, part, (pot, whole) = shares[key], round(WEIGHT * units), pots[day]

@@ -8,18 +8,20 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from django.db.models import Q
-from django.utils.dateparse import parse_datetime
+from django.utils.dateparse import parse_datetime, parse_time
 from pydantic import TypeAdapter
 
 from fleet.operator.input_checks import Invalid
-from fleet.rules.zones import zone_named
+from fleet.rules.weekly import day_named
+from fleet.rules.zones import without_zone, zone_named
 
 DAY = timedelta(days=1)
 # No record lies outside these, and a time between them can be moved to any zone.
 EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 LONGEST_TEXT = 60
 DAYS_AGO = {"today": 0, "yesterday": 1}
-NAMED_DAY = re.compile(r"^(today|yesterday),?(?: at)?")
+NAMED_DAY = re.compile(r"^(today|yesterday|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*),?(?: at)?")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 AGO = re.compile(r"-?(\d{1,4}) ?([mhdw]|(?:min|minute|hr|hour|day|week)s?)(?: ago)?")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 LOOSE_DATE = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
@@ -103,7 +105,8 @@ def days(since: str, until: str, zone: tzinfo, now: datetime) -> Period:
 
 def times(since: str, until: str, zone: tzinfo, now: datetime) -> Period:
     """Each is a time or a whole day, and both are included. Either may be empty. Raises Invalid."""
-    start, end = _time("since", since, zone, now).start, _time("until", until, zone, now).end
+    start = _time("since", since, zone, now).start
+    end = _time("until", until, zone, now, after=start if since.strip() else None).end
     if since.strip() and until.strip() and start >= end:
         raise Invalid(f"since ({since.strip()}) is after until ({until.strip()}).")
     return Period(start, end, zone)
@@ -114,16 +117,25 @@ def _day(name: str, text: str, zone: tzinfo, now: datetime) -> date | None:
         return None
     if text.lower() in DAYS_AGO:
         return now.astimezone(zone).date() - DAYS_AGO[text.lower()] * DAY
+    if (weekday := day_named(text)) is not None:
+        today = now.astimezone(zone).date()
+        return today - (today.weekday() - weekday) % 7 * DAY
     for read in (date.fromisoformat, _DATE.validate_python):
         with suppress(ValueError):
             return read(text)
     raise Invalid(f"{name}: {text!r} is not a day. Write it like {now:%Y-%m-%d}, or as today or yesterday.")
 
 
-def _time(name: str, text: str, zone: tzinfo, now: datetime) -> Period:
+def _time(name: str, text: str, zone: tzinfo, now: datetime, after: datetime | None = None) -> Period:
+    """A time of day alone means the first one past `after`, or else the latest one."""
     if not (text := _tidy(text)):
         return Period()
-    spelled = NAMED_DAY.sub(lambda word: str(_day(name, word[1], zone, now)), text.lower())
+    plain, zone = without_zone(text, zone, now)
+    if TIME_OF_DAY.fullmatch(plain) and (clock := _clock(plain)):
+        after = after or now - DAY
+        near = (datetime.combine(after.astimezone(zone).date() + days * DAY, clock, zone) for days in range(3))
+        plain = next(moment for moment in near if moment > after).isoformat()
+    spelled = NAMED_DAY.sub(lambda word: str(_day(name, word[1], zone, now)), plain.lower())
     with suppress(ValueError):
         day = date.fromisoformat(spelled)
         return Period.of_days(day, day, zone)
@@ -136,6 +148,12 @@ def _time(name: str, text: str, zone: tzinfo, now: datetime) -> Period:
             moment = _bounded(found.replace(tzinfo=found.tzinfo or zone))
             return Period(moment, moment + timedelta(milliseconds=1))  # The API prints times to the millisecond.
     raise Invalid(f"{name}: {text!r} is not a time. Write it like {now:%Y-%m-%d %H:%M}, yesterday 18:00 or 12h.")
+
+
+def _clock(text: str) -> time | None:
+    with suppress(ValueError):
+        return parse_time(text)
+    return None
 
 
 def _tidy(text: str) -> str:

@@ -140,7 +140,10 @@ def draft(
         raise Invalid(f"It does not fit the policy that stands on {when(first.at, table.policy.zone)}: {misfit}.")
     without = list(forecast(table, span.start, span.start + CHECKED_AHEAD))
     known = troubles(without)
-    warnings = [*_overlaps(periods, change), *(text for text in troubles(periods, change.key) if text not in known)]
+    warnings = [
+        *_overlaps(periods, change, now),
+        *(text for text in troubles(periods, change.key) if text not in known),
+    ]
     return Draft(change, first, without[0].table.policy, warnings, zone)
 
 
@@ -160,10 +163,13 @@ def troubles(periods: Sequence[Period], unsaved: int = 0) -> list[str]:
     return list(found.values())
 
 
-def _overlaps(periods: Sequence[Period], change: Change) -> Iterator[str]:
+def _overlaps(periods: Sequence[Period], change: Change, now: datetime) -> Iterator[str]:
     together = (layer for _, table in periods if table.holds(change.key) for layer in table.layers)
     for key in sorted({layer.change for layer in together if layer.setting in change.values} - {change.key}):
-        yield f"It overlaps scheduled change {key}. While both are in force, the one that began later wins."
+        if _same(periods[0].table.changes[key], change, now):
+            yield f"It repeats scheduled change {key}, so only one of the two is kept."
+        else:
+            yield f"It overlaps scheduled change {key}. While both are in force, the one that began later wins."
 
 
 def _same(old: Change, new: Change, now: datetime) -> bool:

@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from fleet.operator.input_checks import LAST_MOMENT, Invalid
 from fleet.rules.weekly import day_named
+from fleet.rules.zones import without_zone
 
 LONGEST_TIME = 60  # characters
 TIME_OF_DAY = re.compile(r"(at )?(\d\d?(:\d\d){1,2} ?([ap]m)?|\d\d? ?[ap]m|noon|midnight)( ?[a-z+-][a-z\d:+/_-]*)?")
 WEEKDAY = re.compile(r"(?:(next|this|on) )?([a-z]+)\.?,?(?: (.+))?")
 TIME_FIRST = re.compile(r"(?:at )?(\d[\d:]* ?(?:[ap]m)?|noon|midnight),? ((?:next |this |on )?[a-z]+)")
 DURATION = re.compile(r"(in |for |\+)?((?:\d+(?:\.\d+)? ?(?:[smhdw]|(?:sec|min|hour|hr|day|week)[a-z]*) ?)+)")
+SHORT_DATE = re.compile(r"(?<![\d./:-])(\d\d?)[./-](\d\d?)[./-]\d{2,4}\b")
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -30,6 +32,9 @@ def read(text: str, now: datetime, zone: tzinfo = UTC, after: datetime | None = 
     if not (text := text.strip()):
         return None
     found, plain = None, " ".join(text[: LONGEST_TIME + 1].strip("'\"‘’“”").split())
+    if (day := SHORT_DATE.search(plain)) and int(day[1]) != int(day[2]) and max(int(day[1]), int(day[2])) <= 12:
+        raise Invalid(f"{day[0]!r} could be either of two days. Name the month, or write it like 2030-01-31.")
+    plain, zone = without_zone(plain, zone, now)
     if len(text) <= LONGEST_TIME and not plain.replace(".", "").isdecimal():  # A bare number has no unit.
         with suppress(ValueError, OverflowError):
             found = (local := _parsed(plain, now, zone, max(now, after or now))) and local.astimezone(UTC)

@@ -52,7 +52,7 @@ class ScheduleForm(forms.Form):
             elif name in self.values:
                 self.add_error(f"setting{row}", f"{name} is chosen twice.")
             elif name and not value:
-                self.add_error(f"value{row}", f"Give {name} a value, or write none to unset it.")
+                self.add_error(f"value{row}", f"Give {name} a value. A setting that may be unset takes none.")
             elif name:
                 self.values[name] = value
 

@@ -5,6 +5,7 @@ import pytest
 
 from agent.knowledge import holds, proposals, store
 from agent.models import Cycle, Hold, Message
+from fleet.gate import policy_changes
 from fleet.operator import notes
 from fleet.operator.input_checks import Refused
 from sim.simulator import Machine
@@ -57,6 +58,15 @@ def test_a_hold_lasts_a_day_at_most_calls_no_model_meanwhile_and_alerts_once_wor
 @pytest.mark.parametrize(("step", "said"), [("grow", "may leave work waiting"), ("remove instance 7", "costs nothing")])
 def test_only_a_hold_on_growth_is_said_to_leave_work_waiting(step, said):
     assert said in holds.cost([Hold(step=step)])
+
+
+def test_a_preview_announces_no_removal_that_a_hold_prevents(unwanted):
+    [vast_id] = unwanted.sim.live
+    assert f"stop 1 instance ({vast_id})" in policy_changes.preview({"scout_hours": 5}).effect.text
+    holds.place(f"remove instance {vast_id}", str(direct(unwanted, "Keep it.")), 2, "As told.", unwanted.clock.now())
+    assert policy_changes.preview({"scout_hours": 5}).effect.text == ""
+    assert "A hold keeps the plan" in policy_changes.preview({"park_hours": 0}).effect.text
+    assert f"stop 1 instance ({vast_id})" in policy_changes.preview({"max_dph": 1}).effect.text
 
 
 def test_a_hold_ends_with_its_entry(wanting, model):

@@ -34,6 +34,9 @@ def test_a_day_runs_from_midnight_to_midnight(zone, day, start, hours):
         "2026-03-30 16:30 utc",
         "2026-03-30T18:30:00 02:00",
         "Yesterday at 18:30",
+        "18:30",
+        "Monday 18:30 CEST",
+        "mon 17:30 Europe/London",
         "6h",
         "6 hours ago",
     ],
@@ -42,10 +45,18 @@ def test_a_time_is_read_as_people_and_addresses_write_it(typed):
     assert periods.times(typed, "", BERLIN, NOW).start == NOW - timedelta(hours=6)
 
 
+def test_an_end_with_no_day_is_the_first_such_time_after_the_start():
+    night = periods.times("sunday 22:00", "6:00", BERLIN, NOW)
+    assert (night.start, night.end.replace(microsecond=0) - night.start) == (
+        datetime(2026, 3, 29, 20, tzinfo=UTC),
+        timedelta(hours=8),
+    )
+
+
 def test_the_ends_of_the_calendar_mean_always_and_nonsense_is_named():
     for read in (periods.days, periods.times):
         always = read("0001-01-01", "9999-12-31", BERLIN, NOW)
         assert (always.first_day, always.last_day, always.splits_an_hour) == (None, None, False)
-        for typed in ("2026-02-30", "todayish", "yesterday 25:00", "\0", "9" * 500):
+        for typed in ("2026-02-30", "todayish", "yesterday 25:00", "25:00", "\0", "9" * 500):
             with pytest.raises(Invalid, match=r"^until: "):
                 read("", typed, BERLIN, NOW)

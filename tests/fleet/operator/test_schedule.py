@@ -166,6 +166,14 @@ def test_a_change_is_saved_once_and_a_cancel_ends_it_at_once():
     assert at(168) == [10]
 
 
+def test_a_repeat_is_announced_and_takes_the_place_of_the_first():
+    first, other = add(weekly="Sun", max_dph=3), add(weekly="Sat-Sun", max_dph=4)
+    told = schedule.draft(overrides.timetable(current_policy()), {"max_dph": 3}, clock.now(), weekly="Sun").warnings
+    assert [text[:29] for text in told] == [f"It repeats {first}", f"It overlaps {other}"[:29]]
+    again = add(weekly="Sun", max_dph=3)
+    assert set(ScheduledChange.objects.filter(finished_at=None)) == {other, again}
+
+
 @pytest.mark.parametrize(
     ("asked", "cause"),
     [

@@ -100,6 +100,22 @@ def test_a_seller_sees_the_margin_of_the_same_hours(pair, viewer):
     assert ([(row["instance_id"], row["usd"]) for row in second["items"]], second["count"]) == ([(101, 240)], 3)
 
 
+def test_a_machine_earns_nothing_in_a_local_day_from_work_that_it_did_outside_it(viewer):
+    early, late, day = rental(101, 1), rental(102, 2), datetime(2026, 3, 29, tzinfo=UTC)
+    for instance, first_hour in ((early, 20), (late, 22)):  # Berlin's day ends at 22:00 UTC.
+        spend(instance, day + timedelta(hours=first_hour), 2, work=1, proofs=10)
+        MarketWork.objects.create(day=day.date(), instance=instance, units=20)
+    hours = (day + timedelta(hours=hour) for hour in range(20, 24))
+    Takings.objects.bulk_create(Takings(hour=hour, atto=str(ATTO), payments=10) for hour in hours)
+
+    def earned(day, tz):
+        rows = viewer.get("/api/earnings", {"by": "machine", "since": day, "until": day, "tz": tz}).json()["items"]
+        return {row["machine_id"]: row["fil"] for row in rows if row["fil"] != "0"}
+
+    assert [earned(day, "Europe/Berlin") for day in ("yesterday", "today")] == [{1: "2"}, {2: "2"}]
+    assert earned("yesterday", "UTC") == {1: "2", 2: "2"}
+
+
 def test_the_admin_lists_totals_and_exports_the_hours_behind_a_sum(pair, viewer):
     yesterday = {"since": "yesterday", "until": "yesterday"}
     for query, count, total in (
