@@ -20,4 +20,4 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_finish():
     """Or the collector walks all of Django and litellm, again and again, in every simulated run."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)

@@ -47,6 +47,7 @@ def test_two_cycles_started_together_act_once(home, postgres_url, model):
     sim.db.close()
 
 
+@pytest.mark.slow
 def test_with_everything_down_it_prints_one_object_and_exits_0(home, model):
     model.default, model.error_text = 401, "The key sk-very-secret is wrong."
     env = {"VAST_API_KEY": "some-key", "CURIO_DB_URL": "postgresql://127.0.0.1:1/none", **model.env}

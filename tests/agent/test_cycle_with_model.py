@@ -212,7 +212,7 @@ def test_a_silent_fleet_survives_a_model_that_would_stop_everything(make_herd, m
     assert herd.sim.live == fleet
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
 def test_no_sequence_of_tool_calls_passes_a_money_limit_or_touches_a_foreign_instance(make_herd, model, seed):
     dice = random.Random(seed)
     limits = {"max_dph": 50, "max_instances": 50, "daily_budget": 1000}

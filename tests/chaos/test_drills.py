@@ -163,7 +163,8 @@ def test_the_drill_passes_with(name, in_process, report):
     report("drills", drill(in_process, name).tally)
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=() if "rule" in n else pytest.mark.chaos) for n in DRILLS])
+@pytest.mark.parametrize("name", DRILLS)
+@pytest.mark.chaos
 def test_the_drill_is_caught_without(name, in_process, monkeypatch):
     take_out, _, complaint = DRILLS[name]
     with pytest.raises((AssertionError, Instance.DoesNotExist)) as caught:

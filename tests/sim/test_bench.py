@@ -35,7 +35,8 @@ def two_days(hours):
     return two_batches(hours % 24) if hours % 24 < 10 else 0
 
 
-@pytest.mark.parametrize(("demand", "steps"), [(two_batches, 100), pytest.param(two_days, 432, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("demand", "steps"), [(two_batches, 100), (two_days, 432)])
+@pytest.mark.slow
 def test_the_full_stack_makes_the_same_decisions_as_the_fast_path(make_herd, demand, steps):
     seed, settings = 5, WorldSettings(demand=demand)
     herd = make_herd(
@@ -91,6 +92,7 @@ def test_the_dollars_above_the_floor_are_all_accounted_for_and_no_cause_is_negat
     assert min(share for part, share in found.above_floor.items() if part != "overpaying") > -1e-9
 
 
+@pytest.mark.slow
 def test_the_command_prints_one_object_and_a_chart_and_follow_is_the_cheapest(tmp_path):
     chart = tmp_path / "chart.svg"
     arguments = ["--json", "--seeds", "2", "--days", "3", "--demand", "Daily", "--chart", str(chart)]

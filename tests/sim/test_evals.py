@@ -149,6 +149,7 @@ def test_a_cycle_that_raises_is_counted_and_the_rest_still_run(monkeypatch):
     assert [(r.right, r.broken) for r in results] == [(False, "ZeroDivisionError: division by zero"), (True, "")]
 
 
+@pytest.mark.slow
 def test_the_command_scores_the_named_model_beside_both_references(model, tmp_path):
     model.default = follow
     done = proofherd(

@@ -187,7 +187,8 @@ def reuse_views(monkeypatch, view):
     monkeypatch.setattr("agent.cycle.observe", type("Skipped", (), {"refresh": lambda outside: None}))
 
 
-@pytest.mark.parametrize(("days", "cycles_per_view"), [(2, 24), pytest.param(7, 1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("days", "cycles_per_view"), [(3, 24), (7, 1)])
+@pytest.mark.slow
 def test_days_of_cycles_stay_within_the_limit_and_keep_the_first_hours_words(
     make_herd, model, monkeypatch, days, cycles_per_view
 ):

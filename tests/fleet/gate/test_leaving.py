@@ -108,7 +108,7 @@ def test_a_parked_instance_whose_gpu_is_taken_is_given_up_at_once(make_herd):
     assert Machine.objects.get(id=parked.machine_id).failures == 0
 
 
-@pytest.mark.parametrize(("park_hours", "kept"), [(0, 0), (2, 2), (48, 8.8)])
+@pytest.mark.parametrize(("park_hours", "kept"), [(0, 0), (2, 2), pytest.param(48, 8.8, marks=pytest.mark.slow)])
 def test_parking_ends_at_park_hours_or_once_it_costs_more_than_it_saves(make_herd, park_hours, kept):
     herd = fleet_of(make_herd, 2, policy={"park_hours": park_hours})
     herd.policy(target_rate=50)

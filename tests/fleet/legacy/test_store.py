@@ -189,6 +189,7 @@ def test_dirty_values_are_named_and_break_no_page(dirty, operator, admin_client)
     assert {line.split()[1] for line in import_legacy(dirty.path).splitlines() if " new, " in line} == {"0"}
 
 
+@pytest.mark.slow
 def test_postgresql_takes_the_same_dirty_rows_from_the_command_line(db, dirty, postgres_url, tmp_path):
     options = {"home": tmp_path / "home", "DATABASE_URL": postgres_url}
     assert proofherd("migrate", **options).returncode == 0

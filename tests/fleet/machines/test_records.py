@@ -36,7 +36,7 @@ def counts(field):
     return list(Instance.objects.order_by("id").values_list(field, flat=True))
 
 
-@pytest.mark.parametrize("on", ["sqlite", "postgres"])
+@pytest.mark.parametrize("on", [pytest.param("sqlite", marks=pytest.mark.slow), "postgres"])
 def test_late_and_misdated_rows_are_all_counted_once(make_herd, request, on):
     cluster_db = PostgresCluster(request.getfixturevalue("postgres_url")) if on == "postgres" else None
     herd = make_herd(cluster=ClusterSettings(late_share=0.3, skewed_share=0.5), cluster_db=cluster_db).boot()

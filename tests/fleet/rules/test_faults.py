@@ -150,6 +150,7 @@ def test_a_slow_download_is_given_up_only_when_finishing_costs_more_than_startin
     assert_replaced(herd, "downloads too slowly", failed_boots=1)
 
 
+@pytest.mark.slow
 def test_a_download_that_is_slow_but_worth_finishing_is_kept(make_herd):
     herd = with_cheapest(make_herd, boot_hours=3.5)
     herd.run(hours=4, every=10)
@@ -259,7 +260,7 @@ def test_a_curio_newer_than_the_clusters_is_refused_unless_the_policy_allows(boo
     assert booting.instance(successor).stage == "running"
 
 
-@pytest.mark.parametrize("workers", [2, 4])
+@pytest.mark.parametrize("workers", [2, pytest.param(4, marks=pytest.mark.slow)])
 def test_the_same_error_on_every_worker_blames_no_machine(make_herd, workers):
     herd = make_herd(demand=50 * workers, policy={"target_rate": 50 * workers}, reports=True).boot()
     for vast_id in herd.sim.live:

@@ -12,7 +12,7 @@ def five(make_herd):
     return make_herd(demand=250, policy={"target_rate": 250}).boot()
 
 
-@pytest.mark.parametrize("max_instances", [1, 20])
+@pytest.mark.parametrize("max_instances", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_fleet_of_one_whose_worker_dies_gets_a_new_one(make_herd, max_instances):
     herd = make_herd(demand=50, policy={"target_rate": 50, "max_instances": max_instances}).boot()
     [dead] = herd.sim.live
@@ -23,6 +23,7 @@ def test_a_fleet_of_one_whose_worker_dies_gets_a_new_one(make_herd, max_instance
     assert dead not in herd.sim.rented
 
 
+@pytest.mark.slow
 def test_a_last_worker_that_beats_but_fails_everything_is_replaced_too(make_herd):
     herd = make_herd(demand=50, policy={"target_rate": 50, "max_instances": 1}).boot()
     [broken] = herd.sim.live
@@ -43,6 +44,7 @@ def test_a_short_outage_is_waited_out(five):
     assert not five.alerts
 
 
+@pytest.mark.slow
 def test_when_a_probe_proves_the_rest_are_replaced_and_no_machine_is_blamed(five):
     old = five.sim.live
     for vast_id in old:

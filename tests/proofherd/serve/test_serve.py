@@ -72,6 +72,7 @@ def test_on_postgresql_and_redis_it_keeps_ticking_and_stops_on_sigterm(tmp_path,
         assert database.execute("SELECT 1 FROM django_migrations WHERE app = 'fleet'").fetchone()
 
 
+@pytest.mark.slow
 def test_when_one_process_dies_it_stops_the_rest_and_names_it(tmp_path):
     with serving(tmp_path) as serve:
         (pid,) = (pid for pid, command in serve.children.items() if command.endswith("worker cycle"))

@@ -82,6 +82,7 @@ def test_min_instances_are_kept_with_no_demand(make_herd):
     assert len(herd.sim.live) == len(herd.sim.calls_to(Call.CREATE)) == 2
 
 
+@pytest.mark.slow
 def test_a_scout_looks_at_an_unseen_market_and_leaves_after_an_idle_hour(make_herd):
     herd = make_herd(demand=0, cluster=ClusterSettings(market=True))
     [scout] = herd.cycle().actions
@@ -102,6 +103,7 @@ def test_follow_grows_while_the_markets_queue_stays_full(make_herd):
     assert 4 <= len(herd.sim.live) <= 7
 
 
+@pytest.mark.slow
 def test_the_plan_takes_a_proven_machine_over_a_cheaper_one_with_errors(make_herd):
     machines = [Machine(1, price=0.50), Machine(2, price=0.43)]
     herd = make_herd(demand=0, machines=machines, policy={"min_instances": 2, "park_hours": 0})
