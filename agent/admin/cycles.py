@@ -1,13 +1,11 @@
 """These are logs. Nobody may edit the agent's words, or they would no longer be its own."""
 
 from django.contrib import admin
-from django.db.models import Q
 
-from agent.models import Compaction, Cycle, Memory, Message, Voice
+from agent.models import Compaction, Cycle, Memory, Message
+from agent.views.activity import SPOKEN
 from fleet.admin.base import ReadOnlyAdmin, excerpt
 from fleet.admin.current import current
-
-SPOKEN = Q(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)) & ~Q(text="")
 
 
 @admin.register(Cycle)

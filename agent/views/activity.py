@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Case, When
+from django.db.models import Case, Q, When
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -16,6 +16,7 @@ from fleet.models import Action, Alert, Outcome, Summary
 from fleet.views.replies import page_of, reading
 
 MOST_PROPOSALS = 5
+SPOKEN = Q(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)) & ~Q(text="")
 
 Context = dict[str, Any]
 
@@ -27,8 +28,7 @@ def _alerts(request: HttpRequest, now: datetime) -> Context:
 
 def _conversation(request: HttpRequest, now: datetime) -> Context:
     everything = bool(request.GET.get("all"))
-    spoken = Message.objects.filter(voice__in=(Voice.OPERATOR, Voice.MODEL, Voice.NOTICE)).exclude(text="")
-    page = page_of(request, Message.objects.all() if everything else spoken)
+    page = page_of(request, Message.objects.all() if everything else Message.objects.filter(SPOKEN))
     return {"page": page, "everything": everything, "obstacles": answering.obstacles(now)}
 
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from fleet import clock
+from fleet.rules.lifecycle import ENDED
 
 ALL = "all"
 Narrow = Callable[[Any, datetime], QuerySet[Any]]  # picks a view's rows, given all rows and the time
@@ -47,6 +48,10 @@ class Current(admin.SimpleListFilter):
             "count": matching - changelist.result_count,
             "address": changelist.get_query_string({self.parameter_name: ALL}),
         }
+
+
+class OfPresentInstances(Current):
+    views = {"current": ("Of present instances", lambda rows, now: rows.exclude(instance__phase__in=ENDED))}
 
 
 def current(**views: tuple[str, Narrow]) -> type[Current]:

@@ -4,18 +4,14 @@ from django.contrib import admin
 from django.utils.html import format_html
 
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.admin.current import current
+from fleet.admin.current import OfPresentInstances
 from fleet.models import Diagnosis
-from fleet.rules.lifecycle import ENDED
 
 
 @admin.register(Diagnosis)
 class DiagnosisAdmin(ReadOnlyAdmin):
     list_display = ("created_at", "instance", "verdict", "borne_out", "reason", "judge", "asked_by")
-    list_filter = (
-        current(current=("Of present instances", lambda rows, now: rows.exclude(instance__phase__in=ENDED))),
-        *("verdict", "borne_out", "actor"),
-    )
+    list_filter = (OfPresentInstances, "verdict", "borne_out", "actor")
     labels = {"created_at": "when"}
     list_select_related = ("instance",)
     search_fields = ("instance__vast_id", "instance__machine__id", "reason")

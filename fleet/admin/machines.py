@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, QuerySet, When
 from django.http import HttpRequest
 
 from fleet import clock
@@ -19,6 +19,7 @@ from fleet.gate import orders, previews
 from fleet.machines.stances import REASON_LIMIT
 from fleet.models import Instance, Machine, Offer, Record, Search
 from fleet.operator.input_checks import Invalid
+from fleet.readouts import machine_ranking
 from fleet.rules.state import Stance
 from fleet.templatetags.figures import hours
 from fleet.views import ends, stance_forms
@@ -84,18 +85,13 @@ def _rented() -> Case:
 
 
 class Standing(admin.SimpleListFilter):
-    """A stance that has expired counts as neutral, as it does in the console."""
-
     title = parameter_name = "stance"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [(stance.value, stance.value) for stance in Stance]
 
     def queryset(self, request: HttpRequest, machines: QuerySet[Machine]) -> QuerySet[Machine]:
-        chosen, expired = Q(stance=self.value()), Q(stance_expires_at__lte=clock.now())
-        if self.value() not in list(Stance):
-            return machines
-        return machines.filter(chosen | expired if self.value() == Stance.NEUTRAL else chosen & ~expired)
+        return machine_ranking.with_stance(machines, self.value(), clock.now())
 
 
 @admin.register(Machine)

@@ -3,9 +3,8 @@
 from django.contrib import admin
 
 from fleet.admin.base import ReadOnlyAdmin
-from fleet.admin.current import current
+from fleet.admin.current import OfPresentInstances
 from fleet.models import Node, NodeHost
-from fleet.rules.lifecycle import ENDED
 
 admin.site.register(NodeHost, ReadOnlyAdmin, list_display=("name", "seen_at", "capacity", "curio_version", "problem"))
 
@@ -13,10 +12,7 @@ admin.site.register(NodeHost, ReadOnlyAdmin, list_display=("name", "seen_at", "c
 @admin.register(Node)
 class NodeAdmin(ReadOnlyAdmin):
     list_display = ("instance", "host", "link", "answers", "running", "cordoned", "trouble")
-    list_filter = (
-        current(current=("Of present instances", lambda rows, now: rows.exclude(instance__phase__in=ENDED))),
-        *("host", "link", "running"),
-    )
+    list_filter = (OfPresentInstances, "host", "link", "running")
     labels = {"answers": "cuzk answers", "running": "Curio runs"}
     list_select_related = ("instance", "host")
     ordering = ("-instance_id",)

@@ -43,6 +43,13 @@ def with_figures(machines: QuerySet[Machine]) -> QuerySet[Machine]:
     )
 
 
+def with_stance(machines: QuerySet[Machine], stance: str | None, now: datetime) -> QuerySet[Machine]:
+    """A stance that has expired counts as neutral. Anything but a stance's name leaves out no machine."""
+    if stance == Stance.NEUTRAL:
+        return machines.filter(Q(stance=stance) | Q(stance_expires_at__lte=now))
+    return machines.filter(stance=stance).exclude(stance_expires_at__lte=now) if stance in list(Stance) else machines
+
+
 def as_csv(machines: QuerySet[Machine], now: datetime) -> HttpResponse:
     """`machines` must have their figures."""
     gpus = defaultdict(list)
@@ -69,6 +76,4 @@ def _matching(text: str, stance: str | None, now: datetime) -> QuerySet[Machine]
             | Q(id__in=Record.objects.filter(gpu_name__icontains=word).values("machine"))
             | Q(id__in=Note.objects.in_force(now).filter(text__icontains=word).values("machine"))
         )
-    if stance == Stance.NEUTRAL:
-        return found.filter(Q(stance=stance) | Q(stance_expires_at__lte=now))
-    return found.filter(stance=stance).exclude(stance_expires_at__lte=now) if stance in list(Stance) else found
+    return with_stance(found, stance, now)
